@@ -1,0 +1,1 @@
+//! An exact rate limiter for SaaS APIs.
