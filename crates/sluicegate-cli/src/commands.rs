@@ -1,0 +1,5 @@
+//! One file for each subcommand.
+
+pub(crate) mod explain;
+pub(crate) mod serve;
+pub(crate) mod validate;

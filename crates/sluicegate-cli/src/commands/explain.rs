@@ -1,0 +1,10 @@
+//! `sluicegate explain`.
+
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {}
+
+pub(crate) fn run(_: Args) -> anyhow::Result<ExitCode> {
+    anyhow::bail!("`explain` is not built yet")
+}

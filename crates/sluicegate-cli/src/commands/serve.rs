@@ -1,0 +1,10 @@
+//! `sluicegate serve`.
+
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {}
+
+pub(crate) fn run(_: Args) -> anyhow::Result<ExitCode> {
+    anyhow::bail!("`serve` is not built yet")
+}
