@@ -1,1 +1,21 @@
 //! Real servers on free loopback ports, for tests and benchmarks.
+//!
+//! Everything here blocks, panics with the cause when it cannot do its job, and stops what it started when dropped.
+
+mod cluster;
+mod port;
+mod process;
+mod relay;
+mod sentinel;
+mod server;
+mod wait;
+
+pub use redis;
+
+pub use crate::cluster::Cluster;
+pub use crate::port::free_port;
+pub use crate::process::Process;
+pub use crate::relay::Relay;
+pub use crate::sentinel::Sentinel;
+pub use crate::server::Redis;
+pub use crate::wait::{PATIENCE, wait_for_port, wait_until};
