@@ -1,0 +1,7 @@
+//! The control port.
+
+mod problem;
+mod routes;
+
+pub(crate) use self::problem::{JsonBody, Problem};
+pub(crate) use self::routes::Routes;
