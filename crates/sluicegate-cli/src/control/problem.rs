@@ -34,7 +34,8 @@ impl Problem {
     pub(crate) fn into_http(self) -> http::Response<Bytes> {
         let Self { status, detail } = self;
         let title = status.canonical_reason();
-        let body = serde_json::json!({"type": "about:blank", "title": title, "status": status.as_u16(), "detail": detail});
+        let body =
+            serde_json::json!({"type": "about:blank", "title": title, "status": status.as_u16(), "detail": detail});
         let mut response = http::Response::new(format!("{body}\n").into());
         *response.status_mut() = status;
         response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/problem+json"));

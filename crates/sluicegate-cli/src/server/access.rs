@@ -42,7 +42,9 @@ impl Tokens {
         match &self.api {
             Some(token) => Access::Token { variable: API_TOKEN, token: token.clone() },
             None if is_loopback(listener) || self.open_decisions => Access::Open,
-            None => Access::Closed { remedy: "set SLUICEGATE_API_TOKEN, or pass --open-decisions on a private network" },
+            None => {
+                Access::Closed { remedy: "set SLUICEGATE_API_TOKEN, or pass --open-decisions on a private network" }
+            }
         }
     }
 
