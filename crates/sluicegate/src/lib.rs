@@ -1,1 +1,49 @@
-//! An exact rate limiter for SaaS APIs.
+//! An exact rate limiter for SaaS APIs, in memory or shared through Redis.
+//!
+//! A [`Policy`] says what to limit. A [`Limiter`] turns each [`Request`] into a [`Decision`].
+//!
+//! ```
+//! use sluicegate::{Limiter, Request};
+//!
+//! # #[tokio::main] async fn main() -> Result<(), sluicegate::Error> {
+//! let limiter = Limiter::new(r#"limits.api = { per = "user", rate = "1/min" }"#.parse()?)?;
+//! let request = Request::new().with("user", "u1");
+//! assert!(limiter.check(&request).await?.allowed());
+//! assert!(!limiter.check(&request).await?.allowed());
+//! # Ok(()) }
+//! ```
+//!
+//! [`http`] has the tower layer, and the parts to put a limiter in front of any other HTTP server.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `redis` | Limits shared through Redis or Valkey: one node, Cluster or Sentinel |
+//! | `tower` | The layer for axum and other tower servers |
+//! | `jwt` | Attributes from a verified bearer JWT |
+//! | `metrics` | Metrics for Prometheus |
+
+#![forbid(unsafe_code)]
+
+mod accounts;
+mod algorithm;
+mod bounds;
+mod clock;
+mod decision;
+mod error;
+pub mod http;
+mod limiter;
+pub mod metrics;
+mod policy;
+mod request;
+mod store;
+mod ticket;
+
+pub use self::accounts::{Account, Accounts, ListedAccount};
+pub use self::algorithm::Algorithm;
+pub use self::clock::Clock;
+pub use self::decision::{Decision, LimitDecision, Reason};
+pub use self::error::{Error, ErrorKind};
+pub use self::limiter::{Client, Explanation, Guard, Limiter};
+pub use self::policy::{LimitBuilder, LimitInfo, Policy, PolicyBuilder, Rate};
+pub use self::request::Request;
+pub use self::ticket::{Settlement, Ticket};

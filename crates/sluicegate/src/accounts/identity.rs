@@ -1,0 +1,86 @@
+//! Whose an account or a ban is. Values are kept only as digests, and as labels that are safe to show.
+
+use sha2::{Digest as _, Sha256};
+use smol_str::{SmolStr, StrExt, format_smolstr};
+
+use crate::bounds::MAX_ATTRIBUTE_BYTES;
+use crate::policy::{Source, Trust, shown};
+use crate::{Error, Policy};
+
+/// SHA-256, because that is how billing systems export keys.
+pub(super) type Digest = [u8; 32];
+
+const DIGEST_PREFIX: &str = "sha256:";
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Identity {
+    pub(super) attribute: SmolStr,
+    pub(super) digest: Digest,
+    pub(super) label: SmolStr,
+}
+
+impl Identity {
+    /// `value` is in clear, or is `sha256:` and a digest in hex.
+    pub(crate) fn new(policy: &Policy, attribute: &str, value: &str) -> Result<Self, Error> {
+        let attribute = attribute.to_ascii_lowercase_smolstr();
+        if attribute.is_empty() || value.is_empty() || attribute.len().max(value.len()) > MAX_ATTRIBUTE_BYTES {
+            return Err(Error::input(format!(
+                "name an attribute and its value, each of 1 to {MAX_ATTRIBUTE_BYTES} bytes"
+            )));
+        }
+        if let Some(Source::FirstOf(choices)) = policy.attribute(&attribute).map(|rule| &rule.source) {
+            let attribute = shown(&attribute);
+            return Err(Error::input(format!(
+                "`{attribute}` is a `first_of`; name one of its parts: {}",
+                choices.join(", ")
+            )));
+        }
+        if let Some(digest) = parse_digest(value) {
+            return Ok(Self { attribute, digest, label: masked(&digest) });
+        }
+        let value = policy.normal_value(&attribute, value);
+        let digest = digest(&value);
+        let label = if policy.is_credential(&attribute) { masked(&digest) } else { value.as_ref().into() };
+        Ok(Self { attribute, digest, label })
+    }
+}
+
+impl Policy {
+    /// A value, already in its normal form, as people may be shown it.
+    pub(crate) fn label(&self, attribute: &str, value: &str) -> SmolStr {
+        if self.is_credential(attribute) { masked(&digest(value)) } else { value.into() }
+    }
+
+    /// Whether knowing a value could be enough to pass for its owner, going by its name and where it is read from.
+    fn is_credential(&self, attribute: &str) -> bool {
+        const SECRETS: [&str; 9] =
+            ["key", "token", "secret", "passw", "auth", "credential", "session", "cookie", "bearer"];
+        let sounds_secret = |name: &str| SECRETS.iter().any(|word| name.contains(word));
+        sounds_secret(attribute)
+            || self.attribute(attribute).is_some_and(|rule| match &rule.source {
+                Source::Bearer | Source::Cookie(_) => true,
+                Source::Header(name) => rule.trust == Some(Trust::Accounts) || sounds_secret(name.as_str()),
+                Source::Query(name) => rule.trust == Some(Trust::Accounts) || sounds_secret(&name.to_ascii_lowercase()),
+                Source::JsonField(keys) => keys.iter().any(|key| sounds_secret(&key.to_ascii_lowercase())),
+                _ => false,
+            })
+    }
+}
+
+pub(super) fn digest(value: &str) -> Digest {
+    Sha256::digest(value).into()
+}
+
+pub(super) fn id(digest: &Digest) -> String {
+    format!("{DIGEST_PREFIX}{}", hex::encode(digest))
+}
+
+pub(super) fn parse_digest(id: &str) -> Option<Digest> {
+    let (_, digits) =
+        id.split_at_checked(DIGEST_PREFIX.len()).filter(|(start, _)| start.eq_ignore_ascii_case(DIGEST_PREFIX))?;
+    hex::FromHex::from_hex(digits).ok()
+}
+
+fn masked(digest: &Digest) -> SmolStr {
+    format_smolstr!("{DIGEST_PREFIX}{}", hex::encode(&digest[..6]))
+}

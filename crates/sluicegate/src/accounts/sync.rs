@@ -1,0 +1,1 @@
+//! Keeping stored accounts the same on every instance, through Redis.

@@ -1,0 +1,75 @@
+//! Accounts and operators' bans, by attribute and digest.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use smol_str::SmolStr;
+
+use super::identity::{Digest, Identity};
+use super::{Account, Record, csv};
+use crate::{Error, Policy};
+
+/// B-trees, since they grow without a pause and can be listed a page at a time.
+#[derive(Default)]
+pub(crate) struct AccountTable {
+    pub(super) kinds: BTreeMap<SmolStr, Kind>,
+    /// When each ban ends.
+    pub(super) bans: BTreeMap<SmolStr, BTreeMap<Digest, u64>>,
+}
+
+/// The accounts of one attribute.
+#[derive(Default)]
+pub(super) struct Kind {
+    /// Each with its label.
+    pub(super) accounts: BTreeMap<Digest, (SmolStr, Account)>,
+    /// The attributes that they give.
+    pub(super) supplies: BTreeSet<SmolStr>,
+}
+
+impl AccountTable {
+    /// A later file's account takes the place of an earlier file's.
+    pub(crate) fn from_files(policy: &Policy) -> Result<Self, Error> {
+        let mut table = Self::default();
+        for path in &policy.account_files {
+            csv::read(path, policy, |identity, account| {
+                table.apply(identity, Record::Account(Some(account)));
+            })?;
+        }
+        Ok(table)
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.kinds.is_empty() && self.bans.is_empty()
+    }
+
+    /// Says whether there was such a record before.
+    pub(super) fn apply(&mut self, Identity { attribute, digest, label }: Identity, record: Record) -> bool {
+        let was_there = match record {
+            Record::Account(Some(account)) => {
+                let kind = self.kinds.entry(attribute).or_default();
+                kind.supplies.extend(account.attributes().map(|(name, _)| name.into()));
+                return kind.accounts.insert(digest, (label, account.shrunk())).is_some();
+            }
+            Record::Ban(Some(until)) => return self.bans.entry(attribute).or_default().insert(digest, until).is_some(),
+            Record::Account(None) => {
+                self.kinds.get_mut(&attribute).is_some_and(|kind| kind.accounts.remove(&digest).is_some())
+            }
+            Record::Ban(None) => self.bans.get_mut(&attribute).is_some_and(|bans| bans.remove(&digest).is_some()),
+        };
+        self.kinds.retain(|_, kind| !kind.accounts.is_empty());
+        self.bans.retain(|_, bans| !bans.is_empty());
+        was_there
+    }
+
+    pub(super) fn get(&self, attribute: &str, digest: &Digest) -> Option<&(SmolStr, Account)> {
+        self.kinds.get(attribute)?.accounts.get(digest)
+    }
+
+    /// The bans that are over, each with its end.
+    pub(super) fn lapsed_bans(&self, now: u64) -> impl Iterator<Item = (Identity, u64)> {
+        self.bans.iter().flat_map(move |(attribute, bans)| {
+            let identity =
+                |digest: &Digest| Identity { attribute: attribute.clone(), digest: *digest, label: SmolStr::default() };
+            bans.iter().filter(move |(_, until)| **until <= now).map(move |(digest, until)| (identity(digest), *until))
+        })
+    }
+}

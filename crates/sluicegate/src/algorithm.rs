@@ -1,0 +1,165 @@
+//! The arithmetic of limits, as pure functions of a counter's state and the time.
+//!
+//! Each file here has a twin in `store/redis/lua/`, and a differential test holds the two together.
+
+mod fixed_window;
+mod holds;
+mod sliding_log;
+mod sliding_window;
+mod token_bucket;
+
+use serde::{Deserialize, Serialize};
+
+use self::fixed_window::FixedWindow;
+pub(crate) use self::holds::{Hold, HoldName, Holds};
+use self::sliding_log::SlidingLog;
+use self::sliding_window::SlidingWindow;
+use self::token_bucket::TokenBucket;
+
+/// How a limit counts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Algorithm {
+    /// Remembers when each cost was admitted, so that no window ever holds more than the amount.
+    #[default]
+    SlidingLog,
+    /// Estimates the last window from two counts.
+    SlidingWindow,
+    /// Allows a burst, then refills continuously.
+    TokenBucket,
+    /// Counts in windows aligned to the epoch or the calendar.
+    FixedWindow,
+    /// Counts requests in flight.
+    Concurrency,
+}
+
+impl Algorithm {
+    /// The name that a policy file uses. It is also part of every stored key's digest.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::SlidingLog => "sliding-log",
+            Self::SlidingWindow => "sliding-window",
+            Self::TokenBucket => "token-bucket",
+            Self::FixedWindow => "fixed-window",
+            Self::Concurrency => "concurrency",
+        }
+    }
+}
+
+/// The numbers that one counter is held to, once the tier has picked a rate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Rule {
+    pub(crate) algorithm: Algorithm,
+    /// N, the amount in each window.
+    pub(crate) amount: u64,
+    /// W. For a calendar window it is the current period's length; for concurrency, the lease.
+    pub(crate) window_ms: u64,
+    /// N, or a token bucket's burst.
+    pub(crate) capacity: u64,
+    /// A calendar window's boundaries around the caller's time: this period's start, its end and the next one's end.
+    /// The store's own clock chooses among them.
+    pub(crate) calendar: Option<[u64; 3]>,
+}
+
+impl Rule {
+    /// The most that may be used for `cost` still to fit, or `None` if it never can.
+    pub(crate) fn room_for(&self, cost: u64) -> Option<u64> {
+        self.capacity.checked_sub(cost).filter(|_| self.capacity > 0)
+    }
+}
+
+/// What a counter shows at one moment.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Usage {
+    /// Rounded up, which keeps `used + cost <= capacity` exact for whole costs.
+    pub(crate) used: u64,
+    /// The wait until nothing is used.
+    pub(crate) reset_ms: u64,
+}
+
+/// The state of one rate limit for one client.
+pub(crate) trait Count {
+    /// What is used at `now`.
+    fn usage(&self, rule: &Rule, now: u64) -> Usage;
+
+    /// The shortest wait until at most `room` is used, given that more is used at `now`.
+    fn wait(&self, rule: &Rule, room: u64, now: u64) -> u64;
+
+    /// Adds `cost`, even past the capacity.
+    fn charge(&mut self, rule: &Rule, cost: u64, now: u64);
+
+    /// Takes back up to `amount` of an earlier charge that stops counting at `until`, which is after `now`.
+    fn refund(&mut self, rule: &Rule, amount: u64, until: u64, now: u64);
+}
+
+/// The state of any algorithm that counts over time.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Counter {
+    Log(Box<SlidingLog>),
+    Window(SlidingWindow),
+    Bucket(TokenBucket),
+    Fixed(FixedWindow),
+}
+
+macro_rules! dispatch {
+    ($counter:expr, $state:ident => $call:expr) => {
+        match $counter {
+            Counter::Log($state) => $call,
+            Counter::Window($state) => $call,
+            Counter::Bucket($state) => $call,
+            Counter::Fixed($state) => $call,
+        }
+    };
+}
+
+impl Counter {
+    /// An unused counter, or `None` for concurrency, which counts [`Holds`] alone.
+    pub(crate) fn new(algorithm: Algorithm) -> Option<Self> {
+        match algorithm {
+            Algorithm::SlidingLog => Some(Self::Log(Box::default())),
+            Algorithm::SlidingWindow => Some(Self::Window(SlidingWindow::default())),
+            Algorithm::TokenBucket => Some(Self::Bucket(TokenBucket::default())),
+            Algorithm::FixedWindow => Some(Self::Fixed(FixedWindow::default())),
+            Algorithm::Concurrency => None,
+        }
+    }
+
+    pub(crate) fn heap_bytes(&self) -> usize {
+        match self {
+            Self::Log(log) => log.heap_bytes(),
+            _ => 0,
+        }
+    }
+}
+
+impl Count for Counter {
+    fn usage(&self, rule: &Rule, now: u64) -> Usage {
+        dispatch!(self, state => state.usage(rule, now))
+    }
+
+    fn wait(&self, rule: &Rule, room: u64, now: u64) -> u64 {
+        dispatch!(self, state => state.wait(rule, room, now))
+    }
+
+    fn charge(&mut self, rule: &Rule, cost: u64, now: u64) {
+        dispatch!(self, state => state.charge(rule, cost, now))
+    }
+
+    fn refund(&mut self, rule: &Rule, amount: u64, until: u64, now: u64) {
+        dispatch!(self, state => state.refund(rule, amount, until, now))
+    }
+}
+
+/// The exact product of two stored numbers.
+fn product(a: u64, b: u64) -> u128 {
+    u128::from(a) * u128::from(b)
+}
+
+/// `value / divisor`, rounded up. Most values fit 64 bits, where division is several times faster.
+fn div_up(value: u128, divisor: u64) -> u64 {
+    match u64::try_from(value) {
+        Ok(small) => small.div_ceil(divisor),
+        Err(_) => u64::try_from(value.div_ceil(u128::from(divisor))).unwrap_or(u64::MAX),
+    }
+}

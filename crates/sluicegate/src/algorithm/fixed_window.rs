@@ -1,0 +1,43 @@
+//! One count, which starts again when its window ends.
+
+use super::{Count, Rule, Usage};
+use crate::bounds::MAX_USED;
+
+/// Keeping the window's end lets a new time zone or billing day apply only once the current period is over.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct FixedWindow {
+    end: u64,
+    count: u64,
+}
+
+impl Count for FixedWindow {
+    fn usage(&self, _: &Rule, now: u64) -> Usage {
+        if now < self.end && self.count > 0 {
+            Usage { used: self.count, reset_ms: self.end - now }
+        } else {
+            Usage::default()
+        }
+    }
+
+    fn wait(&self, _: &Rule, _: u64, now: u64) -> u64 {
+        self.end - now
+    }
+
+    fn charge(&mut self, rule: &Rule, cost: u64, now: u64) {
+        if self.usage(rule, now).used == 0 {
+            *self = Self { end: window_end(rule, now), count: 0 };
+        }
+        self.count = MAX_USED.min(self.count + cost);
+    }
+
+    fn refund(&mut self, _: &Rule, amount: u64, until: u64, _: u64) {
+        if until == self.end {
+            self.count = self.count.saturating_sub(amount);
+        }
+    }
+}
+
+fn window_end(rule: &Rule, now: u64) -> u64 {
+    let boundary = rule.calendar.and_then(|boundaries| boundaries.into_iter().find(|&boundary| boundary > now));
+    boundary.unwrap_or_else(|| now - now % rule.window_ms + rule.window_ms)
+}

@@ -1,0 +1,74 @@
+//! Tokens missing from a bucket that refills continuously.
+//!
+//! Tokens are counted in parts of 1/W, so that a rate of N per W refills exactly N parts each millisecond.
+
+use super::{Count, Rule, Usage, div_up, product};
+use crate::bounds::{MAX_REFILL_MS, MAX_USED};
+
+/// Packed into 28 bytes, which keeps a key of the memory store under 64.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[repr(Rust, packed(4))]
+pub(crate) struct TokenBucket {
+    /// The time of the last charge.
+    at: u64,
+    /// N at the last charge. Refilling at no less than this means that an expired key would have been full anyway.
+    amount: u64,
+    /// The parts missing at `at`: a 96-bit number.
+    missing_low: u64,
+    missing_high: u32,
+}
+
+impl TokenBucket {
+    fn new(at: u64, amount: u64, missing: u128) -> Self {
+        Self { at, amount, missing_low: missing as u64, missing_high: (missing >> 64) as u32 }
+    }
+
+    /// Parts refilled in a millisecond.
+    fn speed(&self, rule: &Rule) -> u64 {
+        rule.amount.max(self.amount)
+    }
+
+    fn missing(&self, rule: &Rule, now: u64) -> u128 {
+        let then = u128::from(self.missing_high) << 64 | u128::from(self.missing_low);
+        then.saturating_sub(product(now.saturating_sub(self.at), self.speed(rule)))
+    }
+
+    /// The wait until `parts` more have been refilled.
+    fn refill_ms(&self, rule: &Rule, parts: u128, now: u64) -> u64 {
+        self.at.saturating_sub(now) + div_up(parts, self.speed(rule))
+    }
+}
+
+impl Count for TokenBucket {
+    fn usage(&self, rule: &Rule, now: u64) -> Usage {
+        match self.missing(rule, now) {
+            0 => Usage::default(),
+            missing => Usage { used: div_up(missing, rule.window_ms), reset_ms: self.refill_ms(rule, missing, now) },
+        }
+    }
+
+    fn wait(&self, rule: &Rule, room: u64, now: u64) -> u64 {
+        self.refill_ms(rule, self.missing(rule, now) - product(room, rule.window_ms), now)
+    }
+
+    fn charge(&mut self, rule: &Rule, cost: u64, now: u64) {
+        let mut missing = self.missing(rule, now) + product(cost, rule.window_ms);
+        if missing > product(rule.capacity, rule.window_ms) {
+            missing = missing.min(product(most_debt(rule), rule.window_ms));
+        }
+        *self = Self::new(now.max(self.at), rule.amount, missing);
+    }
+
+    fn refund(&mut self, rule: &Rule, amount: u64, until: u64, now: u64) {
+        // Tokens are refilled in the order they were taken, so the charge's own are the last before `until`.
+        let at = now.max(self.at);
+        let unrefilled = product(until.saturating_sub(at), rule.amount);
+        let missing = self.missing(rule, now).saturating_sub(unrefilled.min(product(amount, rule.window_ms)));
+        *self = Self::new(at, self.amount, missing);
+    }
+}
+
+/// Debt stops at what the longest refill could pay off, which keeps every wait in range.
+fn most_debt(rule: &Rule) -> u64 {
+    MAX_USED.min(rule.amount.saturating_mul(MAX_REFILL_MS.div_ceil(rule.window_ms)))
+}

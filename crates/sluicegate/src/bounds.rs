@@ -1,0 +1,22 @@
+//! The sizes past which a policy or a request is refused.
+
+const DAY_MS: u64 = 86_400_000;
+
+/// The largest amount, burst or cost.
+pub(crate) const MAX_AMOUNT: u64 = 1_000_000_000_000;
+/// The longest window, ban or lease.
+pub(crate) const MAX_WINDOW_MS: u64 = 366 * DAY_MS;
+/// The longest that an empty token bucket may take to refill: ten years.
+pub(crate) const MAX_REFILL_MS: u64 = 3653 * DAY_MS;
+/// The most attributes, units or rates on one request.
+pub(crate) const MAX_ATTRIBUTES: usize = 64;
+/// The longest name or value of an attribute.
+pub(crate) const MAX_ATTRIBUTE_BYTES: usize = 4096;
+/// The most limits in a policy.
+pub(crate) const MAX_LIMITS: usize = 1000;
+/// The most counters that one decision may charge.
+pub(crate) const MAX_CHARGES: usize = 32;
+/// Debt stops growing here, so that every stored number is exact as a Lua double.
+pub(crate) const MAX_USED: u64 = 1 << 50;
+/// The last millisecond of the year 9000. Stored times have 48 bits, and a window or a refill is added to them.
+pub(crate) const MAX_TIME_MS: u64 = 221_876_927_999_999;

@@ -1,0 +1,46 @@
+//! The one place that reads the time.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use crate::bounds::MAX_TIME_MS;
+
+/// Where a limiter gets the time: the system, or a value that a test or a replay sets.
+///
+/// Limits kept in Redis follow Redis's clock instead, unless the policy sets `store.clock = "caller"`.
+#[derive(Clone, Debug, Default)]
+pub struct Clock {
+    manual: Option<Arc<AtomicU64>>,
+}
+
+impl Clock {
+    /// The system's clock.
+    pub fn system() -> Self {
+        Self::default()
+    }
+
+    /// A clock that stands at `now_ms` after the Unix epoch until it is [set](Self::set). Clones share the time.
+    pub fn manual(now_ms: u64) -> Self {
+        Self { manual: Some(Arc::new(AtomicU64::new(now_ms))) }
+    }
+
+    /// Moves a manual clock. The system's clock is left alone.
+    pub fn set(&self, now_ms: u64) {
+        if let Some(manual) = &self.manual {
+            manual.store(now_ms, Ordering::Relaxed);
+        }
+    }
+
+    /// Milliseconds since the Unix epoch. It stops at the end of the year 9000.
+    pub fn now_ms(&self) -> u64 {
+        let now = match &self.manual {
+            Some(manual) => manual.load(Ordering::Relaxed),
+            None => {
+                let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+                since_epoch.as_secs() * 1000 + u64::from(since_epoch.subsec_millis())
+            }
+        };
+        now.min(MAX_TIME_MS)
+    }
+}

@@ -1,0 +1,99 @@
+//! Where calendar quotas begin and end.
+
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
+use jiff::{Timestamp, ToSpan};
+
+use crate::accounts::BillingDay;
+use crate::policy::Period;
+
+/// The start of the period that holds `now`, its end, and the next one's end, in Unix milliseconds.
+pub(super) fn boundaries(period: Period, zone: &TimeZone, billing_day: Option<BillingDay>, now: u64) -> [u64; 3] {
+    let BillingDay { month, day } = billing_day.unwrap_or_default();
+    let today = zone.to_datetime(Timestamp::from_millisecond(now as i64).unwrap_or(Timestamp::MAX)).date();
+    let start = |periods_on: i32| {
+        let date = match period {
+            Period::Day => today.saturating_add(periods_on.days()),
+            Period::Week => {
+                today.saturating_add((7 * periods_on - i32::from(today.weekday().to_monday_zero_offset())).days())
+            }
+            Period::Month => day_of(today.first_of_month().saturating_add(periods_on.months()), day),
+            Period::Year => {
+                let months = 12 * periods_on + i32::from(month.unwrap_or(1)) - 1;
+                day_of(today.first_of_year().saturating_add(months.months()), day)
+            }
+        };
+        // Where daylight saving skips midnight, the day starts when the clocks land.
+        zone.to_timestamp(date.into()).map_or(0, |start| start.as_millisecond().max(0) as u64)
+    };
+    // Boundaries can coincide, where a zone has skipped a whole day.
+    let mut periods_on = 0;
+    while start(periods_on) > now {
+        periods_on -= 1;
+    }
+    while start(periods_on + 1) <= now {
+        periods_on += 1;
+    }
+    [start(periods_on), start(periods_on + 1), start(periods_on + 2)]
+}
+
+/// The day of a month, or its last if it is too short.
+fn day_of(first: Date, day: i8) -> Date {
+    first.saturating_add((day.min(first.days_in_month()) - 1).days())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn period(period: Period, zone: &str, billing_day: &str, now: &str) -> [String; 2] {
+        let now = now.parse::<Timestamp>().unwrap().as_millisecond() as u64;
+        let [start, end, _] = boundaries(period, &TimeZone::get(zone).unwrap(), billing_day.parse().ok(), now);
+        [start, end].map(|ms| Timestamp::from_millisecond(ms as i64).unwrap().strftime("%F %R").to_string())
+    }
+
+    #[test]
+    fn a_billing_day_past_a_months_end_falls_on_its_last_day() {
+        let month = |now| period(Period::Month, "UTC", "31", now);
+        assert_eq!(month("2027-02-27T23:59:59.999Z"), ["2027-01-31 00:00", "2027-02-28 00:00"]);
+        assert_eq!(month("2027-02-28T00:00:00Z"), ["2027-02-28 00:00", "2027-03-31 00:00"]);
+        assert_eq!(month("2028-02-28T12:00:00Z"), ["2028-01-31 00:00", "2028-02-29 00:00"]);
+    }
+
+    #[test]
+    fn days_follow_daylight_saving() {
+        let day = |zone, now| period(Period::Day, zone, "", now);
+        assert_eq!(day("America/New_York", "2026-03-08T12:00:00Z"), ["2026-03-08 05:00", "2026-03-09 04:00"]);
+        assert_eq!(day("America/New_York", "2026-11-01T12:00:00Z"), ["2026-11-01 04:00", "2026-11-02 05:00"]);
+        assert_eq!(day("America/Sao_Paulo", "2018-11-04T12:00:00Z"), ["2018-11-04 03:00", "2018-11-05 02:00"]);
+        assert_eq!(day("Pacific/Apia", "2011-12-30T09:00:00Z"), ["2011-12-29 10:00", "2011-12-30 10:00"]);
+    }
+
+    #[test]
+    fn weeks_start_on_monday() {
+        assert_eq!(
+            period(Period::Week, "Asia/Tokyo", "", "2026-12-27T14:59:00Z"),
+            ["2026-12-20 15:00", "2026-12-27 15:00"]
+        );
+    }
+
+    #[test]
+    fn years_run_from_the_billing_date() {
+        assert_eq!(period(Period::Year, "UTC", "", "2026-12-25T00:00:00Z"), ["2026-01-01 00:00", "2027-01-01 00:00"]);
+        assert_eq!(
+            period(Period::Year, "UTC", "2024-02-29", "2027-01-05T00:00:00Z"),
+            ["2026-02-28 00:00", "2027-02-28 00:00"]
+        );
+    }
+
+    #[test]
+    fn the_first_and_last_times_have_periods() {
+        for (period, now) in [Period::Day, Period::Week, Period::Month, Period::Year]
+            .into_iter()
+            .flat_map(|p| [(p, 0), (p, crate::bounds::MAX_TIME_MS)])
+        {
+            let [start, end, next] = boundaries(period, &TimeZone::UTC, "15".parse().ok(), now);
+            assert!(start <= now && now < end && end < next && next < 1 << 48);
+        }
+    }
+}

@@ -1,0 +1,227 @@
+//! What the policy makes of one request, in words.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use super::Limiter;
+use super::attributes::{Attributes, Origin};
+use super::plan::{Planner, Skip, meet};
+use crate::decision::Block;
+use crate::policy::{Limit, Spelling, Subject, names};
+use crate::store::Part;
+use crate::{Algorithm, Error, Policy, Rate, Request};
+
+/// The attributes that a request has, the limits that apply to it, and why the others do not.
+///
+/// It prints for people and serializes for programs. Credentials are masked in both.
+#[derive(Clone, Debug, Serialize)]
+pub struct Explanation {
+    attributes: Vec<Found>,
+    /// Why no limit is asked at all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    overruled: Option<&'static str>,
+    limits: Vec<Verdict>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+struct Found {
+    name: String,
+    value: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    note: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+struct Verdict {
+    name: String,
+    applies: bool,
+    detail: String,
+}
+
+/// Whose counter a request reaches under one limit. See [`Limiter::clients`].
+#[derive(Clone, Debug)]
+pub struct Client {
+    limit: String,
+    tier: Option<String>,
+    label: String,
+    request: Request<'static>,
+    period_end_ms: Option<u64>,
+}
+
+impl Explanation {
+    /// The names of the attributes that the request has, once accounts and `first_of` have added theirs.
+    pub fn attributes(&self) -> impl Iterator<Item = &str> {
+        self.attributes.iter().filter(|found| found.value.is_some()).map(|found| found.name.as_str())
+    }
+}
+
+impl Client {
+    /// The limit's name.
+    pub fn limit(&self) -> &str {
+        &self.limit
+    }
+
+    /// The tier that picked the rate, as the policy spells it, or `None` for the default.
+    pub fn tier(&self) -> Option<&str> {
+        self.tier.as_deref()
+    }
+
+    /// The client for people, such as `tenant=acme user=u1` or `everyone`, with credentials masked.
+    pub fn label(&self) -> &str {
+        &self.label
+    }
+
+    /// When the current period of a calendar quota ends, in Unix milliseconds.
+    pub fn period_end_ms(&self) -> Option<u64> {
+        self.period_end_ms
+    }
+
+    /// A request that reaches the same counter, for [`Limiter::usage`] and [`Limiter::reset_limit`]. Nothing is masked.
+    pub fn request(&self) -> &Request<'static> {
+        &self.request
+    }
+}
+
+impl Limiter {
+    /// Says what the policy makes of a request, without asking the store.
+    pub fn explain(&self, request: &Request<'_>) -> Result<Explanation, Error> {
+        let now = self.0.shared.clock.now_ms();
+        self.with_attributes(request, |planner, attributes, directory| {
+            let overruled = match planner.block(attributes, directory, now) {
+                Some(Block::Listed) => Some("it is refused, because it is on the `block` list"),
+                Some(Block::Banned { .. }) => Some("it is refused, because an operator has banned it"),
+                None => planner.exempts(attributes).then_some("it is exempt from every limit"),
+            };
+            let limits = planner.policy.limits.iter().filter(|_| overruled.is_none());
+            Explanation {
+                attributes: attributes.iter().map(|attribute| found(&planner.policy, attribute)).collect(),
+                overruled,
+                limits: limits.map(|limit| verdict(planner, limit, attributes, now)).collect(),
+            }
+        })
+    }
+
+    /// Whose counter the request reaches under each limit that applies, in the policy's order.
+    pub fn clients(&self, request: &Request<'_>) -> Vec<Client> {
+        let now = self.0.shared.clock.now_ms();
+        let clients = self.with_attributes(request, |planner, attributes, _| {
+            let client = |(position, limit): (usize, &Limit)| {
+                let meeting = meet(limit, attributes, now).ok()?;
+                let calendar = planner.charge(position, &meeting, attributes, &self.0.shared.keys, now).rule.calendar;
+                let (parts, period_end_ms) = (meeting.parts, calendar.map(|[_, end, _]| end));
+                let tier =
+                    limit.rate.position(attributes.value(names::TIER)).map(|at| limit.rate.named[at].0.to_string());
+                let mut request = Request::new();
+                for (name, value) in
+                    parts.iter().flatten().copied().chain(tier.as_deref().map(|tier| (names::TIER, tier)))
+                {
+                    request.set(name.to_owned(), value.to_owned());
+                }
+                Some(Client {
+                    limit: limit.name.to_string(),
+                    tier,
+                    label: label(&planner.policy, limit, &parts),
+                    request,
+                    period_end_ms,
+                })
+            };
+            if planner.exempts(attributes) {
+                Vec::new()
+            } else {
+                planner.policy.limits.iter().enumerate().filter_map(client).collect()
+            }
+        });
+        clients.unwrap_or_default()
+    }
+
+    /// A value in its normal form, or masked as `sha256:` and twelve digits if the attribute holds credentials.
+    pub fn label(&self, attribute: &str, value: &str) -> String {
+        let (policy, attribute) = (self.policy(), attribute.to_ascii_lowercase());
+        policy.label(&attribute, &policy.normal_value(&attribute, value)).into()
+    }
+}
+
+fn found(policy: &Policy, (name, value, origin): (&str, Option<&str>, Origin<'_>)) -> Found {
+    let (holder, note) = match origin {
+        Origin::Request => (name, value.is_none().then(|| "it is not a known account".to_owned())),
+        Origin::Account(kind) => (name, Some(format!("from the account of its {kind}"))),
+        Origin::Chosen(source) => (source, Some(format!("its {source}"))),
+    };
+    Found { name: name.into(), value: value.map(|value| policy.label(holder, value).into()), note }
+}
+
+fn verdict(planner: &Planner, limit: &Limit, attributes: &Attributes<'_>, now: u64) -> Verdict {
+    let meeting = meet(limit, attributes, now);
+    let detail = match &meeting {
+        Ok(meeting) if meeting.denied => "refuses it, for lack of a `per` attribute (on_missing = \"deny\")".into(),
+        Ok(meeting) => {
+            let allowance = meeting.allowance;
+            let terms = match limit.algorithm {
+                Algorithm::Concurrency => format!("{} at once", allowance.amount),
+                _ => Rate(Some((allowance.amount, allowance.window))).to_string(),
+            };
+            let burst = if allowance.capacity == allowance.amount {
+                String::new()
+            } else {
+                format!(" with a burst of {}", allowance.capacity)
+            };
+            let (client, cost) = (label(&planner.policy, limit, &meeting.parts), planner.cost(limit, attributes));
+            let shadow = if limit.shadow { ", as a shadow" } else { "" };
+            format!("{terms}{burst} for {client}{shadow}; its cost in {} is {cost}", limit.unit)
+        }
+        Err(Skip::When) => {
+            let conditions = limit.when.iter().flat_map(|when| when.alternatives.iter().flatten());
+            let mut failed: Vec<_> = conditions
+                .filter(|one| !one.matches(attributes, Spelling::Either))
+                .map(|one| one.attribute.as_str())
+                .collect();
+            failed.sort_unstable();
+            failed.dedup();
+            format!("`when` does not match its {}", failed.join(" or "))
+        }
+        Err(Skip::Unless) => "`unless` matches".into(),
+        Err(Skip::Lacks(name)) => format!("it has no {name}"),
+        Err(Skip::Ticketless) => "nobody will see it end".into(),
+        Err(Skip::Unlimited) => "its rate is unlimited".into(),
+    };
+    Verdict { name: limit.name.to_string(), applies: meeting.is_ok(), detail }
+}
+
+fn label(policy: &Policy, limit: &Limit, parts: &[Part<'_>]) -> String {
+    let word = |(part, name): (&Part<'_>, _)| match *part {
+        Some((source, value)) => format!("{source}={}", policy.label(source, value)),
+        None => format!("(no {name})"),
+    };
+    if parts.is_empty() {
+        "everyone".into()
+    } else {
+        parts.iter().zip(&limit.per).map(word).collect::<Vec<_>>().join(" ")
+    }
+}
+
+impl fmt::Display for Explanation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // A value can hold a line end or a terminal's escape sequence.
+        let plain = |text: &str| text.replace(char::is_control, "\u{fffd}");
+        writeln!(f, "Attributes")?;
+        for Found { name, value, note } in &self.attributes {
+            let value = value.as_ref().map_or(" is ignored".into(), |value| format!(" = {value}"));
+            let note = note.as_ref().map_or(String::new(), |note| format!(" ({note})"));
+            writeln!(f, "  {}", plain(&format!("{name}{value}{note}")))?;
+        }
+        if let Some(overruled) = self.overruled {
+            return writeln!(f, "No limit applies: {overruled}");
+        }
+        for (applies, title) in [(true, "Limits that apply"), (false, "Limits that do not")] {
+            let mut limits = self.limits.iter().filter(|limit| limit.applies == applies).peekable();
+            match limits.peek() {
+                Some(_) => writeln!(f, "{title}")?,
+                None if applies => writeln!(f, "No limit applies")?,
+                None => {}
+            }
+            limits.try_for_each(|limit| writeln!(f, "  {}: {}", limit.name, plain(&limit.detail)))?;
+        }
+        Ok(())
+    }
+}

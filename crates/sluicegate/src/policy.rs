@@ -1,0 +1,193 @@
+//! What to limit and how much: a policy file, parsed once into checked types.
+//!
+//! TOML, JSON and the builder each make a `document`, which `parse` checks and turns into a [`Policy`].
+
+mod attribute;
+mod builder;
+mod document;
+mod http_settings;
+mod info;
+mod limit;
+mod matcher;
+mod parse;
+mod path;
+mod problem;
+mod rate;
+mod settings;
+pub(crate) mod spelling;
+mod store_url;
+mod units;
+mod warnings;
+
+use std::fmt;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+pub(crate) use self::attribute::{AttributeRule, Source, Trust, names};
+pub use self::builder::{LimitBuilder, PolicyBuilder};
+use self::document::Node;
+pub(crate) use self::http_settings::{HeaderFamilies, HttpSettings, JwtKey, JwtSettings, RefusalBody};
+pub use self::info::LimitInfo;
+pub(crate) use self::limit::{Allowance, Limit, OnMissing, StatusPattern, Tiers};
+pub(crate) use self::matcher::{Condition, Matcher, Spelling, Subject, Test};
+pub(crate) use self::path::{PathPattern, normal_path, sent_path};
+use self::problem::Problem;
+pub(crate) use self::problem::shown;
+pub use self::rate::Rate;
+pub(crate) use self::rate::{Period, Window};
+pub(crate) use self::settings::{OnFailure, StoreClock, StoreSettings, StoreUrl, Topology};
+use crate::Error;
+use crate::request::Cost;
+
+const BUILT_IN: [&str; 6] = [names::IP, names::METHOD, names::PATH, names::HOST, names::TIER, names::ROUTE];
+const MAX_POLICY_BYTES: usize = 4 << 20;
+
+/// A checked set of limits, with the settings of their store and of HTTP.
+///
+/// ```
+/// let policy = sluicegate::Policy::from_toml(r#"
+///     [limits.api]
+///     per = "user"
+///     rate = { default = "60/min", pro = "600/min" }
+/// "#)?;
+/// assert_eq!(policy.describe(), ["api: 60 requests a minute for each user (sliding log); pro: 600 a minute"]);
+/// # Ok::<(), sluicegate::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Policy {
+    /// In file order.
+    pub(crate) limits: Vec<Limit>,
+    /// Requests that no limit applies to.
+    pub(crate) exempt: Option<Matcher>,
+    /// Requests that are always refused, even if they are exempt.
+    pub(crate) block: Option<Matcher>,
+    /// For each unit, the first price that matches and names it counts, unless the calling code gave a cost.
+    pub(crate) prices: Vec<Price>,
+    /// In an order where a `first_of` comes after the others that it names.
+    pub(crate) attributes: Vec<AttributeRule>,
+    /// Every path pattern in file order, which gives `route` its values. Empty if nothing uses `route`.
+    pub(crate) routes: Vec<PathPattern>,
+    /// The length of the prefix that makes one client of many IPv6 addresses.
+    pub(crate) ipv6_prefix: u8,
+    pub(crate) store: StoreSettings,
+    pub(crate) http: HttpSettings,
+    pub(crate) jwt: Option<JwtSettings>,
+    pub(crate) account_files: Vec<PathBuf>,
+    /// Where it was read from.
+    file: Option<PathBuf>,
+}
+
+/// What the requests that match cost.
+#[derive(Clone, Debug)]
+pub(crate) struct Price {
+    pub(crate) when: Matcher,
+    pub(crate) cost: Cost,
+}
+
+impl Policy {
+    /// Reads a TOML policy file. Relative paths in it start from its folder.
+    ///
+    /// An error names the file and the line, and says what to write instead.
+    pub fn from_file(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = path.as_ref();
+        let text = File::open(path)
+            .and_then(|file| io::read_to_string(file.take(MAX_POLICY_BYTES as u64 + 1)))
+            .map_err(|error| Error::policy(format!("cannot read the policy {}: {error}", path.display())))?;
+        Self::read(&text, Some(path), Node::from_toml)
+    }
+
+    /// Reads the text of a policy file. Relative paths in it start from the working directory.
+    pub fn from_toml(text: &str) -> Result<Self, Error> {
+        Self::read(text, None, Node::from_toml)
+    }
+
+    /// Reads a policy with the same keys from JSON, where they may also be in camelCase.
+    pub fn from_json(text: &str) -> Result<Self, Error> {
+        Self::read(text, None, Node::from_json)
+    }
+
+    /// Starts a policy in code.
+    pub fn builder() -> PolicyBuilder {
+        PolicyBuilder::default()
+    }
+
+    /// The same policy with its counters at `url`, which may be `"memory"`.
+    pub fn with_store(mut self, url: &str) -> Result<Self, Error> {
+        self.store.url = StoreUrl::parse(url).map_err(Error::policy)?;
+        Ok(self)
+    }
+
+    /// The same policy with another default rate for one limit. Its other tiers keep theirs.
+    pub fn with_rate(mut self, limit: &str, rate: Rate) -> Result<Self, Error> {
+        let Some(own) = self.limits.iter_mut().find(|own| own.name.eq_ignore_ascii_case(limit)) else {
+            let names: Vec<_> = self.limits().map(LimitInfo::name).collect();
+            let advice = spelling::advice(limit, &names);
+            return Err(Error::policy(format!("the policy has no limit `{}`; {advice}", shown(limit))));
+        };
+        own.rate.default = rate;
+        parse::check_tiers(own).map_err(|message| Error::policy(format!("limits.{}.rate: {message}", own.name)))?;
+        Ok(self)
+    }
+
+    /// The limits, in file order.
+    pub fn limits(&self) -> impl ExactSizeIterator<Item = LimitInfo<'_>> {
+        self.limits.iter().map(LimitInfo)
+    }
+
+    /// The limit with this name, in any letter case.
+    pub fn limit(&self, name: &str) -> Option<LimitInfo<'_>> {
+        self.limits().find(|limit| limit.name().eq_ignore_ascii_case(name))
+    }
+
+    /// A line of words for each limit, then for what is exempt and what is blocked.
+    pub fn describe(&self) -> Vec<String> {
+        let lists = [("exempt", &self.exempt), ("blocked", &self.block)]
+            .into_iter()
+            .filter_map(|(word, matcher)| Some(format!("{word} when {}", info::in_words(matcher.as_ref()?)?)));
+        self.limits().map(|limit| format!("{}: {limit}", limit.name())).chain(lists).collect()
+    }
+
+    /// `memory`, or the store's URL without its user and password.
+    pub fn describe_store(&self) -> String {
+        self.store.url.as_ref().map_or("memory".into(), ToString::to_string)
+    }
+
+    /// What is allowed but likely a mistake, a sentence each. It reads the header row of each account file.
+    pub fn warnings(&self) -> Vec<String> {
+        warnings::all(self)
+    }
+
+    /// The files whose change calls for a reload: the policy's own, if it has one, then its account files.
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        self.file.iter().chain(&self.account_files).map(PathBuf::as_path)
+    }
+
+    fn read(text: &str, file: Option<&Path>, document: fn(&str) -> Result<Node, Problem>) -> Result<Self, Error> {
+        let text = text.trim_start_matches('\u{feff}');
+        let document = match text.len() {
+            ..=MAX_POLICY_BYTES => document(text),
+            _ => Err(Problem::new("a policy is 4 MiB at most; put long lists of clients in an account file")),
+        };
+        let policy =
+            document.and_then(|root| parse::policy(root, file.and_then(Path::parent).unwrap_or(Path::new(""))));
+        Ok(Self { file: file.map(Path::to_owned), ..policy.map_err(|problem| problem.into_error(file, text))? })
+    }
+}
+
+/// The same as [`Policy::from_toml`].
+impl FromStr for Policy {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        Self::from_toml(text)
+    }
+}
+
+/// Leaves out the store's password, and the values in conditions, which may be credentials.
+impl fmt::Debug for Policy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Policy").field("limits", &self.describe()).field("store", &self.describe_store()).finish()
+    }
+}

@@ -1,0 +1,197 @@
+//! A read-only view of a limit, which also says it in words.
+
+use std::fmt;
+use std::time::Duration;
+
+use super::problem::shown;
+use super::spelling::joined;
+use super::{Condition, Limit, Matcher, OnFailure, OnMissing, Rate, StatusPattern, Test, Window, names, units};
+use crate::algorithm::Algorithm;
+use crate::request::Cost;
+
+/// The most values of a list that are said one by one.
+const MAX_LISTED: usize = 6;
+
+/// One limit of a [`Policy`](crate::Policy). It displays as the limit in words, without its name.
+///
+/// ```
+/// let policy: sluicegate::Policy = "[limits.api]\nrate = '20/5s'".parse()?;
+/// let limit = policy.limit("api").unwrap();
+/// assert_eq!(limit.to_string(), "20 requests every 5 seconds for each address (sliding log)");
+/// # Ok::<(), sluicegate::Error>(())
+/// ```
+#[derive(Clone, Copy)]
+pub struct LimitInfo<'a>(pub(super) &'a Limit);
+
+impl<'a> LimitInfo<'a> {
+    /// The name that decisions and headers use.
+    pub fn name(self) -> &'a str {
+        &self.0.name
+    }
+
+    /// How it counts.
+    pub fn algorithm(self) -> Algorithm {
+        self.0.algorithm
+    }
+
+    /// What it counts.
+    pub fn unit(self) -> &'a str {
+        &self.0.unit
+    }
+
+    /// The attributes whose values pick a counter.
+    pub fn per(self) -> impl ExactSizeIterator<Item = &'a str> {
+        self.0.per.iter().map(|name| name.as_str())
+    }
+
+    /// The rate of the default tier. For concurrency it is the slots, with the lease as their window.
+    pub fn rate(self) -> Rate {
+        self.0.rate.default
+    }
+
+    /// The window of the default tier, or if that is unlimited, of the first tier that is not.
+    pub fn window(self) -> Option<Duration> {
+        self.rate().window().or_else(|| self.tiers().find_map(|(_, rate)| rate.window()))
+    }
+
+    /// The other tiers and their rates, in file order.
+    pub fn tiers(self) -> impl ExactSizeIterator<Item = (&'a str, Rate)> {
+        self.0.rate.named.iter().map(|(name, rate)| (name.as_str(), *rate))
+    }
+
+    /// Whether it only reports what it would refuse.
+    pub fn is_shadow(self) -> bool {
+        self.0.shadow
+    }
+
+    /// Whether it gives the cost back for some statuses.
+    pub fn refunds(self) -> bool {
+        !self.0.refund_on.is_empty()
+    }
+
+    /// Whether it takes the true cost from a response header.
+    pub fn reads_cost_header(self) -> bool {
+        self.0.cost_header.is_some()
+    }
+
+    /// As in "60 requests a minute", with the unit only if it is asked for.
+    fn amount(self, tier: Option<&str>, with_unit: bool) -> String {
+        let limit = self.0;
+        let Some((amount, window)) = limit.rate.pick(tier).0 else { return "unlimited".into() };
+        let unit = match limit.unit.as_str() {
+            _ if !with_unit => String::new(),
+            Cost::REQUESTS if amount == 1 => " request".into(),
+            unit => format!(" {unit}"),
+        };
+        let window = match window {
+            _ if limit.algorithm == Algorithm::Concurrency => "at once".into(),
+            Window::Period(period) => format!("a {}", period.word()),
+            Window::Millis(ms) => match units::in_largest_unit(ms) {
+                (1, _, "hour") => "an hour".into(),
+                (1, _, word) => format!("a {word}"),
+                _ => format!("every {}", duration(ms)),
+            },
+        };
+        let burst = limit.burst.as_ref().map(|burst| format!(", in bursts of up to {},", grouped(*burst.pick(tier))));
+        format!("{}{unit} {window}{}", grouped(amount), burst.unwrap_or_default())
+    }
+
+    /// What follows the rate and the conditions.
+    fn clauses(self) -> Vec<String> {
+        let limit = self.0;
+        let mut tiers: Vec<&str> = self.tiers().map(|(name, _)| name).collect();
+        let burst_tiers = limit.burst.iter().flat_map(|burst| &burst.named).map(|(name, _)| name.as_str());
+        tiers.extend(burst_tiers.filter(|name| limit.rate.position(Some(name)).is_none()));
+        let tier = |name: &str| format!("{}: {}", shown(name), self.amount(Some(name), false).trim_end_matches(','));
+        let refunded = joined(limit.refund_on.iter().map(|statuses| status(*statuses)), "or");
+        let others = [
+            (limit.on_missing == OnMissing::Shared).then(|| "requests with nothing to count by share a counter".into()),
+            (limit.on_missing == OnMissing::Deny).then(|| "requests with nothing to count by are refused".into()),
+            self.refunds().then(|| format!("a {refunded} response is not counted")),
+            limit.cost_header.as_ref().map(|header| format!("the true cost comes from the {header} response header")),
+            (limit.ban_ms > 0).then(|| format!("going over brings a ban of {}", duration(limit.ban_ms))),
+            (limit.status != 429).then(|| format!("refuses with status {}", limit.status)),
+            (limit.on_failure == OnFailure::Allow).then(|| "admits everything while the store is down".into()),
+            (limit.on_failure == OnFailure::Deny).then(|| "refuses everything while the store is down".into()),
+            limit.shadow.then(|| "shadow only, so it never refuses".into()),
+        ];
+        tiers.into_iter().map(tier).chain(others.into_iter().flatten()).collect()
+    }
+}
+
+impl fmt::Display for LimitInfo<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let limit = self.0;
+        f.write_str(&self.amount(None, true))?;
+        match joined(self.per().map(noun), "and").as_str() {
+            "" => f.write_str(" for everyone together")?,
+            per => write!(f, " for each {per}")?,
+        }
+        let follows_calendar = matches!(limit.rate.default.0, Some((_, Window::Period(_))));
+        match limit.algorithm {
+            Algorithm::Concurrency => {}
+            Algorithm::FixedWindow if follows_calendar => {
+                write!(f, " (by the calendar in {})", limit.time_zone.iana_name().unwrap_or("UTC"))?;
+            }
+            algorithm => write!(f, " ({})", algorithm.name().replace('-', " "))?,
+        }
+        for (word, matcher) in [("when", &limit.when), ("unless", &limit.unless)] {
+            if let Some(words) = matcher.as_ref().and_then(in_words) {
+                write!(f, ", {word} {words}")?;
+            }
+        }
+        self.clauses().iter().try_for_each(|clause| write!(f, "; {clause}"))
+    }
+}
+
+impl fmt::Debug for LimitInfo<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {self}", self.name())
+    }
+}
+
+/// As in "method is POST and path is /a or /b". `None` for an empty list.
+pub(super) fn in_words(matcher: &Matcher) -> Option<String> {
+    let all = |conditions: &Vec<Condition>| conditions.iter().map(condition).collect::<Vec<_>>().join(" and ");
+    let mut alternatives: Vec<_> = matcher.alternatives.iter().take(MAX_LISTED).map(all).collect();
+    let more = matcher.alternatives.len() - alternatives.len();
+    alternatives.extend((more > 0).then(|| format!("one of {more} more conditions holds")));
+    (!alternatives.is_empty()).then(|| alternatives.join(", or "))
+}
+
+/// As in "1 hour" or "15 minutes".
+pub(super) fn duration(ms: u64) -> String {
+    let (count, _, word) = units::in_largest_unit(ms);
+    format!("{} {word}{}", grouped(count), if count == 1 { "" } else { "s" })
+}
+
+/// The values of the user's own attributes may be credentials, so they are only counted.
+fn condition(condition: &Condition) -> String {
+    let name = condition.attribute.as_str();
+    let values: Vec<String> = match &condition.test {
+        Test::Values(values) | Test::ValuesInAnyCase(values) => values.iter().map(|value| shown(value)).collect(),
+        Test::Ranges(ranges) => ranges.iter().map(ToString::to_string).collect(),
+        Test::Paths(patterns) => patterns.iter().map(|pattern| shown(pattern.as_str())).collect(),
+    };
+    match values.len() {
+        1..=MAX_LISTED if super::BUILT_IN.contains(&name) => format!("{} is {}", noun(name), joined(values, "or")),
+        1 => format!("{name} has the listed value"),
+        count => format!("{} is one of {} listed", noun(name), grouped(count as u64)),
+    }
+}
+
+fn noun(attribute: &str) -> &str {
+    if attribute == names::IP { "address" } else { attribute }
+}
+
+fn status(StatusPattern { from, to }: StatusPattern) -> String {
+    match to - from {
+        0 => from.to_string(),
+        99 if from % 100 == 0 => format!("{}xx", from / 100),
+        _ => format!("{from}-{to}"),
+    }
+}
+
+fn grouped(number: u64) -> String {
+    if number < 1000 { number.to_string() } else { format!("{},{:03}", grouped(number / 1000), number % 1000) }
+}

@@ -1,0 +1,128 @@
+//! What a policy may do but is unlikely to mean.
+
+mod unreachable;
+
+use std::collections::BTreeSet;
+
+use super::spelling::{closest, joined};
+use super::{BUILT_IN, Limit, Matcher, OnMissing, Policy, Source, Trust, names};
+use crate::request::Cost;
+
+pub(super) fn all(policy: &Policy) -> Vec<String> {
+    let mut warnings = Vec::from_iter(anonymous_callers(policy));
+    warnings.extend(unsupplied_attributes(policy));
+    warnings.extend(unreachable::rates(&policy.limits));
+    warnings.extend(misplaced_trust(policy));
+    let store = &policy.store;
+    if store.url.as_ref().is_some_and(|url| !url.tls) && (store.ca_file.is_some() || store.cert_file.is_some()) {
+        warnings.push("the store's certificates are unused, since its URL is not TLS; start it with `rediss`".into());
+    }
+    warnings
+}
+
+fn anonymous_callers(policy: &Policy) -> Option<String> {
+    // What every request has. A `first_of` comes after its parts, so one pass will do.
+    let mut always: Vec<&str> = BUILT_IN.into_iter().filter(|name| *name != names::TIER).collect();
+    for rule in &policy.attributes {
+        if matches!(&rule.source, Source::FirstOf(parts) if parts.iter().any(|part| always.contains(&part.as_str()))) {
+            always.push(&rule.name);
+        }
+    }
+    let meets_them = |limit: &&Limit| {
+        let has_key =
+            limit.on_missing != OnMissing::Skip || limit.per.iter().all(|name| always.contains(&name.as_str()));
+        let can_match = limit.when.as_ref().is_none_or(|when| {
+            when.alternatives.iter().any(|all| all.iter().all(|one| always.contains(&one.attribute.as_str())))
+        });
+        let is_charged = limit.unit == Cost::REQUESTS
+            || limit.cost_header.is_some()
+            || policy.prices.iter().any(|price| price.cost.get(&limit.unit).is_some());
+        has_key && can_match && is_charged && (limit.rate.default.0.is_some() || limit.on_missing == OnMissing::Deny)
+    };
+    let enforced = || policy.limits.iter().filter(|limit| !limit.shadow);
+    let met: Vec<&Limit> = enforced().filter(meets_them).collect();
+    let advice = "add a limit with per = \"ip\", or count by a `first_of` that ends in \"ip\"";
+    if enforced().next().is_none() {
+        Some("no limit is enforced, so anonymous callers meet no limit, and nor do others".into())
+    } else if met.is_empty() {
+        Some(format!("anonymous callers meet no limit; {advice}"))
+    } else if met.iter().all(|limit| limit.when.is_some()) && enforced().any(|limit| limit.when.is_none()) {
+        let met = joined(met.iter().map(|limit| format!("`{}`", limit.name)), "or");
+        Some(format!("anonymous callers meet no limit except where {met} applies; {advice}"))
+    } else {
+        None
+    }
+}
+
+/// One warning for each attribute, at its first use.
+fn unsupplied_attributes(policy: &Policy) -> Vec<String> {
+    let columns: Vec<String> = Vec::new();
+    let built_in = BUILT_IN.into_iter().filter(|name| *name != names::TIER);
+    let defined = policy.attributes.iter().map(|rule| rule.name.as_str());
+    let supplied: Vec<&str> = built_in.chain(defined).chain(columns.iter().map(String::as_str)).collect();
+    let mut seen: BTreeSet<&str> = supplied.iter().copied().collect();
+    let warn = |(user, name): (String, &str)| {
+        let advice = match closest(name, supplied.iter().copied()) {
+            Some(word) => format!("did you mean `{word}`?"),
+            None => {
+                "unless your code passes it, define it in [attributes] or give it a column in an account file".into()
+            }
+        };
+        format!("{user} uses the attribute `{name}`, which nothing supplies; {advice}")
+    };
+    policy.attribute_uses().filter(|(_, name)| seen.insert(name)).map(warn).collect()
+}
+
+fn misplaced_trust(policy: &Policy) -> Vec<String> {
+    let proxies = &policy.http.trusted_proxies;
+    let mut warnings = Vec::new();
+    for rule in &policy.attributes {
+        let fault = match (&rule.source, rule.trust) {
+            (Source::Jwt(_), _) if policy.jwt.is_none() => {
+                "comes from a JWT, but no token can be verified, so every token is anonymous; add a [jwt] table"
+            }
+            (_, Some(Trust::SetByProxy)) if proxies.is_empty() => {
+                "is set by a proxy, but no proxy is trusted, so it is always absent; set `trusted_proxies` in [http]"
+            }
+            (_, Some(Trust::Client)) if rule.name == names::TIER => {
+                "is the client's choice, so anyone may have the best rate; take it from an account or a JWT"
+            }
+            _ => continue,
+        };
+        warnings.push(format!("attribute `{}` {fault}", rule.name));
+    }
+    if proxies.iter().any(|range| range.prefix_len() == 0) {
+        warnings
+            .push("every address is a trusted proxy, so any client can forge its own; list only your proxies".into());
+    }
+    if proxies.is_empty() && policy.http.client_ip_header.is_some() {
+        warnings.push("`client_ip_header` is unused, since no proxy is trusted; set `trusted_proxies`".into());
+    }
+    warnings
+}
+
+impl Policy {
+    /// Each part of the policy that reads an attribute, in words, with the attribute's name.
+    pub(crate) fn attribute_uses(&self) -> impl Iterator<Item = (String, &str)> {
+        let by_limits = self.limits.iter().flat_map(|limit| {
+            let has_tiers = !limit.rate.named.is_empty() || limit.burst.iter().any(|burst| !burst.named.is_empty());
+            let per = limit.per.iter().map(|name| name.as_str());
+            let conditions = limit.when.iter().chain(&limit.unless).flat_map(tested);
+            let all = per.chain(conditions).chain(has_tiers.then_some(names::TIER));
+            all.map(|name| (format!("limit `{}`", limit.name), name))
+        });
+        let by_attributes = self.attributes.iter().flat_map(|rule| {
+            let parts = if let Source::FirstOf(parts) = &rule.source { &parts[..] } else { &[] };
+            parts.iter().map(|name| (format!("attribute `{}`", rule.name), name.as_str()))
+        });
+        let lists =
+            self.exempt.iter().map(|list| ("`exempt`", list)).chain(self.block.iter().map(|list| ("`block`", list)));
+        let matchers = lists.chain(self.prices.iter().map(|price| ("a price", &price.when)));
+        let by_others = matchers.flat_map(|(user, matcher)| tested(matcher).map(move |name| (user.to_owned(), name)));
+        by_limits.chain(by_attributes).chain(by_others)
+    }
+}
+
+fn tested(matcher: &Matcher) -> impl Iterator<Item = &str> {
+    matcher.alternatives.iter().flatten().map(|condition| condition.attribute.as_str())
+}

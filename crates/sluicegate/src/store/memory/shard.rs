@@ -1,0 +1,224 @@
+//! One lock's worth of keys: dense entries, and a hash index into them.
+//!
+//! Dense entries cost 48 bytes whatever the index's load, and can be sampled and swept by position.
+
+use std::ops::{Index, IndexMut};
+
+use hashbrown::HashTable;
+
+use crate::algorithm::{Counter, Holds};
+use crate::store::Key;
+
+/// Entries come in chunks, so that growing never copies them or leaves a large hole behind.
+const CHUNK: usize = 32;
+/// How many keys compete to stay at each eviction.
+const SAMPLE: usize = 8;
+
+#[derive(Default)]
+pub(super) struct Shard {
+    index: HashTable<u32>,
+    chunks: Vec<Vec<Entry>>,
+    /// Whether it has grown or shrunk, or wanted to, since it was last tidied.
+    changed: bool,
+    sweep_at: usize,
+    heap: Weight,
+    published: Weight,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Weight {
+    pub(super) bytes: usize,
+    pub(super) pinned: usize,
+}
+
+pub(super) struct Entry {
+    id: Id,
+    /// How much of the capacity was used when the key was last seen. The emptiest keys are evicted first.
+    pub(super) fullness: u16,
+    /// The Unix second after which the entry is as good as new.
+    expires: u32,
+    pub(super) state: State,
+}
+
+pub(super) enum State {
+    Counter(Counter),
+    Holds(Box<Holds>),
+}
+
+const _: () = assert!(size_of::<Entry>() == 48);
+
+/// 80 bits of a key's digest; the shard's number is more of it. The last bit tells a counter from its holds.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Id([u8; 10]);
+
+impl Id {
+    pub(super) fn counter(key: &Key) -> Self {
+        let mut id: [u8; 10] = std::array::from_fn(|n| key.digest[n]);
+        id[9] &= !1;
+        Self(id)
+    }
+
+    pub(super) fn holds(key: &Key) -> Self {
+        let mut id = Self::counter(key);
+        id.0[9] |= 1;
+        id
+    }
+
+    fn hash(&self) -> u64 {
+        u64::from_le_bytes(std::array::from_fn(|n| self.0[n]))
+    }
+}
+
+impl Entry {
+    pub(super) fn keep_until(&mut self, time_ms: u64) {
+        // The extra second covers a thread that read the clock earlier than the one that sweeps.
+        self.expires = u32::try_from(time_ms / 1000 + 1).unwrap_or(u32::MAX);
+    }
+
+    fn is_expired(&self, now: u64) -> bool {
+        u64::from(self.expires) < now / 1000 && self.expires < u32::MAX
+    }
+
+    fn weight(&self) -> Weight {
+        // What the allocator adds to a box and to the buffer behind it.
+        const OVERHEAD: usize = 32;
+        match &self.state {
+            State::Counter(counter) if counter.heap_bytes() == 0 => Weight::default(),
+            State::Counter(counter) => Weight { bytes: counter.heap_bytes() + OVERHEAD, pinned: 0 },
+            State::Holds(holds) => {
+                let bytes = holds.heap_bytes() + OVERHEAD;
+                Weight { bytes, pinned: bytes + size_of::<Self>() }
+            }
+        }
+    }
+}
+
+impl Shard {
+    pub(super) fn len(&self) -> usize {
+        self.index.len()
+    }
+
+    /// A position is good until the next removal.
+    #[inline]
+    pub(super) fn find(&self, id: Id) -> Option<usize> {
+        self.index.find(id.hash(), |&position| self[position as usize].id == id).map(|&position| position as usize)
+    }
+
+    pub(super) fn insert(&mut self, id: Id, state: State) -> usize {
+        let position = self.len();
+        let entry = Entry { id, fullness: 0, expires: 0, state };
+        self.reweigh(Weight::default(), entry.weight());
+        if position.is_multiple_of(CHUNK) {
+            self.chunks.push(Vec::with_capacity(CHUNK));
+        }
+        self.chunks[position / CHUNK].push(entry);
+        self.index.insert_unique(id.hash(), position as u32, hash_in(&self.chunks));
+        position
+    }
+
+    /// Changes an entry, and accounts for any change in its size.
+    #[inline]
+    pub(super) fn update<T>(&mut self, position: usize, change: impl FnOnce(&mut Entry) -> T) -> T {
+        let entry = &mut self[position];
+        let before = entry.weight();
+        let result = change(entry);
+        let after = entry.weight();
+        if before.bytes != after.bytes {
+            self.reweigh(before, after);
+        }
+        result
+    }
+
+    /// The last entry takes the place of the one removed.
+    pub(super) fn remove(&mut self, position: usize) {
+        let last = self.len() - 1;
+        if let Ok(slot) = self.index.find_entry(self[position].id.hash(), |&own| own as usize == position) {
+            slot.remove();
+        }
+        if let Some(slot) = self.index.find_mut(self[last].id.hash(), |&own| own as usize == last) {
+            *slot = position as u32;
+        }
+        let Some(mut removed) = self.chunks[last / CHUNK].pop() else { return };
+        self.chunks.pop_if(|chunk| chunk.is_empty());
+        if position != last {
+            std::mem::swap(&mut self[position], &mut removed);
+        }
+        self.reweigh(removed.weight(), Weight::default());
+        if self.index.capacity() > 4 * self.len().max(CHUNK) {
+            self.index.shrink_to(2 * self.len(), hash_in(&self.chunks));
+        }
+    }
+
+    /// Looks at the next `count` entries in turn, and removes those that have expired.
+    pub(super) fn sweep(&mut self, count: usize, now: u64) {
+        for _ in 0..count.min(self.len()) {
+            if self.sweep_at >= self.len() {
+                self.sweep_at = 0;
+            }
+            if self[self.sweep_at].is_expired(now) {
+                self.remove(self.sweep_at);
+            } else {
+                self.sweep_at += 1;
+            }
+        }
+    }
+
+    /// Removes an expired entry or else the emptiest counter of a sample, and says whether that lost a count.
+    pub(super) fn evict(&mut self, now: u64) -> bool {
+        let rank = |position: usize| match &self[position] {
+            entry if entry.is_expired(now) => Some((false, 0, 0, position)),
+            Entry { state: State::Holds(_), .. } => None,
+            entry => Some((true, entry.fullness, entry.expires, position)),
+        };
+        let sample = (0..if self.len() == 0 { 0 } else { SAMPLE }).map(|_| fastrand::usize(..self.len()));
+        let ranks: smallvec::SmallVec<[_; SAMPLE]> = sample.filter_map(rank).collect();
+        // With few rivals, as among many bans, even a refused client could be the emptiest: leave it to a better sample.
+        let fair = |&(_, fullness, ..): &(bool, u16, u32, usize)| fullness < u16::MAX || ranks.len() >= SAMPLE / 2;
+        let Some((was_live, .., position)) = ranks.iter().copied().min().filter(fair) else { return false };
+        self.remove(position);
+        was_live
+    }
+
+    pub(super) fn ask_for_tidying(&mut self) {
+        self.changed = true;
+    }
+
+    pub(super) fn take_changed(&mut self) -> bool {
+        std::mem::take(&mut self.changed)
+    }
+
+    /// The change in weight since the last call, wrapping if it fell.
+    pub(super) fn take_growth(&mut self) -> Weight {
+        let fixed = self.len() * size_of::<Entry>() + self.chunks.capacity() * size_of::<Vec<Entry>>();
+        let weight = Weight { bytes: fixed + self.index.allocation_size() + self.heap.bytes, ..self.heap };
+        let before = std::mem::replace(&mut self.published, weight);
+        self.changed = false;
+        Weight { bytes: weight.bytes.wrapping_sub(before.bytes), pinned: weight.pinned.wrapping_sub(before.pinned) }
+    }
+
+    fn reweigh(&mut self, before: Weight, after: Weight) {
+        self.heap.bytes = self.heap.bytes + after.bytes - before.bytes;
+        self.heap.pinned = self.heap.pinned + after.pinned - before.pinned;
+        self.changed = true;
+    }
+}
+
+fn hash_in(chunks: &[Vec<Entry>]) -> impl Fn(&u32) -> u64 {
+    |&position| chunks[position as usize / CHUNK][position as usize % CHUNK].id.hash()
+}
+
+impl Index<usize> for Shard {
+    type Output = Entry;
+
+    #[inline]
+    fn index(&self, position: usize) -> &Entry {
+        &self.chunks[position / CHUNK][position % CHUNK]
+    }
+}
+
+impl IndexMut<usize> for Shard {
+    #[inline]
+    fn index_mut(&mut self, position: usize) -> &mut Entry {
+        &mut self.chunks[position / CHUNK][position % CHUNK]
+    }
+}

@@ -1,0 +1,193 @@
+//! Tickets: what is needed to correct a charge later, on any instance.
+//!
+//! A ticket's text lists its charges. The store keeps a hold for each, named by a digest of the charge and of a random
+//! nonce, so a ticket that was invented, altered or used before names nothing.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
+
+use crate::Error;
+use crate::algorithm::{Algorithm, HoldName, Rule};
+use crate::bounds::{MAX_AMOUNT, MAX_CHARGES, MAX_WINDOW_MS};
+use crate::policy::{OnFailure, StatusPattern};
+use crate::request::Cost;
+use crate::store::{Charge, Charges, Key, short};
+
+/// Starts every ticket's text, and gives its format's version.
+const PREFIX: &str = "t1.";
+const MAX_TEXT_BYTES: usize = 32 << 10;
+
+/// The right to [settle](crate::Limiter::settle) one admitted request, once, on any instance.
+///
+/// It converts to and from text with `Display`, `FromStr` and serde. Keep it from the end client, who could use it to
+/// get a refund.
+#[derive(Clone, PartialEq)]
+pub struct Ticket(Arc<Contents>);
+
+#[derive(PartialEq, Serialize, Deserialize)]
+struct Contents {
+    nonce: [u8; 16],
+    /// Each with the time at which it stops counting.
+    items: Vec<(Item, u64)>,
+}
+
+/// One charge of a ticket.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Item {
+    pub(crate) limit: SmolStr,
+    pub(crate) unit: SmolStr,
+    pub(crate) key: Key,
+    pub(crate) rule: Rule,
+    pub(crate) cost: u64,
+    pub(crate) lease_ms: u64,
+    pub(crate) refund_on: Vec<StatusPattern>,
+    pub(crate) on_failure: OnFailure,
+}
+
+/// How a request turned out. With nothing set, its estimate stands and its slots are freed.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Settlement {
+    status: Option<u16>,
+    pub(crate) cost: Cost,
+}
+
+impl Settlement {
+    /// An outcome with nothing to correct.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The response's HTTP status. The limits whose `refund_on` lists it give back their whole charge.
+    #[must_use]
+    pub fn status(mut self, status: u16) -> Self {
+        self.status = Some(status);
+        self
+    }
+
+    /// How many requests it really counts as.
+    #[must_use]
+    pub fn cost(self, requests: u64) -> Self {
+        self.cost_in(Cost::REQUESTS, requests)
+    }
+
+    /// What it really cost in `unit`. The estimate stands for a unit left out.
+    #[must_use]
+    pub fn cost_in(mut self, unit: &str, amount: u64) -> Self {
+        self.cost.set(unit, amount);
+        self
+    }
+
+    fn cost_of(&self, item: &Item) -> u64 {
+        match self.status {
+            _ if item.rule.algorithm == Algorithm::Concurrency => item.cost,
+            Some(status) if item.refund_on.iter().any(|pattern| pattern.matches(status)) => 0,
+            _ => self.cost.get(&item.unit).unwrap_or(item.cost),
+        }
+    }
+}
+
+impl Ticket {
+    /// How long it stays open without being [renewed](crate::Limiter::renew): the shortest lease of its limits.
+    pub fn lease(&self) -> Duration {
+        Duration::from_millis(self.items().map(|item| item.lease_ms).min().unwrap_or(MAX_WINDOW_MS))
+    }
+
+    pub(crate) fn new(nonce: [u8; 16], items: Vec<(Item, u64)>) -> Self {
+        Self(Arc::new(Contents { nonce, items }))
+    }
+
+    pub(crate) fn items(&self) -> impl Iterator<Item = &Item> {
+        self.0.items.iter().map(|(item, _)| item)
+    }
+
+    pub(crate) fn charges(&self, settlement: &Settlement) -> Charges {
+        let charge = |(item, until): &(Item, u64)| Charge {
+            limit: item.limit.clone(),
+            key: item.key,
+            rule: item.rule,
+            cost: item.cost,
+            shadow: false,
+            on_failure: item.on_failure,
+            ban_ms: 0,
+            hold: Some(item.hold_name(&self.0.nonce)),
+            lease_ms: item.lease_ms,
+            until: *until,
+            settled_cost: settlement.cost_of(item),
+        };
+        self.0.items.iter().map(charge).collect()
+    }
+}
+
+impl Item {
+    pub(crate) fn hold_name(&self, nonce: &[u8; 16]) -> HoldName {
+        short(blake3::Hasher::new().update(nonce).update(&encode(self)))
+    }
+
+    /// A forged item finds no hold, but its numbers still pass through the stores' encodings on the way.
+    fn is_in_bounds(&self, until: u64) -> bool {
+        let Rule { amount, window_ms, capacity, calendar, .. } = self.rule;
+        [amount, capacity].iter().all(|amount| (1..=MAX_AMOUNT).contains(amount))
+            && self.cost <= capacity
+            && [window_ms, self.lease_ms].iter().all(|ms| (1..=2 * MAX_WINDOW_MS).contains(ms))
+            && calendar.into_iter().flatten().chain([until]).all(|time| time < 1 << 48)
+    }
+}
+
+impl FromStr for Ticket {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let parse = || {
+            let bytes =
+                URL_SAFE_NO_PAD.decode(text.strip_prefix(PREFIX).filter(|_| text.len() <= MAX_TEXT_BYTES)?).ok()?;
+            let (contents, rest) = postcard::take_from_bytes::<Contents>(&bytes).ok()?;
+            let sound = rest.is_empty()
+                && (1..=MAX_CHARGES).contains(&contents.items.len())
+                && contents.items.iter().all(|(item, until)| item.is_in_bounds(*until));
+            sound.then(|| Self(Arc::new(contents)))
+        };
+        parse().ok_or_else(|| Error::input("this is not a ticket: pass the `ticket` of a decision, unchanged"))
+    }
+}
+
+impl fmt::Display for Ticket {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{PREFIX}{}", URL_SAFE_NO_PAD.encode(encode(&*self.0)))
+    }
+}
+
+impl fmt::Debug for Ticket {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Ticket").finish_non_exhaustive()
+    }
+}
+
+impl Serialize for Ticket {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Ticket {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+    }
+}
+
+pub(crate) fn random() -> Result<[u8; 16], Error> {
+    let mut bytes = [0; 16];
+    getrandom::fill(&mut bytes).map_err(|error| Error::store(format!("the system gave no random bytes: {error}")))?;
+    Ok(bytes)
+}
+
+fn encode(value: &impl Serialize) -> Vec<u8> {
+    postcard::to_allocvec(value).expect("plain data with known lengths always encodes")
+}
