@@ -1,30 +1,30 @@
 //! What the limiter counts about itself.
+//!
+//! With the `metrics` feature, `Limiter::metrics` gives it to Prometheus, and `Limiter::snapshot` to your own code.
+//! Without it, a decision records nothing.
 
-use crate::{Decision, Policy};
+#[cfg(feature = "metrics")]
+mod counters;
+#[cfg(not(feature = "metrics"))]
+mod disabled;
+#[cfg(any(feature = "metrics", feature = "redis"))]
+mod histogram;
+#[cfg(feature = "metrics")]
+mod prometheus;
+#[cfg(feature = "metrics")]
+mod recorder;
+#[cfg(feature = "metrics")]
+mod snapshot;
+#[cfg(all(test, feature = "metrics"))]
+mod tests;
+#[cfg(feature = "metrics")]
+mod text;
 
-/// Lasts as long as the store.
-#[derive(Default)]
-pub(crate) struct Metrics;
-
-/// The handles of one policy's limits.
-pub(crate) struct PolicyMetrics;
-
-pub(crate) struct Timer;
-
-impl Metrics {
-    pub(crate) fn for_policy(&self, _: &Policy) -> PolicyMetrics {
-        PolicyMetrics
-    }
-
-    #[inline]
-    pub(crate) fn start(&self) -> Timer {
-        Timer
-    }
-
-    pub(crate) fn reloaded(&self, _: bool) {}
-}
-
-impl PolicyMetrics {
-    #[inline]
-    pub(crate) fn record(&self, _: &Decision, _: Timer) {}
-}
+#[cfg(not(feature = "metrics"))]
+pub(crate) use self::disabled::{Metrics, PolicyMetrics};
+#[cfg(any(feature = "metrics", feature = "redis"))]
+pub(crate) use self::histogram::{Buckets, Histogram};
+#[cfg(feature = "metrics")]
+pub(crate) use self::recorder::{Metrics, PolicyMetrics};
+#[cfg(feature = "metrics")]
+pub use self::snapshot::{Counts, Snapshot, StoreHealth};

@@ -1,0 +1,52 @@
+//! Every metric's name and meaning. `docs/operating.md` lists them, and a test holds the two together.
+
+use super::recorder::{Outcome, Reading};
+use super::text::Text;
+use crate::Limiter;
+use crate::store::MemoryStats;
+
+impl Limiter {
+    /// This limiter's metrics, to be served as `text/plain; version=0.0.4; charset=utf-8`.
+    ///
+    /// No label comes from a request. Limiters that [share a store](Self::sharing_store) share their metrics too.
+    ///
+    /// ```
+    /// let limiter = sluicegate::Limiter::new("limits.api.rate = '60/min'".parse()?)?;
+    /// assert!(limiter.metrics().contains(r#"sluicegate_decisions_total{outcome="refused"} 0"#));
+    /// # Ok::<(), sluicegate::Error>(())
+    /// ```
+    pub fn metrics(&self) -> String {
+        let (metrics, store, clock) = self.observed();
+        let mut text = Text::default();
+        decisions(&mut text, &metrics.read());
+        memory(&mut text, &store.stats(clock.now_ms()), self.policy().store.max_memory);
+        text.finish()
+    }
+}
+
+fn decisions(text: &mut Text, reading: &Reading) {
+    let refused = reading.refused.iter().map(|(_, count)| count).sum();
+    text.counter("sluicegate_decisions_total", "Requests decided.")
+        .by("outcome", [("admitted", reading.admitted), ("refused", refused)]);
+    text.counter("sluicegate_refusals_total", "Requests refused.").by("reason", reading.refused);
+    text.counter("sluicegate_limit_decisions_total", "Requests that met each limit.");
+    for ((limit, tier), counts) in &reading.limits {
+        for (outcome, count) in Outcome::LABELS.iter().zip(counts) {
+            text.sample(&[("limit", limit), ("tier", tier), ("outcome", outcome)], count);
+        }
+    }
+    text.counter("sluicegate_degraded_decisions_total", "Requests decided by on_failure, with the store away.")
+        .value(reading.degraded);
+    let help = "Time to decide a request, the store's part included, for a sample of requests.";
+    text.histogram("sluicegate_decision_duration_seconds", help, &reading.latency_ns, 1e9);
+    text.counter("sluicegate_policy_swaps_total", "Attempts to put a checked policy and its account files in force.")
+        .by("outcome", reading.swaps);
+}
+
+fn memory(text: &mut Text, stats: &MemoryStats, max_bytes: usize) {
+    text.gauge("sluicegate_memory_keys", "Counters held in this process.").value(stats.keys);
+    text.gauge("sluicegate_memory_bytes", "Memory that they take.").value(stats.bytes);
+    text.gauge("sluicegate_memory_max_bytes", "The policy's max_memory.").value(max_bytes);
+    text.counter("sluicegate_memory_evictions_total", "Counters in use that were dropped to make room.")
+        .value(stats.evictions);
+}

@@ -1,0 +1,171 @@
+//! Counts each decision, at the cost of a few plain additions.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
+use std::time::Instant;
+
+use parking_lot::Mutex;
+use smol_str::SmolStr;
+
+use super::counters::Counters;
+use super::{Buckets, Histogram};
+use crate::store::Basis;
+use crate::{Decision, Policy, Reason};
+
+/// Two readings of the clock cost half as much as a decision in memory, so one in this many is timed.
+/// It is prime, so that it does not keep step with a pattern in the traffic.
+const TIMED_ONE_IN: u8 = 61;
+
+#[rustfmt::skip]
+const LATENCY_BOUNDS_NS: &[u64] = &[
+    250, 1_000, 5_000, 25_000, 100_000, 250_000, 500_000, 1_000_000, 2_500_000, 5_000_000, 10_000_000, 25_000_000,
+    50_000_000, 100_000_000, 250_000_000, 1_000_000_000,
+];
+
+/// Every reason with its label, in the order of their declaration.
+const REASONS: [(Reason, &str); 6] = [
+    (Reason::OverLimit, "over-limit"),
+    (Reason::Unavailable, "unavailable"),
+    (Reason::Banned, "banned"),
+    (Reason::NeverFits, "never-fits"),
+    (Reason::MissingAttribute, "missing-attribute"),
+    (Reason::Blocked, "blocked"),
+];
+
+/// What became of a request under one limit.
+#[derive(Clone, Copy)]
+pub(super) enum Outcome {
+    Admitted,
+    Refused,
+    /// A shadow limit had no room.
+    WouldRefuse,
+    /// This limit had room, but was not charged.
+    RefusedByAnother,
+}
+
+impl Outcome {
+    pub(super) const LABELS: [&str; 4] = ["admitted", "refused", "would-refuse", "refused-by-another"];
+}
+
+type Outcomes = Counters<{ Outcome::LABELS.len() }>;
+
+/// Lasts as long as the store.
+#[derive(Default)]
+pub(crate) struct Metrics {
+    overall: Arc<Overall>,
+    /// By limit and tier. Policies own the counters, so those that a reload keeps go on counting and the rest end.
+    limits: Mutex<BTreeMap<(SmolStr, SmolStr), Weak<Outcomes>>>,
+    /// Those that failed, then those that succeeded.
+    swaps: [AtomicU64; 2],
+}
+
+struct Overall {
+    admitted: Counters<1>,
+    refused: Counters<{ REASONS.len() }>,
+    degraded: Counters<1>,
+    latency: Histogram,
+}
+
+/// The counters of one policy, by the position of the limit. Its default tier comes first.
+pub(crate) struct PolicyMetrics {
+    overall: Arc<Overall>,
+    limits: Box<[Box<[Arc<Outcomes>]>]>,
+}
+
+pub(crate) struct Timer(Option<Instant>);
+
+/// The counts at one moment.
+pub(super) struct Reading {
+    pub(super) admitted: u64,
+    pub(super) refused: [(&'static str, u64); REASONS.len()],
+    pub(super) degraded: u64,
+    pub(super) latency_ns: Buckets,
+    /// By limit and tier, then by [`Outcome`].
+    pub(super) limits: Vec<((SmolStr, SmolStr), [u64; Outcome::LABELS.len()])>,
+    pub(super) swaps: [(&'static str, u64); 2],
+}
+
+impl Metrics {
+    pub(crate) fn for_policy(&self, policy: &Policy) -> PolicyMetrics {
+        let mut known = self.limits.lock();
+        known.retain(|_, counters| counters.strong_count() > 0);
+        let mut counters_of = |limit: &str, tier: &str| {
+            let slot = known.entry((limit.into(), tier.into())).or_default();
+            let counters = slot.upgrade().unwrap_or_default();
+            *slot = Arc::downgrade(&counters);
+            counters
+        };
+        let limits = policy.limits().map(|limit| {
+            let tiers = ["default"].into_iter().chain(limit.tiers().map(|(tier, _)| tier));
+            tiers.map(|tier| counters_of(limit.name(), tier)).collect()
+        });
+        PolicyMetrics { overall: self.overall.clone(), limits: limits.collect() }
+    }
+
+    #[inline]
+    pub(crate) fn start(&self) -> Timer {
+        thread_local!(static UNTIL_TIMED: Cell<u8> = const { Cell::new(0) });
+        let left = UNTIL_TIMED.get();
+        UNTIL_TIMED.set(left.checked_sub(1).unwrap_or(TIMED_ONE_IN - 1));
+        Timer((left == 0).then(Instant::now))
+    }
+
+    pub(crate) fn reloaded(&self, succeeded: bool) {
+        self.swaps[usize::from(succeeded)].fetch_add(1, Relaxed);
+    }
+
+    pub(super) fn read(&self) -> Reading {
+        let Overall { admitted, refused, degraded, latency } = &*self.overall;
+        let refused = refused.totals();
+        let limits = self.limits.lock();
+        Reading {
+            admitted: admitted.totals()[0],
+            refused: REASONS.map(|(reason, label)| (label, refused[reason as usize])),
+            degraded: degraded.totals()[0],
+            latency_ns: latency.read(),
+            limits: limits.iter().filter_map(|(name, live)| Some((name.clone(), live.upgrade()?.totals()))).collect(),
+            swaps: [("succeeded", self.swaps[1].load(Relaxed)), ("failed", self.swaps[0].load(Relaxed))],
+        }
+    }
+}
+
+impl PolicyMetrics {
+    #[inline]
+    pub(crate) fn record(&self, decision: &Decision, timer: Timer) {
+        let allowed = decision.allowed();
+        let mut degraded = false;
+        for limit in &decision.limits {
+            let outcome = match (limit.allowed(), limit.shadow) {
+                (true, _) if allowed => Outcome::Admitted,
+                (true, _) => Outcome::RefusedByAnother,
+                (false, false) => Outcome::Refused,
+                (false, true) => Outcome::WouldRefuse,
+            };
+            self.limits[limit.position][limit.tier.map_or(0, |tier| tier + 1)].increment(outcome as usize);
+            degraded |= !limit.shadow && limit.verdict.basis != Basis::Store;
+        }
+        match if allowed { None } else { decision.reason() } {
+            None => self.overall.admitted.increment(0),
+            Some(reason) => self.overall.refused.increment(reason as usize),
+        }
+        if degraded {
+            self.overall.degraded.increment(0);
+        }
+        if let Some(started) = timer.0 {
+            self.overall.latency.observe(started.elapsed().as_nanos() as u64);
+        }
+    }
+}
+
+impl Default for Overall {
+    fn default() -> Self {
+        Self {
+            admitted: Counters::default(),
+            refused: Counters::default(),
+            degraded: Counters::default(),
+            latency: Histogram::new(LATENCY_BOUNDS_NS),
+        }
+    }
+}

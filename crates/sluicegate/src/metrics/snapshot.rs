@@ -1,0 +1,101 @@
+//! The main figures as values, for a dashboard or a health page.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::recorder::Outcome;
+use crate::Limiter;
+
+/// What a limiter has decided since it was made, and how its store is.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Snapshot {
+    /// Of all requests.
+    pub requests: Counts,
+    /// By the limit's name. Under a shadow limit, `refused` is what it would have refused.
+    pub limits: BTreeMap<String, Counts>,
+    /// The store's health.
+    pub store: StoreHealth,
+}
+
+/// Requests by outcome.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Counts {
+    /// Those admitted.
+    pub admitted: u64,
+    /// Those refused.
+    pub refused: u64,
+}
+
+/// Whether the store answers, and how full it is. It serializes as `store` in the reply of `GET /v1/admin/status`.
+#[derive(Clone, Debug, Serialize)]
+pub struct StoreHealth {
+    name: String,
+    state: State,
+    errors: u64,
+    primaries: Vec<Primary>,
+    memory: Memory,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+enum State {
+    Up,
+    PartlyDown,
+    Down,
+}
+
+#[derive(Clone, Debug, Serialize)]
+struct Primary {
+    address: String,
+    up: bool,
+    used_bytes: Option<u64>,
+    max_bytes: Option<u64>,
+    evicts: bool,
+}
+
+#[derive(Clone, Debug, Serialize)]
+struct Memory {
+    keys: usize,
+    bytes: usize,
+    max_bytes: usize,
+    evictions: usize,
+}
+
+impl Limiter {
+    /// The main figures of [`metrics`](Self::metrics), as values. It does not wait for the store.
+    pub fn snapshot(&self) -> Snapshot {
+        let reading = self.observed().0.read();
+        let mut limits = BTreeMap::<String, Counts>::new();
+        for ((limit, _), counts) in &reading.limits {
+            let total = limits.entry(limit.to_string()).or_default();
+            total.admitted += counts[Outcome::Admitted as usize];
+            total.refused += counts[Outcome::Refused as usize] + counts[Outcome::WouldRefuse as usize];
+        }
+        let refused = reading.refused.iter().map(|(_, count)| count).sum();
+        Snapshot { requests: Counts { admitted: reading.admitted, refused }, limits, store: StoreHealth::of(self) }
+    }
+}
+
+impl StoreHealth {
+    /// Whether all of the store answers. While it does not, some decisions are [degraded](crate::Decision::degraded).
+    pub fn is_up(&self) -> bool {
+        self.state == State::Up
+    }
+
+    fn of(limiter: &Limiter) -> Self {
+        let (policy, (_, store, clock)) = (limiter.policy(), limiter.observed());
+        let memory = store.stats(clock.now_ms());
+        let (errors, primaries) = (0, Vec::<Primary>::new());
+        let state = match primaries.iter().filter(|primary| !primary.up).count() {
+            0 => State::Up,
+            down if down < primaries.len() => State::PartlyDown,
+            _ => State::Down,
+        };
+        let max_bytes = policy.store.max_memory;
+        let memory = Memory { keys: memory.keys, bytes: memory.bytes, max_bytes, evictions: memory.evictions };
+        Self { name: policy.describe_store(), state, errors, primaries, memory }
+    }
+}
