@@ -1,1 +1,172 @@
-//! HTTP.
+//! HTTP as a front door: a [`Request`](crate::Request) from an HTTP request, and a reply from a
+//! [`Decision`](crate::Decision).
+//!
+//! A tower server needs only `RateLimitLayer`, from the `tower` feature. Any other takes the same steps itself:
+//!
+//! ```
+//! use sluicegate::Limiter;
+//! use sluicegate::http::{HttpLimiter, Incoming};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let http = HttpLimiter::new(Limiter::new("[limits.api]\nrate = '100/min'".parse()?)?)?;
+//!
+//! let (policy, headers) = (http.policy(), http::HeaderMap::new());
+//! let request = policy.request(&Incoming::new("GET", "/things?page=2", &headers, "192.0.2.1".parse()?)).await?;
+//! let decision = http.limiter().check(&request).await?;
+//! let response = if decision.allowed() {
+//!     let mut response = http::Response::new("hello".to_owned());
+//!     policy.write_headers(&decision, response.headers_mut());
+//!     response
+//! } else {
+//!     policy.refusal(&decision)
+//! };
+//! assert_eq!(response.headers()["ratelimit"], r#""api";r=99;t=60"#);
+//! # Ok(())
+//! # }
+//! ```
+
+mod address;
+mod attributes;
+mod headers;
+mod incoming;
+mod json;
+#[cfg_attr(not(feature = "jwt"), path = "http/no_jwt.rs")]
+mod jwt;
+#[cfg(feature = "tower")]
+mod layer;
+mod refusal;
+#[cfg(feature = "tower")]
+mod request_body;
+#[cfg(feature = "tower")]
+mod response_body;
+mod settle;
+mod sources;
+mod stake;
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use arc_swap::ArcSwap;
+use http::HeaderName;
+use parking_lot::Mutex;
+
+pub use self::incoming::Incoming;
+use self::jwt::Verifier;
+#[cfg(feature = "tower")]
+pub use self::layer::{RateLimit, RateLimitLayer};
+pub use self::refusal::Rejection;
+#[cfg(feature = "tower")]
+pub use self::request_body::RequestBody;
+#[cfg(feature = "tower")]
+pub use self::response_body::ResponseBody;
+use self::stake::Reach;
+use crate::{Error, Limiter, Policy};
+
+/// A [`Limiter`], with what HTTP needs of its policy. Clones are cheap, and share everything.
+#[derive(Clone, Debug)]
+pub struct HttpLimiter(Arc<Inner>);
+
+#[derive(Debug)]
+struct Inner {
+    limiter: Limiter,
+    current: ArcSwap<HttpPolicy>,
+    /// Held while `current` is replaced, so that keys are read once for each policy.
+    changing: Mutex<()>,
+}
+
+impl HttpLimiter {
+    /// Reads the policy's JWT key, if it has one. A key set is fetched in the background.
+    pub fn new(limiter: Limiter) -> Result<Self, Error> {
+        let policy = limiter.policy();
+        let verifier = Verifier::open(&policy, &limiter, None)?;
+        let current = ArcSwap::from_pointee(HttpPolicy::new(policy, verifier));
+        Ok(Self(Arc::new(Inner { limiter, current, changing: Mutex::new(()) })))
+    }
+
+    /// The limiter that decides.
+    pub fn limiter(&self) -> &Limiter {
+        &self.0.limiter
+    }
+
+    /// The policy in force. Take it once for each request.
+    #[inline]
+    pub fn policy(&self) -> Arc<HttpPolicy> {
+        let current = self.0.current.load_full();
+        if Arc::ptr_eq(&current.policy, &self.0.limiter.policy()) { current } else { self.follow() }
+    }
+
+    /// The same as [`Limiter::set_policy`], except that a JWT key which cannot be read is an error too.
+    pub fn set_policy(&self, policy: Policy) -> Result<(), Error> {
+        let Inner { limiter, current, .. } = &*self.0;
+        Verifier::open(&policy, limiter, current.load().verifier.as_ref())?;
+        limiter.set_policy(policy)?;
+        self.follow();
+        Ok(())
+    }
+
+    /// Catches up with the limiter's policy.
+    #[cold]
+    fn follow(&self) -> Arc<HttpPolicy> {
+        let _changing = self.0.changing.lock();
+        let (last, policy) = (self.0.current.load_full(), self.0.limiter.policy());
+        if Arc::ptr_eq(&last.policy, &policy) {
+            return last;
+        }
+        let verifier = Verifier::open(&policy, &self.0.limiter, last.verifier.as_ref()).unwrap_or_else(|error| {
+            tracing::error!("{error}; the last good [jwt] settings stay in force");
+            last.verifier.clone()
+        });
+        let next = Arc::new(HttpPolicy::new(policy, verifier));
+        self.0.current.store(next.clone());
+        next
+    }
+}
+
+/// One version of a policy, as it reads HTTP requests and writes replies. See [`HttpLimiter::policy`].
+pub struct HttpPolicy {
+    policy: Arc<Policy>,
+    verifier: Option<Verifier>,
+    /// One for each of the policy's attributes, in the same order.
+    reaches: Vec<Reach>,
+    request_headers: Vec<HeaderName>,
+    cost_headers: Vec<HeaderName>,
+    warned_of_proxy: AtomicBool,
+}
+
+impl HttpPolicy {
+    fn new(policy: Arc<Policy>, verifier: Option<Verifier>) -> Self {
+        Self {
+            verifier,
+            reaches: policy.attributes.iter().map(|rule| Reach::of_rule(&policy, rule)).collect(),
+            request_headers: distinct(sources::headers_read(&policy)),
+            cost_headers: distinct(policy.limits.iter().filter_map(|limit| limit.cost_header.clone())),
+            warned_of_proxy: AtomicBool::new(false),
+            policy,
+        }
+    }
+
+    /// Every request header that is read. A server that must copy headers may leave out the rest.
+    pub fn request_headers(&self) -> &[HeaderName] {
+        &self.request_headers
+    }
+
+    /// The response headers that [`record`](Self::record) reads.
+    pub fn cost_headers(&self) -> &[HeaderName] {
+        &self.cost_headers
+    }
+}
+
+impl fmt::Debug for HttpPolicy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("HttpPolicy").field(&self.policy).finish()
+    }
+}
+
+fn distinct(names: impl Iterator<Item = HeaderName>) -> Vec<HeaderName> {
+    let mut names: Vec<_> = names.collect();
+    names.sort_by(|a, b| a.as_str().cmp(b.as_str()));
+    names.dedup();
+    names
+}

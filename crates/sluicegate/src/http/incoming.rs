@@ -1,0 +1,102 @@
+//! An HTTP request, as much of it as a limit can depend on.
+
+use std::fmt;
+use std::net::IpAddr;
+
+use http::HeaderMap;
+use http::request::Parts;
+
+use crate::policy::sent_path;
+
+/// An HTTP request as a server received it, or as a gateway described it.
+#[derive(Clone, Copy)]
+#[must_use]
+pub struct Incoming<'a> {
+    pub(super) method: &'a str,
+    pub(super) path: &'a str,
+    pub(super) query: &'a str,
+    pub(super) headers: &'a HeaderMap,
+    /// Only the tower layer can be without one.
+    pub(super) peer: Option<IpAddr>,
+    pub(super) host: Option<&'a str>,
+    pub(super) client: Option<IpAddr>,
+    pub(super) route: Option<&'a str>,
+    pub(super) body: Body<'a>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Body<'a> {
+    Bytes(&'a [u8]),
+    /// It is of a type that the tower layer cannot read and put back.
+    #[cfg(feature = "tower")]
+    OutOfReach,
+}
+
+impl<'a> Incoming<'a> {
+    /// A request from `peer`, the other end of the socket. `target` is a path and query, or an absolute URL.
+    pub fn new(method: &'a str, target: &'a str, headers: &'a HeaderMap, peer: IpAddr) -> Self {
+        let target = target.split_once('#').map_or(target, |(target, _)| target);
+        let (before_query, query) = target.split_once('?').unwrap_or((target, ""));
+        let authority = before_query.split_once("://").filter(|(scheme, _)| !scheme.contains('/'));
+        let host = authority.and_then(|(_, rest)| rest.split('/').next()?.rsplit('@').next());
+        Self {
+            method,
+            path: sent_path(before_query),
+            query,
+            headers,
+            peer: Some(peer),
+            host,
+            client: None,
+            route: None,
+            body: Body::Bytes(&[]),
+        }
+    }
+
+    /// The same, from the head of a request.
+    #[inline]
+    pub fn from_parts(parts: &'a Parts, peer: IpAddr) -> Self {
+        Self::with_uri(parts, &parts.uri, Some(peer))
+    }
+
+    /// The host that was asked for, in place of the target's or the `Host` header's.
+    pub fn host(self, host: &'a str) -> Self {
+        Self { host: Some(host), ..self }
+    }
+
+    /// The client's address, if the server has worked it out. Forwarding headers are then left unread.
+    pub fn client(self, address: IpAddr) -> Self {
+        Self { client: Some(address), ..self }
+    }
+
+    /// The framework's name for the route, such as `/users/{id}`.
+    pub fn route(self, route: &'a str) -> Self {
+        Self { route: Some(route), ..self }
+    }
+
+    /// The whole body, or more of it than [`body_limit`](super::HttpPolicy::body_limit).
+    pub fn body(self, body: &'a [u8]) -> Self {
+        Self { body: Body::Bytes(body), ..self }
+    }
+
+    #[inline]
+    pub(super) fn with_uri(parts: &'a Parts, uri: &'a http::Uri, peer: Option<IpAddr>) -> Self {
+        Self {
+            method: parts.method.as_str(),
+            path: uri.path(),
+            query: uri.query().unwrap_or_default(),
+            headers: &parts.headers,
+            peer,
+            host: uri.host(),
+            client: None,
+            route: None,
+            body: Body::Bytes(&[]),
+        }
+    }
+}
+
+/// Leaves out the query, the headers and the body, which may hold credentials.
+impl fmt::Debug for Incoming<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Incoming").field("method", &self.method).field("path", &self.path).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,115 @@
+//! Completing the response to an admitted request, and holding its ticket while the body is sent.
+
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use http::Response;
+use http_body::{Body, Frame, SizeHint};
+use pin_project_lite::pin_project;
+
+use super::HttpPolicy;
+use crate::algorithm::Algorithm;
+use crate::{Decision, Guard, Settlement, Ticket};
+
+pin_project! {
+    /// A refusal's text, or the app's own body, which settles its request's ticket when it ends or is dropped.
+    pub struct ResponseBody<B> {
+        #[pin]
+        inner: Option<B>,
+        text: Bytes,
+        held: Option<Box<Held>>,
+    }
+}
+
+struct Held {
+    guard: Guard,
+    /// To read a cost from trailers.
+    policy: Arc<HttpPolicy>,
+}
+
+impl HttpPolicy {
+    /// Adds the rate-limit headers to the app's response, and settles the request's ticket.
+    ///
+    /// A ticket is held until the body ends if it has slots, or if a streamed body may yet bring its cost. Any other
+    /// is settled here, so that the client's next request finds the refund made. A [`Settlement`] in the response's
+    /// extensions gives the cost as a `cost_header` would.
+    pub async fn finish<B: Body>(
+        self: &Arc<Self>,
+        decision: &Decision,
+        guard: Option<Guard>,
+        mut response: Response<B>,
+    ) -> Response<ResponseBody<B>> {
+        self.write_headers(decision, response.headers_mut());
+        let mut held = None;
+        if let Some(mut guard) = guard {
+            guard.set_status(response.status().as_u16());
+            let mut costed = self.record_costs(&mut guard, response.headers());
+            for (unit, amount) in response.extensions().get::<Settlement>().iter().flat_map(|given| given.cost.iter()) {
+                guard.set_cost(unit, amount);
+                costed = true;
+            }
+            let may_cost_later = !costed && response.body().size_hint().exact().is_none();
+            if decision.ticket().is_some_and(|ticket| outlasts_head(ticket, may_cost_later)) {
+                held = Some(Box::new(Held { guard, policy: self.clone() }));
+            } else {
+                // If the store does not answer, the estimate stands. Boxed, so that other requests do not carry it.
+                let _ = Box::pin(guard.settle()).await;
+            }
+        }
+        response.map(|body| ResponseBody { inner: Some(body), text: Bytes::new(), held })
+    }
+}
+
+fn outlasts_head(ticket: &Ticket, may_cost_later: bool) -> bool {
+    ticket.items().any(|item| {
+        item.rule.algorithm == Algorithm::Concurrency
+            || may_cost_later && (item.refund_on.is_empty() || item.unit != crate::request::Cost::REQUESTS)
+    })
+}
+
+impl<B> From<String> for ResponseBody<B> {
+    fn from(text: String) -> Self {
+        Self { inner: None, text: text.into(), held: None }
+    }
+}
+
+impl<B: Body<Data = Bytes>> Body for ResponseBody<B> {
+    type Data = Bytes;
+    type Error = B::Error;
+
+    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, B::Error>>> {
+        let this = self.project();
+        let Some(mut inner) = this.inner.as_pin_mut() else {
+            return Poll::Ready((!this.text.is_empty()).then(|| Ok(Frame::data(std::mem::take(this.text)))));
+        };
+        let frame = ready!(inner.as_mut().poll_frame(cx));
+        if let Some(held) = this.held {
+            let sent = frame.as_ref().and_then(|frame| frame.as_ref().ok());
+            if let Some(trailers) = sent.and_then(Frame::trailers_ref) {
+                held.policy.record_costs(&mut held.guard, trailers);
+            }
+            // Before the last frame is written, so that a client which has it all finds its slot free.
+            if !sent.is_some_and(Frame::is_data) || inner.is_end_stream() {
+                *this.held = None;
+            }
+        }
+        Poll::Ready(frame)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.inner.as_ref().map_or(self.text.is_empty(), B::is_end_stream)
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.inner.as_ref().map_or(SizeHint::with_exact(self.text.len() as u64), B::size_hint)
+    }
+}
+
+impl<B> fmt::Debug for ResponseBody<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ResponseBody").field("holds_ticket", &self.held.is_some()).finish_non_exhaustive()
+    }
+}

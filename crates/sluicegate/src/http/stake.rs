@@ -1,0 +1,133 @@
+//! What depends on an attribute, for one request.
+//!
+//! This decides whether a body is worth reading, and whether a value in doubt is a reason to turn the request away.
+//! Only the built-in attributes are known at that point, so any other condition is taken to bring its limit on.
+
+use std::borrow::Cow;
+use std::net::IpAddr;
+
+use smol_str::SmolStr;
+
+use super::Incoming;
+use crate::Policy;
+use crate::policy::{AttributeRule, Condition, Limit, Matcher, Source, Spelling, Subject, Trust, names, normal_path};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Stake {
+    Nothing,
+    /// It is read, but hiding it gains the client nothing.
+    Noted,
+    /// It picks the counter or the rate of an enforced limit.
+    Counter,
+    /// It brings on an enforced limit, a price or the block list.
+    Condition,
+}
+
+/// The attributes whose values one attribute can decide.
+pub(super) struct Reach {
+    /// Its own name, and each `first_of` that leads to it.
+    names: Vec<SmolStr>,
+    /// Whether it may name an account or a tier, which bear on every limit.
+    everything: bool,
+}
+
+impl Reach {
+    pub(super) fn of_name(policy: &Policy, name: &str) -> Self {
+        let mut names = vec![SmolStr::new(name)];
+        for rule in &policy.attributes {
+            if matches!(&rule.source, Source::FirstOf(parts) if parts.iter().any(|part| names.contains(part))) {
+                names.push(rule.name.clone());
+            }
+        }
+        Self { everything: names.iter().any(|name| name == names::TIER), names }
+    }
+
+    pub(super) fn of_rule(policy: &Policy, rule: &AttributeRule) -> Self {
+        let reach = Self::of_name(policy, &rule.name);
+        let is_credential = !matches!(rule.source, Source::Query(_) | Source::JsonField(_));
+        Self { everything: reach.everything || is_credential || rule.trust == Some(Trust::Accounts), ..reach }
+    }
+
+    pub(super) fn stake(&self, policy: &Policy, request: &BuiltIns<'_>) -> Stake {
+        let brings_on = |matcher: &Matcher| {
+            let possible = |all: &&Vec<Condition>| request.may_meet(all);
+            matcher.alternatives.iter().filter(possible).flatten().any(|condition| self.has(&condition.attribute))
+        };
+        if policy.block.as_ref().is_some_and(brings_on) {
+            return Stake::Condition;
+        }
+        if request.is_let_off_by(&policy.exempt) {
+            return Stake::Nothing;
+        }
+        let of_limit = |limit: &Limit| {
+            let stake = if limit.when.as_ref().is_some_and(brings_on) {
+                Stake::Condition
+            } else if self.everything || limit.per.iter().any(|name| self.has(name)) {
+                Stake::Counter
+            } else if [&limit.unless, &policy.exempt].into_iter().flatten().any(brings_on) {
+                Stake::Noted
+            } else {
+                Stake::Nothing
+            };
+            let priced =
+                policy.prices.iter().any(|price| price.cost.get(&limit.unit).is_some() && brings_on(&price.when));
+            let stake = if priced { Stake::Condition } else { stake };
+            if limit.shadow { stake.min(Stake::Noted) } else { stake }
+        };
+        policy.limits.iter().filter(|limit| request.may_be_under(limit)).map(of_limit).max().unwrap_or(Stake::Nothing)
+    }
+
+    fn has(&self, name: &SmolStr) -> bool {
+        self.names.contains(name)
+    }
+}
+
+/// What is known of a request before the policy's own attributes are read.
+pub(super) struct BuiltIns<'a> {
+    method: Cow<'a, str>,
+    sent_path: &'a str,
+    normal_path: Cow<'a, str>,
+    address: Option<IpAddr>,
+}
+
+impl<'a> BuiltIns<'a> {
+    pub(super) fn new(policy: &Policy, incoming: &Incoming<'a>, address: Option<IpAddr>) -> Self {
+        Self {
+            method: policy.normal_value(names::METHOD, incoming.method),
+            sent_path: incoming.path,
+            normal_path: normal_path(incoming.path),
+            address,
+        }
+    }
+
+    fn may_be_under(&self, limit: &Limit) -> bool {
+        limit.when.as_ref().is_none_or(|when| when.alternatives.iter().any(|all| self.may_meet(all)))
+            && !self.is_let_off_by(&limit.unless)
+    }
+
+    fn may_meet(&self, conditions: &[Condition]) -> bool {
+        let is_known = |condition: &&Condition| match condition.attribute.as_str() {
+            names::IP => self.address.is_some(),
+            name => name == names::METHOD || name == names::PATH,
+        };
+        conditions.iter().filter(is_known).all(|condition| condition.matches(self, Spelling::Either))
+    }
+
+    fn is_let_off_by(&self, matcher: &Option<Matcher>) -> bool {
+        matcher.as_ref().is_some_and(|matcher| matcher.matches(self, Spelling::Both))
+    }
+}
+
+impl Subject for BuiltIns<'_> {
+    fn value(&self, attribute: &str) -> Option<&str> {
+        (attribute == names::METHOD).then_some(&self.method)
+    }
+
+    fn address(&self) -> Option<IpAddr> {
+        self.address
+    }
+
+    fn paths(&self) -> Option<(&str, &str)> {
+        Some((self.sent_path, &self.normal_path))
+    }
+}
