@@ -21,6 +21,8 @@ pub struct Decision {
     /// A refusal that no counter had a part in, and its wait.
     pub(crate) block: Option<Block>,
     pub(crate) ticket: Option<Ticket>,
+    /// When it was asked for, on this process's clock.
+    pub(crate) at_ms: u64,
 }
 
 /// Why a request was refused.

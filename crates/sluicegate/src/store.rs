@@ -3,6 +3,8 @@
 mod charge;
 mod key;
 mod memory;
+#[cfg(feature = "redis")]
+mod redis;
 
 pub(crate) use self::charge::{Basis, Charge, Charges, Key, Op, Verdict, Verdicts};
 pub(crate) use self::key::{KeyMaker, LimitId, Part, short};

@@ -52,7 +52,8 @@ impl Count for SlidingLog {
             self.total -= oldest.cost;
         }
         let cost = cost.min(MAX_USED - self.total);
-        let step = if rule.amount > MAX_ENTRIES { rule.window_ms.div_ceil(MAX_ENTRIES) } else { 1 };
+        // Only debt takes the total past a smaller amount.
+        let step = if rule.amount.max(self.total) > MAX_ENTRIES { rule.window_ms.div_ceil(MAX_ENTRIES) } else { 1 };
         let at = now.next_multiple_of(step);
         self.total += cost;
         match self.entries.back_mut() {

@@ -18,6 +18,7 @@ impl Limiter {
         let now = shared.clock.now_ms();
         let mut plan = Plan::new(Op::Peek);
         self.with_attributes(client, |planner, attributes, directory| {
+            plan.decision.at_ms = now;
             plan.decision.block = planner.block(attributes, directory, now);
             for (position, limit) in planner.policy.limits.iter().enumerate() {
                 let Some((parts, allowance)) = parts(limit, attributes).zip(allowance(limit, attributes, now)) else {

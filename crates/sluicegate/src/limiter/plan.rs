@@ -80,13 +80,14 @@ impl Planner {
         if requests.len() > MAX_REQUESTS {
             return Err(Error::input(format!("at most {MAX_REQUESTS} requests can be decided as one")));
         }
+        plan.decision.at_ms = now;
         let directory = Directory::new(&self.file_accounts, &shared.accounts);
         for (number, request) in requests.iter().enumerate() {
             self.check_input(request)?;
             let attributes = Attributes::resolve(&self.policy, request, &directory);
             if let Some(block) = self.block(&attributes, &directory, now) {
                 plan.charges.clear();
-                plan.decision = Decision { block: Some(block), ..Decision::default() };
+                plan.decision = Decision { block: Some(block), at_ms: now, ..Decision::default() };
                 return Ok(());
             }
             if self.exempts(&attributes) {

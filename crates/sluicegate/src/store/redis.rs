@@ -1,0 +1,4 @@
+//! Counters in Redis.
+
+mod layout;
+mod script;

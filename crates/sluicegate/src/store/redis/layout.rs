@@ -1,0 +1,85 @@
+//! The names of keys in Redis, which `docs/stored-format.md` fixes.
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+
+use crate::store::Key;
+
+const VERSION: &str = "1";
+const SLOTS: u32 = 16384;
+const TAG_CHARACTERS: &str = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
+/// Added to a counter's name, it names the counter's holds.
+pub(super) const HOLDS_SUFFIX: &[u8] = b":h";
+
+#[derive(Clone, Debug)]
+pub(crate) struct Layout {
+    /// The prefix and the version.
+    start: String,
+    /// Each partition's tag and slot.
+    tags: Vec<(String, u16)>,
+}
+
+impl Layout {
+    /// Splits the slots into equal parts. A part's tag is the pair of characters whose slot is nearest its middle.
+    pub(crate) fn new(prefix: &str, partitions: u16) -> Self {
+        let pairs = TAG_CHARACTERS.chars().flat_map(|a| TAG_CHARACTERS.chars().map(move |b| format!("{a}{b}")));
+        let pairs: Vec<_> = pairs.map(|tag| (slot_of(&tag), tag)).collect();
+        let tag = |partition: u16| {
+            let middle = (2 * u32::from(partition) + 1) * SLOTS / (2 * u32::from(partitions));
+            let (slot, tag) = pairs.iter().min_by_key(|(slot, _)| middle.abs_diff(u32::from(*slot)))?;
+            Some((tag.clone(), *slot))
+        };
+        Self { start: format!("{prefix}:{VERSION}:"), tags: (0..partitions).filter_map(tag).collect() }
+    }
+
+    pub(crate) fn tag(&self, partition: u16) -> &str {
+        &self.partition(partition).0
+    }
+
+    pub(crate) fn slot(&self, partition: u16) -> u16 {
+        self.partition(partition).1
+    }
+
+    /// The name of a key that belongs to no client.
+    pub(crate) fn shared_key(&self, tag: &str, name: &str) -> String {
+        format!("{}{{{tag}}}:{name}", self.start)
+    }
+
+    /// Appends the name of a counter's key.
+    pub(super) fn write_counter(&self, name: &mut Vec<u8>, limit: &str, key: &Key) {
+        let mut digest = [0; 22];
+        let length = URL_SAFE_NO_PAD.encode_slice(key.digest, &mut digest).unwrap_or_default();
+        for part in [&self.start, "{", self.tag(key.partition), "}:", limit, ":"] {
+            name.extend_from_slice(part.as_bytes());
+        }
+        name.extend_from_slice(&digest[..length]);
+    }
+
+    /// A ticket may name a partition that does not exist. It then finds no hold.
+    fn partition(&self, partition: u16) -> &(String, u16) {
+        &self.tags[usize::from(partition) % self.tags.len()]
+    }
+}
+
+/// A key's Cluster slot: that of its hash tag, if it has one.
+pub(crate) fn slot_of(key: &str) -> u16 {
+    let tag = key.split_once('{').and_then(|(_, rest)| rest.split_once('}')).map(|(tag, _)| tag);
+    let hashed = tag.filter(|tag| !tag.is_empty()).unwrap_or(key);
+    crc16::State::<crc16::XMODEM>::calculate(hashed.as_bytes()) % SLOTS as u16
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn partitions_are_spread_evenly_over_any_number_of_shards() {
+        for (partitions, shards) in [(32, 3), (32, 8), (256, 10), (1024, 30)] {
+            let layout = Layout::new("sg", partitions);
+            let mut counts = vec![0_u32; shards];
+            (0..partitions).for_each(|n| counts[usize::from(layout.slot(n)) * shards / SLOTS as usize] += 1);
+            let fair = u32::from(partitions) / shards as u32;
+            assert!(counts.iter().all(|count| count.abs_diff(fair) <= 1 + fair / 10), "{counts:?}");
+        }
+    }
+}

@@ -1,0 +1,29 @@
+
+-- A job is two items: an op's number, negated, and a list of charges. The usual job, one charge with no ticket, ban
+-- or shadow, is just its counter's place in KEYS and its terms' number, and takes the short way.
+local judge
+local last_counter, last_terms, used, reset
+for at = 1, #jobs, 2 do
+  local index = jobs[at]
+  if index < 0 then
+    judge = judge or make_judge()
+    judge(-index, jobs[at + 1])
+    last_counter = nil
+  else
+    local terms = all_terms[jobs[at + 1]]
+    local counter, algorithm, wait = counters[index] or load_counter(index, terms), terms.algorithm, 0
+    if counter ~= last_counter or terms ~= last_terms then
+      last_counter, last_terms, used, reset = counter, terms, algorithm.usage(counter, terms)
+    end
+    if used <= terms.room then
+      used, reset = algorithm.charge(counter, terms, terms.cost)
+      counter.changed, counter.keep_ms = algorithm, reset
+    else
+      wait = algorithm.wait(counter, terms, terms.room)
+    end
+    verdicts[verdict_end + 1], verdicts[verdict_end + 2], verdicts[verdict_end + 3] = wait, used, reset
+    verdict_end = verdict_end + 3
+  end
+end
+save_counters()
+return cmsgpack.pack(now, verdicts)
