@@ -6,6 +6,9 @@ mod control;
 mod dashboard;
 mod envoy;
 mod forward_auth;
+mod gate;
+mod logging;
+mod reload;
 mod replay;
 mod server;
 

@@ -1,23 +1,30 @@
 //! What the gate, the control port and the gRPC port share.
 
 mod access;
+pub(crate) mod listener;
 
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use jiff::Timestamp;
+use sluicegate::http::HttpLimiter;
+use sluicegate::{Decision, Error, Limiter, Request};
+use tokio::sync::SetOnce;
 
-pub(crate) use self::access::{Access, Tokens};
+pub(crate) use self::access::{Access, Tokens, is_loopback};
+use self::listener::Bounds;
+use crate::logging;
 
 /// The running server. Clones are cheap, and share everything.
 #[derive(Clone)]
 pub(crate) struct Server(Arc<Inner>);
 
 struct Inner {
+    front: HttpLimiter,
     tokens: Tokens,
+    bounds: Bounds,
     started: Timestamp,
     reloads: Mutex<Reloads>,
-    draining: AtomicBool,
+    draining: SetOnce<()>,
 }
 
 /// How reloading the policy has gone since the start.
@@ -31,6 +38,39 @@ pub(crate) struct Reloads {
 }
 
 impl Server {
+    pub(crate) fn new(front: HttpLimiter, tokens: Tokens, bounds: Bounds) -> Self {
+        Self(Arc::new(Inner {
+            front,
+            tokens,
+            bounds,
+            started: Timestamp::now(),
+            reloads: Mutex::default(),
+            draining: SetOnce::new(),
+        }))
+    }
+
+    /// Decides a request for any front door, and lets the operator see it.
+    pub(crate) async fn check(&self, request: &Request<'_>) -> Result<Decision, Error> {
+        self.check_all(std::slice::from_ref(request)).await
+    }
+
+    /// The same for several requests that are decided as one.
+    pub(crate) async fn check_all(&self, requests: &[Request<'_>]) -> Result<Decision, Error> {
+        self.limiter().check_all(requests).await.inspect(|decision| self.observe(requests, decision))
+    }
+
+    pub(crate) fn limiter(&self) -> &Limiter {
+        self.0.front.limiter()
+    }
+
+    pub(crate) fn front(&self) -> &HttpLimiter {
+        &self.0.front
+    }
+
+    pub(crate) fn bounds(&self) -> Bounds {
+        self.0.bounds
+    }
+
     pub(crate) fn tokens(&self) -> &Tokens {
         &self.0.tokens
     }
@@ -43,9 +83,33 @@ impl Server {
         self.lock_reloads().clone()
     }
 
+    pub(crate) fn record_reload(&self, outcome: Result<(), String>) {
+        let mut reloads = self.lock_reloads();
+        if outcome.is_ok() {
+            reloads.succeeded += 1;
+            reloads.last_success = Some(Timestamp::now());
+        } else {
+            reloads.failed += 1;
+        }
+        reloads.last_error = outcome.err();
+    }
+
     /// Whether it was told to stop. It goes on serving for the drain delay.
     pub(crate) fn is_draining(&self) -> bool {
-        self.0.draining.load(Ordering::Relaxed)
+        self.0.draining.initialized()
+    }
+
+    /// Resolves when it is told to stop.
+    pub(crate) async fn draining(&self) {
+        self.0.draining.wait().await;
+    }
+
+    pub(crate) fn start_draining(&self) {
+        let _already = self.0.draining.set(());
+    }
+
+    fn observe(&self, requests: &[Request<'_>], decision: &Decision) {
+        logging::decision(self.limiter(), requests, decision);
     }
 
     fn lock_reloads(&self) -> MutexGuard<'_, Reloads> {

@@ -11,6 +11,7 @@ use http::{HeaderMap, HeaderValue, StatusCode};
 use http_body::Body;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use serde::de::DeserializeOwned;
+use sluicegate::ErrorKind;
 
 const MAX_BODY_BYTES: usize = 64 << 10;
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
@@ -31,12 +32,12 @@ impl Problem {
         Self::new(StatusCode::BAD_REQUEST, detail)
     }
 
-    pub(crate) fn into_http(self) -> http::Response<Bytes> {
+    pub(crate) fn into_http(self) -> http::Response<String> {
         let Self { status, detail } = self;
         let title = status.canonical_reason();
         let body =
             serde_json::json!({"type": "about:blank", "title": title, "status": status.as_u16(), "detail": detail});
-        let mut response = http::Response::new(format!("{body}\n").into());
+        let mut response = http::Response::new(format!("{body}\n"));
         *response.status_mut() = status;
         response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/problem+json"));
         if status == StatusCode::UNAUTHORIZED {
@@ -49,6 +50,16 @@ impl Problem {
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         self.into_http().map(Into::into)
+    }
+}
+
+impl From<sluicegate::Error> for Problem {
+    fn from(error: sluicegate::Error) -> Self {
+        let status = match error.kind() {
+            ErrorKind::Store => StatusCode::SERVICE_UNAVAILABLE,
+            _ => StatusCode::BAD_REQUEST,
+        };
+        Self::new(status, error.to_string())
     }
 }
 

@@ -69,10 +69,14 @@ fn members(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
     value.as_object().into_iter().flatten()
 }
 
-/// Copies what `target` lacks from `source`, at every depth.
+/// Copies what `target` lacks from `source`, at every depth. A reference is kept whole or not at all.
 fn fill_in(target: &mut Value, source: &Value) {
-    let Some(target) = target.as_object_mut() else { return };
+    let Some(target) = target.as_object_mut().filter(|own| !own.contains_key("$ref")) else { return };
     for (name, value) in members(source) {
-        target.entry(name).and_modify(|own| fill_in(own, value)).or_insert_with(|| value.clone());
+        match target.get_mut(name) {
+            Some(own) if value.get("$ref").is_none() => fill_in(own, value),
+            Some(_) => {}
+            None => drop(target.insert(name.clone(), value.clone())),
+        }
     }
 }

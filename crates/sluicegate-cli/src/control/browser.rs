@@ -1,0 +1,62 @@
+//! Keeps a web page in the operator's browser from using the control port.
+
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+
+use axum::extract::Request;
+use http::header::{HOST, ORIGIN};
+use http::uri::Authority;
+use http::{StatusCode, Uri};
+
+use super::Problem;
+use crate::server::is_loopback;
+
+/// The names by which a browser may reach the port.
+#[derive(Clone)]
+pub(super) struct Hosts {
+    /// Off loopback the port has names that it cannot know, and a token guards it instead.
+    takes_any: bool,
+    listed: Arc<[String]>,
+}
+
+impl Hosts {
+    pub(super) fn new(listener: SocketAddr, listed: &[String]) -> Self {
+        Self { takes_any: !is_loopback(listener), listed: listed.into() }
+    }
+
+    /// A page can point its own name at 127.0.0.1, but the browser still sends that name.
+    pub(super) fn check_host(&self, request: &Request) -> Result<(), Problem> {
+        if self.takes_any || host(request).is_some_and(|host| is_local(host.host()) || self.lists(host.host())) {
+            return Ok(());
+        }
+        let detail = "this port answers to localhost; to reach it by another name, list that in --control-host";
+        Err(Problem::new(StatusCode::FORBIDDEN, detail))
+    }
+
+    /// Only a browser sends `Origin`, and only this port's own page may.
+    pub(super) fn check_origin(&self, request: &Request) -> Result<(), Problem> {
+        let Some(origin) = request.headers().get(ORIGIN) else { return Ok(()) };
+        let origin = Uri::try_from(origin.as_bytes()).ok().filter(|origin| origin.scheme().is_some());
+        match origin.as_ref().and_then(Uri::authority) {
+            Some(origin) if self.lists(origin.host()) => Ok(()),
+            Some(origin) if Some(origin) == host(request).as_ref() => self.check_host(request),
+            _ => Err(Problem::new(
+                StatusCode::FORBIDDEN,
+                "a page from another origin may not use this port; if a proxy renames it, list the name in --control-host",
+            )),
+        }
+    }
+
+    fn lists(&self, name: &str) -> bool {
+        self.listed.iter().any(|listed| listed.eq_ignore_ascii_case(name))
+    }
+}
+
+fn host(request: &Request) -> Option<Authority> {
+    request.uri().authority().cloned().or_else(|| request.headers().get(HOST)?.as_bytes().try_into().ok())
+}
+
+fn is_local(name: &str) -> bool {
+    let address = name.trim_matches(['[', ']']).parse::<IpAddr>();
+    name.eq_ignore_ascii_case("localhost") || address.is_ok_and(|address| address.to_canonical().is_loopback())
+}

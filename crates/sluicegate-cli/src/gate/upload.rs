@@ -1,0 +1,71 @@
+//! A request's body on its way upstream, which tells a slow upload from a slow upstream.
+
+use std::pin::Pin;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+use http_body::{Body, Frame, SizeHint};
+use hyper::body::Incoming;
+use sluicegate::http::RequestBody;
+use tokio::time::Instant;
+
+use crate::server::listener::BoxError;
+
+/// Most requests have no body, and pay nothing here.
+#[derive(Default)]
+pub(super) struct Upload(Option<(Pin<Box<RequestBody<Incoming>>>, Progress)>);
+
+#[derive(Clone)]
+pub(super) struct Progress(Arc<Mutex<Turn>>);
+
+/// Who has to act next for the exchange to go on, and since when.
+#[derive(Clone, Copy)]
+pub(super) struct Turn {
+    pub(super) is_clients: bool,
+    pub(super) since: Instant,
+}
+
+impl Upload {
+    pub(super) fn new(body: RequestBody<Incoming>) -> Self {
+        let progress = || Progress(Arc::new(Mutex::new(Turn { is_clients: false, since: Instant::now() })));
+        Self((!body.is_end_stream()).then(|| (Box::pin(body), progress())))
+    }
+
+    pub(super) fn progress(&self) -> Option<Progress> {
+        self.0.as_ref().map(|(_, progress)| progress.clone())
+    }
+}
+
+impl Progress {
+    pub(super) fn turn(&self) -> Turn {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn pass_to(&self, is_clients: bool) {
+        let mut turn = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if !(is_clients && turn.is_clients) {
+            *turn = Turn { is_clients, since: Instant::now() };
+        }
+    }
+}
+
+impl Body for Upload {
+    type Data = Bytes;
+    type Error = BoxError;
+
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+        let Some((body, progress)) = &mut self.0 else { return Poll::Ready(None) };
+        let frame = body.as_mut().poll_frame(cx);
+        progress.pass_to(matches!(frame, Poll::Pending | Poll::Ready(Some(Err(_)))));
+        frame.map_err(Into::into)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.0.as_ref().is_none_or(|(body, _)| body.is_end_stream())
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.0.as_ref().map_or(SizeHint::with_exact(0), |(body, _)| body.size_hint())
+    }
+}
