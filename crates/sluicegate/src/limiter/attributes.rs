@@ -67,7 +67,7 @@ impl<'a> Attributes<'a> {
         match self.derived(name) {
             Some(Derived { value, origin: Origin::Chosen(source), .. }) => Some((source, value.as_deref()?)),
             Some(Derived { value, .. }) => Some((name, value.as_deref()?)),
-            None => Some((name, self.request.get(name)?)),
+            None => Some((name, self.given(name)?)),
         }
     }
 
@@ -140,10 +140,17 @@ impl<'a> Attributes<'a> {
             let (value, source) = match self.derived(chosen) {
                 Some(Derived { value, origin: Origin::Chosen(source), .. }) => (value.clone(), *source),
                 Some(Derived { value, .. }) => (value.clone(), chosen.as_str()),
-                None => (self.request.get(chosen).map(Cow::Borrowed), chosen.as_str()),
+                None => (self.given(chosen).map(Cow::Borrowed), chosen.as_str()),
             };
             self.put(&rule.name, value, Origin::Chosen(source));
         }
+    }
+
+    /// A path has a route even under a policy with no patterns.
+    #[inline]
+    fn given(&self, name: &str) -> Option<&'a str> {
+        let other_route = || (name == names::ROUTE && self.request.get(names::PATH).is_some()).then_some(OTHER_ROUTE);
+        self.request.get(name).or_else(other_route)
     }
 
     #[inline]
@@ -160,7 +167,7 @@ impl<'a> Attributes<'a> {
 impl Subject for Attributes<'_> {
     #[inline]
     fn value(&self, attribute: &str) -> Option<&str> {
-        self.derived(attribute).map_or_else(|| self.request.get(attribute), |derived| derived.value.as_deref())
+        self.derived(attribute).map_or_else(|| self.given(attribute), |derived| derived.value.as_deref())
     }
 
     fn address(&self) -> Option<IpAddr> {
