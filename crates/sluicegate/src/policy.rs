@@ -2,6 +2,7 @@
 //!
 //! TOML, JSON and the builder each make a `document`, which `parse` checks and turns into a [`Policy`].
 
+mod account_files;
 mod attribute;
 mod builder;
 mod document;
@@ -19,12 +20,14 @@ mod store_url;
 mod units;
 mod warnings;
 
+use std::collections::HashSet;
 use std::fmt;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
+use self::account_files::AccountFiles;
 pub(crate) use self::attribute::{AttributeRule, Source, Trust, names};
 pub use self::builder::{LimitBuilder, PolicyBuilder};
 use self::document::Node;
@@ -41,7 +44,7 @@ pub(crate) use self::settings::{OnFailure, StoreClock, StoreSettings, StoreUrl, 
 use crate::Error;
 use crate::request::Cost;
 
-const BUILT_IN: [&str; 6] = [names::IP, names::METHOD, names::PATH, names::HOST, names::TIER, names::ROUTE];
+pub(crate) const BUILT_IN: [&str; 6] = [names::IP, names::METHOD, names::PATH, names::HOST, names::TIER, names::ROUTE];
 const MAX_POLICY_BYTES: usize = 4 << 20;
 
 /// A checked set of limits, with the settings of their store and of HTTP.
@@ -92,9 +95,13 @@ impl Policy {
     /// An error names the file and the line, and says what to write instead.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
-        let text = File::open(path)
-            .and_then(|file| io::read_to_string(file.take(MAX_POLICY_BYTES as u64 + 1)))
-            .map_err(|error| Error::policy(format!("cannot read the policy {}: {error}", path.display())))?;
+        let unreadable =
+            |cause: &dyn fmt::Display| Error::policy(format!("cannot read the policy {}: {cause}", path.display()));
+        let text = File::open(path).and_then(|file| io::read_to_string(file.take(MAX_POLICY_BYTES as u64 + 1)));
+        let text = text.map_err(|error| match error.kind() {
+            io::ErrorKind::InvalidData => unreadable(&"it is not UTF-8 text; save it as UTF-8"),
+            _ => unreadable(&error),
+        })?;
         Self::read(&text, Some(path), Node::from_toml)
     }
 
@@ -119,6 +126,11 @@ impl Policy {
         Ok(self)
     }
 
+    /// Whether two policies have the same `[store]` settings, so that their limiters can share a connection.
+    pub fn same_store(&self, other: &Self) -> bool {
+        self.store == other.store
+    }
+
     /// The same policy with another default rate for one limit. Its other tiers keep theirs.
     pub fn with_rate(mut self, limit: &str, rate: Rate) -> Result<Self, Error> {
         let Some(own) = self.limits.iter_mut().find(|own| own.name.eq_ignore_ascii_case(limit)) else {
@@ -141,12 +153,30 @@ impl Policy {
         self.limits().find(|limit| limit.name().eq_ignore_ascii_case(name))
     }
 
+    /// The attributes that a `first_of` chooses among, in order and through any other `first_of`, or else the one given.
+    pub fn sources_of<'a>(&'a self, attribute: &'a str) -> Vec<&'a str> {
+        let (mut sources, mut waiting, mut seen) = (Vec::new(), vec![attribute], HashSet::new());
+        while let Some(name) = waiting.pop() {
+            match self.attribute(name).map(|rule| &rule.source) {
+                _ if !seen.insert(name) => {}
+                Some(Source::FirstOf(parts)) => waiting.extend(parts.iter().rev().map(|part| part.as_str())),
+                _ => sources.push(name),
+            }
+        }
+        sources
+    }
+
     /// A line of words for each limit, then for what is exempt and what is blocked.
     pub fn describe(&self) -> Vec<String> {
         let lists = [("exempt", &self.exempt), ("blocked", &self.block)]
             .into_iter()
             .filter_map(|(word, matcher)| Some(format!("{word} when {}", info::in_words(matcher.as_ref()?)?)));
         self.limits().map(|limit| format!("{}: {limit}", limit.name())).chain(lists).collect()
+    }
+
+    /// A line of words for each account file that has a header row: whose accounts it holds, and which columns count.
+    pub fn describe_accounts(&self) -> Vec<String> {
+        AccountFiles::of(self).describe()
     }
 
     /// `memory`, or the store's URL without its user and password.
@@ -165,7 +195,9 @@ impl Policy {
     }
 
     fn read(text: &str, file: Option<&Path>, document: fn(&str) -> Result<Node, Problem>) -> Result<Self, Error> {
-        let text = text.trim_start_matches('\u{feff}');
+        // Text that was pasted from a page brings no-break spaces and line ends that TOML does not allow.
+        let text =
+            &text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n").replace('\u{a0}', " ");
         let document = match text.len() {
             ..=MAX_POLICY_BYTES => document(text),
             _ => Err(Problem::new("a policy is 4 MiB at most; put long lists of clients in an account file")),

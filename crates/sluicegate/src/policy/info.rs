@@ -69,6 +69,16 @@ impl<'a> LimitInfo<'a> {
         !self.0.refund_on.is_empty()
     }
 
+    /// Whether it gives the cost back for this status.
+    pub fn refunds_on(self, status: u16) -> bool {
+        self.0.refund_on.iter().any(|statuses| statuses.matches(status))
+    }
+
+    /// Whether its capacity is a `burst`, rather than the rate's amount.
+    pub fn has_burst(self) -> bool {
+        self.0.burst.is_some()
+    }
+
     /// Whether it takes the true cost from a response header.
     pub fn reads_cost_header(self) -> bool {
         self.0.cost_header.is_some()

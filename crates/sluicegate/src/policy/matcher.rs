@@ -22,11 +22,11 @@ pub(crate) struct Condition {
 /// Passes on any of its values.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Test {
-    /// Compared with the attribute's normal form. For `method`, a list that has `GET` has `HEAD` too.
+    /// Sorted, and compared with the attribute's normal form. For `method`, a list that has `GET` has `HEAD` too.
     Values(Vec<SmolStr>),
     /// For `tier`, whose letter case does not matter.
     ValuesInAnyCase(Vec<SmolStr>),
-    /// For `ip`. They see the whole address, before IPv6 is grouped.
+    /// For `ip`, sorted and with none inside another. They see the whole address, before IPv6 is grouped.
     Ranges(Vec<IpNet>),
     /// For `path`.
     Paths(Vec<PathPattern>),
@@ -55,14 +55,35 @@ impl Matcher {
     }
 }
 
+impl Test {
+    /// Puts a list in the order that matching needs, which keeps a long block list from slowing every request.
+    pub(super) fn sorted(mut self) -> Self {
+        match &mut self {
+            Self::Values(values) => values.sort_unstable(),
+            Self::Ranges(ranges) => {
+                ranges.sort_unstable_by_key(|range| (range.network(), range.prefix_len()));
+                ranges.dedup_by(|range, earlier| earlier.contains(&*range));
+            }
+            Self::ValuesInAnyCase(_) | Self::Paths(_) => {}
+        }
+        self
+    }
+}
+
 impl Condition {
     pub(crate) fn matches(&self, subject: &impl Subject, spelling: Spelling) -> bool {
         match &self.test {
-            Test::Values(values) => subject.value(&self.attribute).is_some_and(|own| values.iter().any(|v| v == own)),
+            Test::Values(values) => subject
+                .value(&self.attribute)
+                .is_some_and(|own| values.binary_search_by(|value| value.as_str().cmp(own)).is_ok()),
             Test::ValuesInAnyCase(values) => {
                 subject.value(&self.attribute).is_some_and(|own| values.iter().any(|v| v.eq_ignore_ascii_case(own)))
             }
-            Test::Ranges(ranges) => subject.address().is_some_and(|ip| ranges.iter().any(|range| range.contains(&ip))),
+            Test::Ranges(ranges) => subject.address().is_some_and(|ip| {
+                ranges[..ranges.partition_point(|range| range.network() <= ip)]
+                    .last()
+                    .is_some_and(|range| range.contains(&ip))
+            }),
             Test::Paths(patterns) => subject.paths().is_some_and(|(sent, normal)| {
                 let in_normal_form = patterns.iter().any(|pattern| pattern.matches_normal(normal));
                 let as_sent = || patterns.iter().any(|pattern| pattern.matches_sent(sent));

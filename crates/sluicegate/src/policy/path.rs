@@ -5,6 +5,8 @@ use std::borrow::Cow;
 use percent_encoding::percent_decode_str;
 use smol_str::SmolStr;
 
+use super::shown;
+
 /// A pattern such as `/files/{id}/**`: `{name}` or `*` is one segment, and a last `**` is any number, even none.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct PathPattern {
@@ -23,7 +25,8 @@ impl PathPattern {
     /// The error says what to write instead.
     pub(crate) fn parse(written: &str) -> Result<Self, String> {
         if !written.starts_with('/') {
-            return Err(format!("a path starts with a slash: write \"/{written}\""));
+            let path = shown(sent_path(written).trim_start_matches('/'));
+            return Err(format!("a path starts with a slash: write \"/{path}\""));
         }
         if written.contains(['?', '#']) {
             return Err("a path has no query or fragment; match on an attribute with `query = \"name\"` instead".into());

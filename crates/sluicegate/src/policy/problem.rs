@@ -52,8 +52,10 @@ impl Problem {
             (None, None) => String::new(),
         };
         report.push_str(&self.message);
-        if let Some((number, line)) = line.filter(|(_, line)| !line.is_empty()) {
-            let _ = write!(report, "\n{number:>5} | {}", snippet(line));
+        if let Some((number, line)) =
+            line.map(|(number, line)| (number, snippet(line))).filter(|(_, line)| !line.is_empty())
+        {
+            let _ = write!(report, "\n{number:>5} | {line}");
         }
         Error::policy(report)
     }
@@ -77,13 +79,15 @@ pub(crate) fn shown(text: &str) -> String {
     safe
 }
 
-/// A line that may hold a password is shown only as far as its key.
+/// A line that may hold a password or a client's key is shown only as far as its own key.
 fn snippet(line: &str) -> String {
+    const SIGNS: [&str; 10] = ["@", "://", "url", "pass", "secret", "key", "token", "auth", "exempt", "block"];
     let lower_case = line.to_lowercase();
-    if ["@", "://", "url", "pass", "secret"].iter().any(|sign| lower_case.contains(sign)) {
+    let is_in_list = !line.contains('=') && line.starts_with(['"', '\'']);
+    if is_in_list || SIGNS.iter().any(|sign| lower_case.contains(sign)) {
         let key = line.split(|c: char| !c.is_ascii_alphanumeric() && !"_-.".contains(c)).next().unwrap_or_default();
         let is_key = line[key.len()..].trim_start().starts_with('=');
-        return if is_key { format!("{} = …", shown(key)) } else { "…".into() };
+        return if is_key { format!("{} = …", shown(key)) } else { String::new() };
     }
     shown(line)
 }

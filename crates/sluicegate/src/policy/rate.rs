@@ -50,13 +50,15 @@ impl Rate {
     /// For a calendar period, parse text such as `"1000/month"`.
     pub fn new(amount: u64, window: Duration) -> Result<Self, Error> {
         let window_ms = u64::try_from(window.as_millis()).unwrap_or(u64::MAX);
-        if amount > MAX_AMOUNT {
-            return Err(Error::input(format!("a rate's amount is 10^12 at most, not {amount}")));
-        }
         if !(1..=MAX_WINDOW_MS).contains(&window_ms) || Duration::from_millis(window_ms) != window {
             return Err(Error::input(format!("a window is whole milliseconds from 1 ms to 366 days, not {window:?}")));
         }
-        Ok(Self(Some((amount, Window::Millis(window_ms)))))
+        Ok(Self(Some((checked_amount(amount)?, Window::Millis(window_ms)))))
+    }
+
+    /// Another amount in the same window or calendar period. An unlimited rate has neither, and stays unlimited.
+    pub fn with_amount(self, amount: u64) -> Result<Self, Error> {
+        Ok(Self(Some(checked_amount(amount)?).zip(self.0.map(|(_, window)| window))))
     }
 
     /// The amount in each window, or `None` if it is unlimited.
@@ -71,7 +73,8 @@ impl Rate {
 
     /// The error says what to write instead.
     pub(crate) fn parse(text: &str) -> Result<Self, String> {
-        let text = text.trim();
+        let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
+        let text = text.as_str();
         if text.eq_ignore_ascii_case("unlimited") {
             return Ok(Self::UNLIMITED);
         }
@@ -165,13 +168,21 @@ impl<'de> Deserialize<'de> for Rate {
     }
 }
 
-/// The two sides of a slash, or of a word such as `per`.
+fn checked_amount(amount: u64) -> Result<u64, Error> {
+    match amount {
+        ..=MAX_AMOUNT => Ok(amount),
+        _ => Err(Error::input(format!("a rate's amount is 10^12 at most, not {amount}"))),
+    }
+}
+
+/// The two sides of a slash or of a word such as `per`, or those that `rps` and `rpm` stand for.
 fn split_rate(text: &str) -> Option<(&str, &str)> {
-    let spaced: String =
-        text.chars().map(|c| if c.is_ascii_whitespace() { ' ' } else { c.to_ascii_lowercase() }).collect();
+    let lower_case = text.to_ascii_lowercase();
     let marks = ["/", " per ", " every ", " each ", " in ", " an ", " a "];
-    let (start, mark) = marks.iter().find_map(|mark| Some((spaced.find(mark)?, mark)))?;
-    Some((text[..start].trim(), text[start + mark.len()..].trim()))
+    let at_mark =
+        |mark: &&str| lower_case.find(mark).map(|start| (text[..start].trim(), text[start + mark.len()..].trim()));
+    let at_ending = |(ending, window)| lower_case.strip_suffix(ending).map(|amount| (&text[..amount.len()], window));
+    marks.iter().find_map(at_mark).or_else(|| [("rps", "s"), ("rpm", "min")].into_iter().find_map(at_ending))
 }
 
 /// `10r` and `10 requests` are 10. Any other noun is refused, since it is `unit` that says what a limit counts.

@@ -4,15 +4,18 @@ mod unreachable;
 
 use std::collections::BTreeSet;
 
+use super::account_files::AccountFiles;
 use super::spelling::{closest, joined};
 use super::{BUILT_IN, Limit, Matcher, OnMissing, Policy, Source, Trust, names};
 use crate::request::Cost;
 
 pub(super) fn all(policy: &Policy) -> Vec<String> {
+    let files = AccountFiles::of(policy);
     let mut warnings = Vec::from_iter(anonymous_callers(policy));
-    warnings.extend(unsupplied_attributes(policy));
+    warnings.extend(unsupplied_attributes(policy, &files));
     warnings.extend(unreachable::rates(&policy.limits));
     warnings.extend(misplaced_trust(policy));
+    warnings.extend(files.warnings(policy));
     let store = &policy.store;
     if store.url.as_ref().is_some_and(|url| !url.tls) && (store.ca_file.is_some() || store.cert_file.is_some()) {
         warnings.push("the store's certificates are unused, since its URL is not TLS; start it with `rediss`".into());
@@ -55,11 +58,10 @@ fn anonymous_callers(policy: &Policy) -> Option<String> {
 }
 
 /// One warning for each attribute, at its first use.
-fn unsupplied_attributes(policy: &Policy) -> Vec<String> {
-    let columns: Vec<String> = Vec::new();
+fn unsupplied_attributes(policy: &Policy, files: &AccountFiles<'_>) -> Vec<String> {
     let built_in = BUILT_IN.into_iter().filter(|name| *name != names::TIER);
     let defined = policy.attributes.iter().map(|rule| rule.name.as_str());
-    let supplied: Vec<&str> = built_in.chain(defined).chain(columns.iter().map(String::as_str)).collect();
+    let supplied: Vec<&str> = built_in.chain(defined).chain(files.attributes()).collect();
     let mut seen: BTreeSet<&str> = supplied.iter().copied().collect();
     let warn = |(user, name): (String, &str)| {
         let advice = match closest(name, supplied.iter().copied()) {

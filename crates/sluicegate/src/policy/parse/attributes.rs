@@ -20,14 +20,13 @@ impl Parser<'_> {
         if let Some(extra) = entries.get(most) {
             return Err(extra.problem(format!("a policy may define {most} attributes at most")));
         }
-        // A definition sets a name's spelling, even if a `first_of` above it uses the name.
-        let names = entries.iter().map(|entry| self.name_in_key(entry)).collect::<Parsed<Vec<_>>>()?;
-        let rules =
-            names.into_iter().zip(entries).map(|(name, entry)| Ok((entry.place(), self.attribute(name, entry)?)));
+        let rules = entries.into_iter().map(|entry| Ok((entry.place(), self.attribute(entry)?)));
         in_dependency_order(rules.collect::<Parsed<_>>()?)
     }
 
-    fn attribute(&mut self, name: SmolStr, node: Node) -> Parsed<AttributeRule> {
+    fn attribute(&mut self, node: Node) -> Parsed<AttributeRule> {
+        node.check_not_top_level()?;
+        let name = self.name_in_key(&node)?;
         if BUILT_IN.contains(&name.as_str()) && name != names::TIER {
             let advice = if name == names::IP { "set `client_ip_header` in [http]" } else { "choose another name" };
             return Err(node.problem(format!("`{name}` is built in; {advice}")));

@@ -55,7 +55,7 @@ impl Parser<'_> {
             names::TIER => Test::ValuesInAnyCase(purpose.items(node, |item| self.value(&attribute, item))?),
             _ => Test::Values(purpose.items(node, |item| self.value(&attribute, item))?),
         };
-        Ok(Condition { attribute, test })
+        Ok(Condition { attribute, test: test.sorted() })
     }
 
     fn value(&self, attribute: &str, node: Node) -> Parsed<SmolStr> {

@@ -48,20 +48,29 @@ impl Node {
         };
         for mut entry in entries {
             let Some(key) = keys.iter().find(|key| spelling::same(key, &entry.key)) else {
-                let advice = match ["exempt", "block"].iter().any(|key| spelling::same(key, &entry.key)) {
-                    true => "move it to the top of the file, above the first [heading]".into(),
-                    false => spelling::advice(&entry.key, keys),
-                };
+                entry.check_not_top_level()?;
+                let advice = spelling::advice(&entry.key, keys);
                 return Err(entry.problem(format!("unknown key; {advice}")));
             };
             let earlier = fields.entries.iter_mut().find(|(own, _)| own == key).map(|(_, node)| &mut node.value);
             match (earlier, &mut entry.value) {
                 (None, _) => fields.entries.push((key, entry)),
-                (Some(Value::Table(earlier)), Value::Table(more)) => earlier.append(more),
+                (Some(Value::Table(earlier)), Value::Table(more)) => {
+                    earlier.append(more);
+                    earlier.sort_by_key(|entry| entry.offset);
+                }
                 (Some(_), _) => return Err(entry.problem(format!("`{key}` is set twice; write it only once"))),
             }
         }
         Ok(fields)
+    }
+
+    /// In TOML, a line that is added at the end of a file falls under the last heading.
+    pub(super) fn check_not_top_level(&self) -> Parsed<()> {
+        match ["exempt", "block"].iter().any(|key| spelling::same(key, &self.key)) {
+            true => Err(self.problem("move it to the top of the file, above the first [heading]")),
+            false => Ok(()),
+        }
     }
 
     /// The entries of a table whose keys are the user's own names.

@@ -1,0 +1,68 @@
+//! What a policy makes of the columns of its account files.
+
+use std::path::Path;
+
+use super::Policy;
+use super::spelling::joined;
+use crate::accounts::csv::{self, Column, Header};
+
+/// The header of each account file that has one. Loading the accounts reports the others.
+pub(super) struct AccountFiles<'a>(Vec<(&'a Path, Header)>);
+
+impl<'a> AccountFiles<'a> {
+    pub(super) fn of(policy: &'a Policy) -> Self {
+        let headers = policy.account_files.iter().filter_map(|path| Some((&**path, csv::header(path, policy)?)));
+        Self(headers.collect())
+    }
+
+    pub(super) fn attributes(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().flat_map(|(_, header)| &header.columns).filter_map(|column| Some(column.attribute()?.as_str()))
+    }
+
+    /// As in "keys.csv: accounts by api_key, with tenant and tier; the policy does not use email".
+    pub(super) fn describe(&self) -> Vec<String> {
+        let line = |(path, header): &(&Path, Header)| {
+            let others = header.columns.iter().enumerate().filter(|(at, _)| *at != header.key);
+            let named = others.map(|(_, column)| column).filter(|column| **column != Column::Unnamed);
+            let (unused, used): (Vec<_>, Vec<_>) = named.partition(|column| self.unused(column).is_some());
+            let mut line = format!("{}: accounts by {}", path.display(), header.columns[header.key]);
+            for (words, columns, conjunction) in [(", with", used, "and"), ("; the policy does not use", unused, "or")]
+            {
+                if !columns.is_empty() {
+                    line += &format!("{words} {}", joined(columns, conjunction));
+                }
+            }
+            line
+        };
+        self.0.iter().map(line).collect()
+    }
+
+    /// The columns that are unused, but look meant for use.
+    pub(super) fn warnings(&self, policy: &Policy) -> Vec<String> {
+        let mut warnings = Vec::new();
+        for (path, Header { columns, .. }) in &self.0 {
+            let has_rates = columns.iter().any(|column| matches!(column, Column::Rate(_)));
+            let rates_last = has_rates && !columns.contains(&Column::RatesExpire);
+            for (column, name) in columns.iter().filter_map(|column| Some((column, self.unused(column)?))) {
+                let advice = match policy.limit(name) {
+                    Some(limit) => format!("if it holds that limit's rate, name it `rates.{}`", limit.name()),
+                    None if matches!(name, "rate" | "rate_limit") => "if it holds a rate, name it `rates.LIMIT`".into(),
+                    None if rates_last && name.contains("expir") => {
+                        "if it ends the rates, name it `rates_expire`".into()
+                    }
+                    None => continue,
+                };
+                warnings.push(format!("the column `{column}` of {} is unused; {advice}", path.display()));
+            }
+        }
+        warnings
+    }
+
+    /// The name of a column that neither the policy reads nor a file is by.
+    fn unused<'c>(&self, column: &'c Column) -> Option<&'c str> {
+        match column {
+            Column::Other(name) if self.0.iter().all(|(_, header)| header.attribute != *name) => Some(name),
+            _ => None,
+        }
+    }
+}
