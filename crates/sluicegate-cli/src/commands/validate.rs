@@ -1,10 +1,50 @@
 //! `sluicegate validate`.
 
+use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-#[derive(clap::Args)]
-pub(crate) struct Args {}
+use sluicegate::http::HttpLimiter;
+use sluicegate::{Limiter, Policy};
 
-pub(crate) fn run(_: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("`validate` is not built yet")
+const SCHEMA: &str = include_str!("../../policy.schema.json");
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The policy file
+    #[arg(env = "SLUICEGATE_CONFIG", required_unless_present = "schema")]
+    file: Option<PathBuf>,
+    /// Exit 1 on a warning too
+    #[arg(long)]
+    strict: bool,
+    /// Print the JSON Schema of policies, for editors, and check nothing
+    #[arg(long)]
+    schema: bool,
+}
+
+pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let mut out = io::stdout().lock();
+    let Some(file) = args.file.filter(|_| !args.schema) else {
+        out.write_all(SCHEMA.as_bytes())?;
+        return Ok(ExitCode::SUCCESS);
+    };
+    let policy = Policy::from_file(&file)?;
+    let limiter = Limiter::new(policy.clone().with_store("memory")?)?;
+
+    for line in policy.describe().into_iter().chain(policy.describe_accounts()) {
+        writeln!(out, "{line}")?;
+    }
+    writeln!(out, "store: {}", policy.describe_store())?;
+
+    // A policy is often checked on a machine that lacks its secrets. With no runtime, no key set is fetched.
+    if let Err(error) = HttpLimiter::new(limiter) {
+        eprintln!("note: the JWT key was not checked: {error}");
+    }
+    let warnings = policy.warnings();
+    for warning in &warnings {
+        eprintln!("warning: {warning}");
+    }
+    anyhow::ensure!(warnings.is_empty() || !args.strict, "{} has warnings, which --strict forbids", file.display());
+    writeln!(out, "{} is valid", file.display())?;
+    Ok(ExitCode::SUCCESS)
 }
