@@ -1,0 +1,15 @@
+//! Policies and account files, as their authors meet them.
+#![cfg(test)]
+
+mod account_files;
+mod bounds;
+mod docs;
+mod errors;
+mod example;
+mod paths;
+mod random;
+mod rates;
+mod recipes;
+mod support;
+mod typing;
+mod warnings;
