@@ -1,1 +1,87 @@
-//! The native half of the npm package.
+//! The native half of the npm package. `../src/binding.ts` declares what it exports.
+//!
+//! Commands and answers cross as JSON text, so this crate needs almost nothing of Node-API, and the engine's own
+//! parsers judge every value.
+
+mod answer;
+mod command;
+mod decision;
+mod hold;
+mod incoming;
+mod open;
+mod runtime;
+
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use napi::Env;
+use napi_derive::napi;
+use sluicegate::Request;
+use sluicegate::http::HttpLimiter;
+
+use self::answer::{Failure, encode};
+pub use self::hold::Hold;
+use self::runtime::Reply;
+
+/// A limiter, from when it is opened until it is closed.
+#[napi]
+#[derive(Default)]
+pub struct Engine(Option<Arc<HttpLimiter>>);
+
+#[napi]
+impl Engine {
+    /// An engine that is not yet open.
+    #[napi(constructor)]
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Loads a policy, and answers with what the wrapper has to know about it.
+    #[napi(catch_unwind)]
+    pub fn open(&mut self, source: String) -> String {
+        encode(open::open(&source).map(|front| open::Traits::of(self.0.insert(front))))
+    }
+
+    /// Runs a command on the calling thread, unless it has to wait.
+    #[napi(catch_unwind)]
+    pub fn call<'env>(&self, env: &'env Env, command: String) -> napi::Result<Reply<'env>> {
+        let front = self.front()?.clone();
+        runtime::now_or_later(env, async move { command::run(&front, &command).await })
+    }
+
+    /// Runs commands side by side on the runtime's thread, so that the store gets them as one batch.
+    #[napi(catch_unwind)]
+    pub fn call_all<'env>(&self, env: &'env Env, commands: Vec<String>) -> napi::Result<Reply<'env>> {
+        let front = self.front()?.clone();
+        runtime::later(env, async move {
+            let answers = join_all(commands.iter().map(|command| command::run(&front, command))).await;
+            format!(r#"{{"Ok":[{}]}}"#, answers.join(","))
+        })
+    }
+
+    /// Starts renewing a ticket.
+    #[napi(catch_unwind)]
+    pub fn hold(&self, ticket: String) -> napi::Result<Hold> {
+        let front = self.front()?.clone();
+        let ticket = ticket.parse().map_err(runtime::thrown)?;
+        let _context = runtime::get()?.enter();
+        let guard = front.limiter().guard(ticket);
+        Ok(Hold(Some((front, guard))))
+    }
+
+    /// Lets go of the limiter without waiting for the garbage collector.
+    #[napi(catch_unwind)]
+    pub fn close(&mut self) {
+        self.0 = None;
+    }
+
+    fn front(&self) -> napi::Result<&Arc<HttpLimiter>> {
+        self.0.as_ref().ok_or_else(|| runtime::thrown("this limiter is closed"))
+    }
+}
+
+/// Answers with what is wrong with a request, if anything, so that a fixed cost can be checked at set-up.
+#[napi(catch_unwind)]
+pub fn check_request(request: String) -> String {
+    encode(serde_json::from_str::<Request<'_>>(&request).map(drop).map_err(|error| Failure::from(error).at_set_up()))
+}

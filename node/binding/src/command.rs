@@ -1,0 +1,69 @@
+//! What the wrapper can ask of a limiter.
+
+use http::HeaderMap;
+use serde::Deserialize;
+use sluicegate::http::HttpLimiter;
+use sluicegate::{Account, Request, Settlement, Ticket};
+
+use crate::answer::{Failure, encode};
+use crate::decision;
+use crate::incoming::{ExpressRequest, header_map};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+enum Command {
+    Http(Box<Exchange>),
+    Check(Request<'static>),
+    Peek(Request<'static>),
+    Reset(Request<'static>),
+    Settle(Ticket, Settlement),
+    Renew(Ticket),
+    SetAccount(String, String, Account),
+    GetAccount(String, String),
+    DeleteAccount(String, String),
+    Ready,
+    Metrics,
+}
+
+/// A request as the middleware meets it.
+#[derive(Deserialize)]
+struct Exchange {
+    incoming: ExpressRequest,
+    /// What the application's own code says of it.
+    request: Request<'static>,
+    /// The response's rate-limit headers so far.
+    #[serde(default)]
+    earlier: Vec<String>,
+}
+
+pub(crate) async fn run(front: &HttpLimiter, command: &str) -> String {
+    try_run(front, command).await.unwrap_or_else(|failure| encode::<()>(Err(failure)))
+}
+
+async fn try_run(front: &HttpLimiter, command: &str) -> Result<String, Failure> {
+    let (limiter, policy) = (front.limiter(), front.policy());
+    let accounts = limiter.accounts();
+    Ok(match serde_json::from_str(command)? {
+        Command::Http(exchange) => {
+            let Exchange { incoming, request, earlier } = *exchange;
+            let headers = incoming.headers(&policy);
+            let request = incoming.complete(request, &headers, &policy).await?;
+            decision::encode(&limiter.check(&request).await?, &policy, header_map(&earlier, |_| true))
+        }
+        Command::Check(request) => decision::encode(&limiter.check(&request).await?, &policy, HeaderMap::new()),
+        Command::Peek(request) => decision::encode(&limiter.peek(&request).await?, &policy, HeaderMap::new()),
+        Command::Reset(request) => encode(Ok(limiter.reset(&request).await?)),
+        Command::Settle(ticket, settlement) => encode(Ok(limiter.settle(&ticket, &settlement).await?)),
+        Command::Renew(ticket) => encode(Ok(limiter.renew(&ticket).await?)),
+        Command::SetAccount(attribute, value, account) => {
+            encode(accounts.set(&attribute, &value, account).await.map_err(Failure::from))
+        }
+        Command::GetAccount(attribute, value) => encode(Ok(accounts.get(&attribute, &value))),
+        Command::DeleteAccount(attribute, value) => encode(Ok(accounts.delete(&attribute, &value).await?)),
+        Command::Ready => {
+            limiter.ready().await;
+            encode(Ok(()))
+        }
+        Command::Metrics => encode(Ok(limiter.metrics())),
+    })
+}

@@ -1,0 +1,91 @@
+//! Opening a limiter, on a connection that is already there if one has the same settings.
+
+use std::sync::{Arc, Weak};
+use std::{env, io};
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use sluicegate::http::HttpLimiter;
+use sluicegate::{Limiter, Policy};
+use tracing_subscriber::filter::LevelFilter;
+
+use crate::answer::Failure;
+use crate::runtime;
+
+/// The process's limiters on Redis. Those in memory have a store each, so that equal names share nothing.
+static ON_REDIS: Mutex<Vec<Weak<HttpLimiter>>> = Mutex::new(Vec::new());
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Source {
+    policy: Document,
+    store_url: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+enum Document {
+    File(String),
+    Json(String),
+}
+
+/// What the wrapper has to know about a policy.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Traits {
+    store: String,
+    has_trusted_proxies: bool,
+    reads_headers: bool,
+    reads_bodies: bool,
+    cost_headers: Vec<String>,
+}
+
+impl Traits {
+    pub(crate) fn of(front: &HttpLimiter) -> Self {
+        let policy = front.policy();
+        Self {
+            store: front.limiter().policy().describe_store(),
+            has_trusted_proxies: policy.has_trusted_proxies(),
+            reads_headers: !policy.request_headers().is_empty(),
+            reads_bodies: policy.reads_bodies(),
+            cost_headers: policy.cost_headers().iter().map(ToString::to_string).collect(),
+        }
+    }
+}
+
+pub(crate) fn open(source: &str) -> Result<Arc<HttpLimiter>, Failure> {
+    let Source { policy, store_url } = serde_json::from_str(source)?;
+    let mut policy = match policy {
+        Document::File(path) => Policy::from_file(path)?,
+        Document::Json(text) => Policy::from_json(&text)?,
+    };
+    if let Some(url) = store_url {
+        policy = policy.with_store(&url)?;
+    }
+    start_logging()?;
+    let _context = runtime::get().map_err(|error| Failure::internal(&error.reason))?.enter();
+    if policy.describe_store() == "memory" {
+        return Ok(Arc::new(HttpLimiter::new(Limiter::new(policy)?)?));
+    }
+
+    let mut on_redis = ON_REDIS.lock();
+    on_redis.retain(|front| front.strong_count() > 0);
+    let sharer = on_redis.iter().filter_map(Weak::upgrade).find(|front| front.limiter().policy().same_store(&policy));
+    let limiter = match sharer {
+        Some(front) => front.limiter().sharing_store(policy)?,
+        None => Limiter::new(policy)?,
+    };
+    let front = Arc::new(HttpLimiter::new(limiter)?);
+    on_redis.push(Arc::downgrade(&front));
+    Ok(front)
+}
+
+/// The engine's warnings, such as that Redis is away, go to standard error.
+fn start_logging() -> Result<(), Failure> {
+    let level = env::var("SLUICEGATE_LOG_LEVEL").map_or(Ok(LevelFilter::WARN), |level| level.parse());
+    let level = level.map_err(|error| Failure::input(format!("SLUICEGATE_LOG_LEVEL: {error}")).at_set_up())?;
+    let logger = tracing_subscriber::fmt().with_max_level(level).with_ansi(false).with_writer(io::stderr);
+    // It fails only when an earlier limiter has started it.
+    let _ = logger.log_internal_errors(false).try_init();
+    Ok(())
+}

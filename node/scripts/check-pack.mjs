@@ -1,0 +1,44 @@
+// Packs the package, installs it in an empty folder outside the checkout, and uses it there as a new user would.
+
+import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
+import { copyFileSync, readdirSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { test } from 'node:test';
+import { fileURLToPath } from 'node:url';
+import { folder, start } from '../test/support/servers.mjs';
+
+const source = fileURLToPath(new URL('..', import.meta.url));
+
+/** @type {(cwd: string, program: string, ...args: string[]) => unknown} */
+const run = (cwd, program, ...args) => execFileSync(program, args, { cwd, stdio: ['ignore', 2, 2] });
+
+const TYPED_USE = `
+  import express from 'express';
+  import rateLimit, { type Decision, Limiter } from 'sluicegate';
+  express().use(rateLimit({ rate: '100/min', key: async (req) => req.get('user') }));
+  export const decision: Promise<Decision> = new Limiter({ rate: '1/s' }).check('ann');
+  // @ts-expect-error
+  rateLimit({ rate: '100/min', algorithm: 'leaky' });`;
+
+test('the tarball works in an empty folder', async (t) => {
+  const cwd = folder(t, { 'package.json': '{}' });
+  run(source, 'npm', 'pack', '--pack-destination', cwd);
+  const tarball = readdirSync(cwd).find((name) => name.endsWith('.tgz'));
+  run(cwd, 'npm', 'install', '--no-audit', '--no-fund', `./${tarball}`, 'express@5', '@types/express@5');
+
+  await t.test('the example app admits 100 requests and refuses the next', async (t) => {
+    copyFileSync(join(cwd, 'node_modules/sluicegate/example/app.mjs'), join(cwd, 'app.mjs'));
+    const env = { ...process.env, PORT: '0', REDIS_URL: 'memory' };
+    const { match } = await start(t, [process.execPath, 'app.mjs'], /http:\S+/, { cwd, env });
+    const statuses = [];
+    while (statuses.length < 101) statuses.push((await fetch(match[0], { method: 'HEAD' })).status);
+    assert.deepEqual(statuses, [...Array(100).fill(200), 429]);
+  });
+
+  await t.test('TypeScript compiles and runs it as CommonJS and as an ES module', () => {
+    for (const name of ['use.cts', 'use.mts']) writeFileSync(join(cwd, name), TYPED_USE);
+    run(cwd, join(source, 'node_modules/.bin/tsc'), '--strict', '--module', 'node16', 'use.cts', 'use.mts');
+    for (const name of ['use.cjs', 'use.mjs']) run(cwd, process.execPath, name);
+  });
+});

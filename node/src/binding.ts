@@ -1,0 +1,77 @@
+/** The Rust addon. Everything crosses as JSON text, which is cheaper than building objects through Node-API. */
+
+import { type ErrorCode, SluicegateError } from './error.js';
+
+/** A JSON `Answer`: at once if the store is memory, otherwise later. */
+export type Reply = string | Promise<string>;
+
+export type Answer<T> = { Ok: T } | { Err: { code: ErrorCode; message: string; status: number } };
+
+/** What the wrapper has to know about a policy. */
+export interface Traits {
+  /** `memory`, or the URL without its password. */
+  store: string;
+  hasTrustedProxies: boolean;
+  readsHeaders: boolean;
+  readsBodies: boolean;
+  costHeaders: string[];
+}
+
+export interface NativeEngine {
+  /** Answers with `Traits`. */
+  open(source: string): string;
+  call(command: string): Reply;
+  /** Answers with a list of answers, in one wake-up of the event loop. */
+  callAll(commands: string[]): Reply;
+  hold(ticket: string): NativeHold;
+  close(): void;
+}
+
+/** Renews a ticket until it is settled or collected. */
+export interface NativeHold {
+  settle(outcome: string): Reply;
+}
+
+interface Binding {
+  Engine: new () => NativeEngine;
+  checkRequest(request: string): string;
+}
+
+/** This platform's name in the napi-rs convention, such as `linux-x64-gnu`. */
+export function platform(): string {
+  const name = `${process.platform}-${process.arch}`;
+  if (process.platform !== 'linux') return name;
+  // Without this, a report looks up the host name of every open socket.
+  const report = process.report as NodeJS.ProcessReport & { excludeNetwork?: boolean };
+  const { excludeNetwork = false } = report;
+  report.excludeNetwork = true;
+  const { header } = report.getReport() as { header: { glibcVersionRuntime?: string } };
+  report.excludeNetwork = excludeNetwork;
+  return `${name}-${header.glibcVersionRuntime ? 'gnu' : 'musl'}`;
+}
+
+let loaded: Binding | undefined;
+
+/** The addon that was built in place, or else the one in this platform's own package. */
+export function binding(): Binding {
+  if (loaded) return loaded;
+  const name = platform();
+  for (const id of [`../sluicegate.${name}.node`, `sluicegate-${name}`]) {
+    try {
+      loaded = require(id) as Binding;
+      return loaded;
+    } catch (error) {
+      if ((error as NodeJS.ErrnoException).code !== 'MODULE_NOT_FOUND') throw error;
+    }
+  }
+  throw new Error(`this copy of sluicegate has no addon for ${name}; run \`npm pack\` in its source on such a machine`);
+}
+
+export function unwrap<T>(answer: Answer<T>): T {
+  if ('Ok' in answer) return answer.Ok;
+  throw new SluicegateError(answer.Err.code, answer.Err.message, answer.Err.status);
+}
+
+export function read<T>(answer: string): T {
+  return unwrap(JSON.parse(answer) as Answer<T>);
+}

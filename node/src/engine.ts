@@ -1,0 +1,87 @@
+import { setImmediate } from 'node:timers';
+import { type Answer, binding, type NativeEngine, type Reply, read, type Traits, unwrap } from './binding.js';
+import { SluicegateError } from './error.js';
+import type { PolicySource } from './policy.js';
+
+/** A batch leaves at this size without waiting for the end of the turn, so that Redis works while Node does. */
+const BATCH_SIZE = 32;
+
+interface Batch {
+  commands: string[];
+  resolvers: ((answer: Answer<unknown>) => void)[];
+}
+
+/**
+ * Carries commands to the addon.
+ *
+ * With Redis, those of one turn of the event loop go together: they cost one hand-over to the addon's thread, one
+ * script call and one wake-up.
+ */
+export class Engine {
+  readonly traits: Traits;
+  readonly inMemory: boolean;
+  closed = false;
+  readonly #native: NativeEngine = new (binding().Engine)();
+  readonly #inFlight = new Set<Promise<unknown>>();
+  #batch: Batch | undefined;
+
+  constructor(source: PolicySource) {
+    this.traits = read(this.#native.open(JSON.stringify(source)));
+    this.inMemory = this.traits.store === 'memory';
+  }
+
+  /** Gives the result itself if it is ready at once. */
+  call<T>(command: object): T | Promise<T> {
+    if (this.closed) throw new SluicegateError('SLUICEGATE_CLOSED', 'this limiter is closed');
+    const text = JSON.stringify(command);
+    return this.inMemory ? this.#receive<T>(this.#native.call(text)) : this.#enqueue<T>(text).then(unwrap);
+  }
+
+  /** Keeps a ticket open until the returned function settles it. */
+  hold(ticket: string): (outcome: object) => boolean | Promise<boolean> {
+    const hold = this.#native.hold(ticket);
+    return (outcome) => this.#receive<boolean>(hold.settle(JSON.stringify(outcome)));
+  }
+
+  async close(): Promise<void> {
+    this.closed = true;
+    this.#flush();
+    await Promise.allSettled(this.#inFlight);
+    // The requests that were just answered have yet to take hold of their tickets.
+    await new Promise((resolve) => setImmediate(resolve));
+    this.#native.close();
+  }
+
+  #enqueue<T>(command: string): Promise<Answer<T>> {
+    if (!this.#batch) {
+      this.#batch = { commands: [], resolvers: [] };
+      setImmediate(() => this.#flush());
+    }
+    const { commands, resolvers } = this.#batch;
+    const answer = new Promise<Answer<unknown>>((resolve) => resolvers.push(resolve));
+    if (commands.push(command) === BATCH_SIZE) this.#flush();
+    return answer as Promise<Answer<T>>;
+  }
+
+  #flush(): void {
+    if (!this.#batch) return;
+    const { commands, resolvers } = this.#batch;
+    this.#batch = undefined;
+    const send = async (): Promise<Answer<unknown>[]> => this.#receive(this.#native.callAll(commands));
+    send().then(
+      (answers) => {
+        for (const [index, answer] of answers.entries()) resolvers[index]?.(answer);
+      },
+      (error: Error) => {
+        const failure = { Err: { code: 'SLUICEGATE_INTERNAL', message: error.message, status: 500 } } as const;
+        for (const resolve of resolvers) resolve(failure);
+      },
+    );
+  }
+
+  #receive<T>(reply: Reply): T | Promise<T> {
+    if (typeof reply === 'string') return read(reply);
+    this.#inFlight.add(reply);
+    return reply.finally(() => this.#inFlight.delete(reply)).then(read<T>);
+  }
+}

@@ -1,0 +1,68 @@
+import { Accounts } from './accounts.js';
+import { Engine } from './engine.js';
+import { checkIsOptions, policySource } from './policy.js';
+import { encodeCost, encodeRequest } from './request.js';
+import type { Decision, LimiterOptions, LimiterRequest, Settlement } from './types.js';
+
+/**
+ * Decides requests for any framework or job queue. Where a method takes a request, a string stands for `{ key }`.
+ *
+ * Limiters with the same store settings share one Redis connection. An idle one does not keep the process alive.
+ */
+export class Limiter {
+  /** Tiers, tenants and rates by client. */
+  readonly accounts: Accounts;
+  /** @internal */
+  readonly engine: Engine;
+
+  /** Throws if an option or the policy is wrong. It does not wait for Redis, but connects in the background. */
+  constructor(options: LimiterOptions) {
+    checkIsOptions(options);
+    this.engine = new Engine(policySource(options));
+    this.accounts = new Accounts(this.engine);
+  }
+
+  /** Charges a request to every limit that applies, or to none. A failing store degrades it, and never rejects it. */
+  async check(request: LimiterRequest | string = {}): Promise<Decision> {
+    return this.engine.call({ check: encode(request) });
+  }
+
+  /** Says whether a request would be admitted, without charging it. */
+  async peek(request: LimiterRequest | string = {}): Promise<Decision> {
+    return this.engine.call({ peek: encode(request) });
+  }
+
+  /** Corrects a charge and frees its slots. `false` means that the ticket had expired or was settled before. */
+  async settle(ticket: string, settlement: Settlement = {}): Promise<boolean> {
+    return this.engine.call({ settle: [ticket, { ...settlement, cost: encodeCost(settlement.cost) }] });
+  }
+
+  /** Keeps a ticket open for another lease. `false` means that it was no longer open. */
+  async renew(ticket: string): Promise<boolean> {
+    return this.engine.call({ renew: ticket });
+  }
+
+  /** Clears a client's usage under every limit that counts by the attributes given, and returns their names. */
+  async reset(request: LimiterRequest | string): Promise<string[]> {
+    return this.engine.call({ reset: encode(request) });
+  }
+
+  /** Waits for the first contact with Redis and for its accounts, or for the store's timeout. */
+  async ready(): Promise<void> {
+    await this.engine.call({ ready: null });
+  }
+
+  /** Counts of decisions and the store's health, in the Prometheus text format. */
+  async metrics(): Promise<string> {
+    return this.engine.call({ metrics: null });
+  }
+
+  /** Waits for the calls in flight. The connection closes with the last limiter that shares it. */
+  close(): Promise<void> {
+    return this.engine.close();
+  }
+}
+
+function encode(request: LimiterRequest | string): object {
+  return encodeRequest(typeof request === 'object' ? request : { key: request });
+}

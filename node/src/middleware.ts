@@ -1,0 +1,68 @@
+import type { NextFunction, Request, RequestHandler, Response } from 'express';
+import type { Limiter } from './limiter.js';
+import { describeIncoming } from './middleware/incoming.js';
+import { limiterFor, type RateLimitOptions, requestMaker } from './middleware/options.js';
+import { earlierHeaders, settleAtEnd, writeHeaders } from './middleware/outgoing.js';
+import { after } from './middleware/sync-or-async.js';
+import { encodeRequest } from './request.js';
+import type { Decision } from './types.js';
+
+export interface RateLimitMiddleware extends RequestHandler {
+  /** For its metrics and accounts, to reset a client, or to close it. */
+  readonly limiter: Limiter;
+}
+
+/**
+ * Express middleware that admits or refuses each request, and leaves the decision in `res.locals.rateLimit`.
+ *
+ * @example
+ * app.use(rateLimit({ rate: '100/min' }))
+ */
+export function rateLimit(options: RateLimitOptions): RateLimitMiddleware {
+  const limiter = limiterFor(options);
+  const { engine } = limiter;
+  const { skip, onRefused, actualCost } = options;
+  const makeRequest = requestMaker(options);
+
+  function decide(req: Request, res: Response): Decision | Promise<Decision> {
+    // Before any waiting: a socket that has closed no longer knows its peer.
+    const incoming = describeIncoming(req, engine.traits);
+    return after(makeRequest(req, res), (request) =>
+      engine.call<Decision>({ http: { incoming, request: encodeRequest(request), earlier: earlierHeaders(res) } }),
+    );
+  }
+
+  function answer(decision: Decision, req: Request, res: Response, next: NextFunction): unknown {
+    res.locals.rateLimit = decision;
+    writeHeaders(res, decision.headers);
+    if (decision.allowed) {
+      if (decision.ticket) settleAtEnd(engine, decision.ticket, req, res, actualCost);
+      // The ticket is the middleware's to settle, and must not reach the client in a handler's reply.
+      decision.ticket &&= undefined;
+      return next();
+    }
+    if (res.headersSent) return res.end();
+    res.statusCode = decision.status;
+    if (!onRefused) return res.end(decision.body);
+    res.removeHeader('content-type');
+    return onRefused(req, res, next, decision);
+  }
+
+  function middleware(req: Request, res: Response, next: NextFunction): void {
+    try {
+      const done = after(skip?.(req, res), (skipped) =>
+        skipped ? next() : after(decide(req, res), (decision) => answer(decision, req, res, next)),
+      );
+      if (done instanceof Promise) done.catch((error: unknown) => next(asError(error)));
+    } catch (error) {
+      next(asError(error));
+    }
+  }
+
+  return Object.assign(middleware, { limiter });
+}
+
+/** To Express, `next(undefined)` and `next('route')` would mean that the request may go on. */
+function asError(thrown: unknown): object {
+  return typeof thrown === 'object' && thrown !== null ? thrown : new Error(String(thrown));
+}

@@ -1,0 +1,36 @@
+/** A request as the engine reads it. The engine judges the values; this only keeps JSON from changing them. */
+
+import type { Attributes, AttributeValue, Cost, LimiterRequest } from './types.js';
+
+export function encodeRequest({ key, attributes, cost, ...rest }: LimiterRequest): object {
+  return { ...rest, attributes: encodeAttributes(attributes, key), cost: encodeCost(cost) };
+}
+
+/** JSON would turn `NaN` and `Infinity` into `null`, which is the default cost. As text, they are refused. */
+export function encodeCost(cost: Cost | undefined): unknown {
+  return typeof cost === 'number' && !Number.isFinite(cost) ? String(cost) : cost;
+}
+
+export function encodeValue(value: AttributeValue): unknown {
+  switch (typeof value) {
+    case 'string':
+      return value.toWellFormed();
+    case 'undefined':
+    case 'object':
+      return value;
+    case 'function':
+    case 'symbol':
+      return [];
+    default:
+      return String(value);
+  }
+}
+
+function encodeAttributes(attributes: Attributes | undefined, key: AttributeValue): unknown {
+  if (attributes != null && typeof attributes !== 'object') return attributes;
+  if (attributes == null && key == null) return undefined;
+  const encoded: Record<string, unknown> = {};
+  for (const name in attributes) encoded[name] = encodeValue(attributes[name]);
+  if (key != null) encoded.key = encodeValue(key);
+  return encoded;
+}

@@ -1,0 +1,158 @@
+/** One value for everyone, or a table by the `tier` attribute. */
+export type ByTier<T> = T | { default: T; [tier: string]: T };
+
+/** Attribute values that must all match. A list means any of its values. */
+export type Condition = Record<string, string | number | readonly (string | number)[]>;
+
+/** What a limit does while Redis cannot answer. */
+export type FailureMode = 'local' | 'allow' | 'deny';
+
+/** One limit, with the keys of a policy file in camelCase. */
+export interface Limit {
+  /** Such as `'100/min'`, `'20/5s'` or `'unlimited'`. */
+  rate?: ByTier<string>;
+  /** The most requests in progress at once, in place of a rate. */
+  concurrency?: ByTier<number | 'unlimited'>;
+  algorithm?: 'sliding-log' | 'sliding-window' | 'token-bucket' | 'fixed-window';
+  /** The size of a token bucket. */
+  burst?: ByTier<number | 'unlimited'>;
+  /** The attributes whose values pick a counter. `[]` is one counter for everyone. */
+  per?: string | readonly string[];
+  /** What the limit counts: `'requests'` unless it says otherwise. */
+  unit?: string;
+  when?: Condition | readonly Condition[];
+  unless?: Condition | readonly Condition[];
+  /** What happens to a request that lacks a `per` attribute. */
+  onMissing?: 'skip' | 'shared' | 'deny';
+  onFailure?: FailureMode;
+  timeZone?: string;
+  /** Report what would be refused, and refuse nothing. */
+  shadow?: boolean;
+  /** How long a client that goes over stays refused, such as `'1h'`. */
+  ban?: string;
+  /** Response statuses that give the charge back, such as `['2xx']`. */
+  refundOn?: string | number | readonly (string | number)[];
+  /** A response header that holds the true cost. */
+  costHeader?: string;
+  /** How long a ticket stays open without being renewed. */
+  lease?: string;
+  /** The status of a refusal: 429 unless it says otherwise. */
+  status?: number;
+  /** `false` keeps the limit out of the response headers. */
+  headers?: boolean;
+}
+
+/** The `[store]` table of a policy. */
+export interface StoreSettings {
+  url?: string;
+  /** The deadline of a decision, such as `'100ms'`. */
+  timeout?: string;
+  onFailure?: FailureMode;
+  maxMemory?: string;
+  prefix?: string;
+  [key: string]: unknown;
+}
+
+/** A whole policy, shaped like the file. */
+export interface Policy {
+  limits?: Record<string, Limit>;
+  exempt?: Condition | readonly Condition[];
+  block?: Condition | readonly Condition[];
+  prices?: readonly { when: Condition | readonly Condition[]; cost: Cost }[];
+  attributes?: Record<string, Record<string, unknown>>;
+  accounts?: { files: string | readonly string[] };
+  store?: StoreSettings;
+  http?: Record<string, unknown>;
+  jwt?: Record<string, unknown>;
+}
+
+/** Either one limit, written in place, or a `policy`. */
+export interface LimiterOptions extends Limit {
+  /** Names the limit in headers, metrics and Redis. Left out, it is the rate, such as `100/min`. */
+  name?: string;
+  /** A policy file, or an object with the same keys. */
+  policy?: string | URL | Policy;
+  /** A Redis URL, or `'memory'`, which is the default. It overrides the policy's. */
+  store?: string | StoreSettings;
+  /** The `[http]` table, for a limit written in place. */
+  http?: Policy['http'];
+}
+
+/** An id of any usual kind, such as a MongoDB `ObjectId`. `null` and `undefined` leave the attribute out. */
+export type AttributeValue = string | number | bigint | boolean | { toJSON(): string } | null | undefined;
+
+export type Attributes = Record<string, AttributeValue>;
+
+/** A number of requests, or amounts by unit, such as `{ tokens: 1200 }`. */
+export type Cost = number | Record<string, number>;
+
+/** What to decide. */
+export interface LimiterRequest {
+  /** Who is asking: the attribute `key`, which a limit written in place counts by. */
+  key?: AttributeValue;
+  attributes?: Attributes;
+  cost?: Cost;
+  /** Rates for this request alone, by the limit's name. They must never come from the client. */
+  rates?: Record<string, string | undefined>;
+  /** Treats the cost as an estimate, and asks for a ticket to settle it with. */
+  reserve?: boolean;
+}
+
+/** Where a client stands under one limit. */
+export interface LimitDecision {
+  name: string;
+  allowed: boolean;
+  limit: number;
+  remaining: number;
+  /** The wait until nothing is used, with no more traffic. */
+  resetMs: number;
+}
+
+interface Standing {
+  /** Whether Redis was away, so that `onFailure` decided. */
+  degraded: boolean;
+  /** The enforced limits that applied, in the policy's order. */
+  limits: LimitDecision[];
+  /** The shadow limits that applied, if any, and what they would have said. */
+  shadows?: LimitDecision[];
+  /** The headers of an HTTP response. */
+  headers: Record<string, string>;
+}
+
+export interface Admission extends Standing {
+  allowed: true;
+  retryAfterMs: 0;
+  /** What to settle once the work is over, if there is anything. Keep it from the client. */
+  ticket?: string;
+}
+
+export interface Refusal extends Standing {
+  allowed: false;
+  /** The shortest wait after which the same request fits, or `null` if it never can. */
+  retryAfterMs: number | null;
+  reason: 'over-limit' | 'unavailable' | 'banned' | 'never-fits' | 'missing-attribute' | 'blocked';
+  /** The status and body of an HTTP response. */
+  status: number;
+  body: string;
+}
+
+export type Decision = Admission | Refusal;
+
+/** How a request turned out. With nothing set, its estimate stands and its slots are freed. */
+export interface Settlement {
+  /** The response's status, for `refundOn`. */
+  status?: number;
+  cost?: Cost;
+}
+
+/** What is known about one client. */
+export interface Account {
+  /** Such as `{ tenant: 'acme', tier: 'pro' }`. */
+  attributes?: Record<string, string>;
+  /** The client's own rates, by the limit's name. */
+  rates?: Record<string, string>;
+  /** When those rates end, as in `2031-01-01T00:00:00Z`. */
+  ratesExpire?: string;
+  /** The day of the month on which monthly quotas restart. */
+  billingDay?: number | string;
+}

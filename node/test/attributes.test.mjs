@@ -1,0 +1,121 @@
+import assert from 'node:assert/strict';
+import { createHmac } from 'node:crypto';
+import { once } from 'node:events';
+import { join } from 'node:path';
+import { test } from 'node:test';
+import { pathToFileURL } from 'node:url';
+import { rateLimit } from 'sluicegate';
+import { clientOf, ok, onEachExpress, serve, withHeaders } from './support/http.mjs';
+import { folder } from './support/servers.mjs';
+
+onEachExpress((express) => {
+  const limited = (t, policy) => serve(t, express().use(express.json(), rateLimit({ policy })));
+
+  async function forwardedFor(t, trustProxy, options, lines) {
+    const app = express().set('trust proxy', trustProxy);
+    const client = await serve(t, app.use(rateLimit({ rate: '1/hour', ...options })));
+    const statuses = [];
+    for (const line of lines) statuses.push(await client.status('/', withHeaders({ 'x-forwarded-for': line })));
+    return statuses;
+  }
+
+  test('an invented X-Forwarded-For gets no fresh counter', async (t) => {
+    assert.deepEqual(await forwardedFor(t, false, {}, ['192.0.2.1', '192.0.2.2']), [200, 429]);
+    const appended = ['192.0.2.1, 198.51.100.7', '192.0.2.2, 198.51.100.7', '198.51.100.8'];
+    assert.deepEqual(await forwardedFor(t, 1, {}, appended), [200, 429, 200]);
+  });
+
+  test('each spelling of an address is one client', async (t) => {
+    const spellings = ['192.0.2.1:50001', '192.0.2.1:50002', '::ffff:192.0.2.1', '2001:db8::1', '[2001:db8::2]:80'];
+    assert.deepEqual(await forwardedFor(t, 1, {}, spellings), [200, 429, 429, 200, 429]);
+  });
+
+  test("the policy's trusted proxies override Express's", async (t) => {
+    const lines = ['192.0.2.1', '192.0.2.2'];
+    assert.deepEqual(await forwardedFor(t, false, { http: { trustedProxies: ['127.0.0.1'] } }, lines), [200, 200]);
+    assert.deepEqual(await forwardedFor(t, true, { http: { trustedProxies: ['10.0.0.0/8'] } }, lines), [200, 429]);
+  });
+
+  test('requests with no address share a counter', async (t) => {
+    const socketPath = join(folder(t), 'socket');
+    const app = express().use(rateLimit({ rate: '1/hour' }), ok);
+    const server = app.listen(socketPath);
+    t.after(() => server.close());
+    await once(server, 'listening');
+    assert.deepEqual(await clientOf({ socketPath }).statuses(2), [200, 429]);
+  });
+
+  test('no spelling of a path escapes its limit or earns an exemption', async (t) => {
+    const limits = { login: { rate: '1/hour', when: { path: '/auth/login' } } };
+    const client = await limited(t, { exempt: { path: '/health/**' }, limits });
+    assert.equal(await client.status('/auth/login'), 200);
+    const endings = ['/login/', '/LOGIN', '//login', '/%6cogin', '/login?a=1', '/login#a', '\\login#'];
+    const others = ['http://example.test/auth/login', '/health/%2e%2e/auth/login'];
+    for (const path of [...endings.map((ending) => `/auth${ending}`), ...others]) {
+      assert.equal(await client.status(path), 429, path);
+    }
+    assert.equal(await client.status('/%ff%'), 200);
+  });
+
+  test("the path includes a router's mount point", async (t) => {
+    const policy = { exempt: { path: '/api' }, limits: { all: { rate: '0/min', when: { path: '/api/**' } } } };
+    const client = await serve(t, express().use('/api', rateLimit({ policy })));
+    assert.deepEqual([await client.status('/api'), await client.status('/api/users')], [200, 429]);
+  });
+
+  test('a route is its pattern, even under a mount point with a parameter', async (t) => {
+    const byRoute = rateLimit({ rate: '1/hour', per: 'route' });
+    const app = express().get('/a/:id', byRoute, ok).get('/b/:id', byRoute, ok);
+    const client = await serve(t, app.use('/c/:id', express.Router().get('/', byRoute, ok)));
+    for (const route of ['/a', '/b', '/c']) {
+      assert.deepEqual([await client.status(`${route}/1`), await client.status(`${route}/2`)], [200, 429], route);
+    }
+  });
+
+  test("a policy file's API keys count only if they are accounts", async (t) => {
+    const path = folder(t, {
+      'accounts.csv': 'api_key,tier\nk1,pro\n',
+      'policy.toml': `
+        accounts.files = ["accounts.csv"]
+        attributes.api_key = { header = "x-api-key", trust = "accounts" }
+        attributes.client = { first_of = ["api_key", "ip"] }
+        limits.api = { per = "client", rate = { default = "1/hour", pro = "2/hour" } }`,
+    });
+    const client = await limited(t, pathToFileURL(join(path, 'policy.toml')));
+    const key = (value) => withHeaders({ 'X-Api-Key': value });
+    assert.equal(await client.status('/', key(['k1', 'k2'])), 400);
+    assert.deepEqual(await client.statuses(3, '/', key('k1')), [200, 200, 429]);
+    assert.deepEqual([await client.status('/', key('made-up')), await client.status('/', key('ÿþ'))], [200, 429]);
+  });
+
+  test('a policy reads the query, the host and the parsed body', async (t) => {
+    const client = await limited(t, {
+      attributes: { email: { json: 'email', trust: 'client' }, app: { query: 'app', trust: 'client' } },
+      limits: { login: { per: ['email', 'app', 'host'], rate: '1/hour' } },
+    });
+    const login = (email, app, host) => {
+      const headers = { 'content-type': 'application/json', host };
+      return client.status(`/?app=${app}`, { method: 'POST', headers, body: JSON.stringify({ email }) });
+    };
+    assert.deepEqual([await login('ann', 1, 'a.test'), await login(' ANN', 1, 'A.test:80')], [200, 429]);
+    const others = [await login('bob', 1, 'a.test'), await login('ann', 2, 'a.test'), await login('ann', 1, 'b.test')];
+    assert.deepEqual(others, [200, 200, 200]);
+  });
+
+  test('a policy takes a claim only from a JWT that verifies', async (t) => {
+    const secret = 's'.repeat(32);
+    const client = await limited(t, {
+      jwt: { secretFile: join(folder(t, { secret }), 'secret') },
+      attributes: { user: { jwt: 'sub' }, client: { firstOf: ['user', 'ip'] } },
+      limits: { api: { per: 'client', rate: '1/hour' } },
+    });
+    const as = (sub, key) => {
+      const parts = [{ alg: 'HS256' }, { sub, exp: Math.floor(Date.now() / 1000) + 3600 }];
+      const signed = parts.map((part) => Buffer.from(JSON.stringify(part)).toString('base64url')).join('.');
+      const signature = createHmac('sha256', key).update(signed).digest('base64url');
+      return client.status('/', withHeaders({ authorization: `Bearer ${signed}.${signature}` }));
+    };
+    assert.deepEqual([await as('ann', secret), await as('ann', secret), await as('bob', secret)], [200, 429, 200]);
+    assert.deepEqual([await as('cy', 'wrong'), await as('di', 'wrong')], [200, 429]);
+  });
+});
