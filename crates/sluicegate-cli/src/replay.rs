@@ -1,10 +1,176 @@
-//! `sluicegate replay`.
+//! `sluicegate replay`: what a policy would have done to logged traffic.
+//!
+//! `input` gives requests in time order, `engine` decides them, and `run` tallies the decisions into a `summary`,
+//! which is shown as JSON, by `terminal` or by `html`.
 
+mod compare;
+mod engine;
+mod html;
+mod input;
+mod meter;
+mod notes;
+mod run;
+mod suggest;
+mod summary;
+mod tally;
+mod terminal;
+mod timeline;
+mod words;
+
+use std::fs;
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-#[derive(clap::Args)]
-pub(crate) struct Args {}
+use anyhow::{Context, Result, bail};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use serde::Serialize;
+use sluicegate::{Decision, LimitBuilder, LimitDecision, Policy};
 
-pub(crate) fn run(_: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("`replay` is not built yet")
+use self::input::{Columns, Input, Mapping};
+use self::run::Run;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Access logs or traces, plain or in gzip, merged by time; `-` or none is standard input
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// The policy to try. Its store is never touched
+    #[arg(short, long, value_name = "FILE", required_unless_present = "rate")]
+    config: Option<PathBuf>,
+    /// Try another default rate for a limit, as in api=30/min. Without --config, a rate for each address
+    #[arg(long, value_name = "[LIMIT=]RATE")]
+    rate: Vec<String>,
+    /// A policy to compare with: who is newly refused, and who is newly let through
+    #[arg(long, value_name = "FILE")]
+    baseline: Option<PathBuf>,
+    /// Read an attribute, `time` or `status` from a field of the log, as in api_key=http_x_api_key
+    #[arg(long, value_name = "NAME=FIELD")]
+    field: Vec<Mapping>,
+    /// Read a cost from a field of the log, as in tokens=usage.total_tokens
+    #[arg(long, value_name = "UNIT=FIELD")]
+    cost: Vec<Mapping>,
+    /// How far from its place in time a line may be
+    #[arg(long, value_name = "LINES", default_value_t = 100_000)]
+    reorder: usize,
+    /// Print one decision a line, as JSON, in time order
+    #[arg(long)]
+    decisions: bool,
+    /// Print the summary as JSON, with every refused client
+    #[arg(long)]
+    json: bool,
+    /// Also write a self-contained report with plots
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    /// How many clients each table of the summary and the report lists
+    #[arg(long, value_name = "N", default_value_t = 10)]
+    top: usize,
+}
+
+pub(crate) fn run(args: Args) -> Result<ExitCode> {
+    match replay(args) {
+        // The reader, such as `head`, has all that it wants.
+        Err(error) if error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe) => {}
+        outcome => outcome?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn replay(mut args: Args) -> Result<()> {
+    let policy = args.policy()?;
+    let mut run = Run::new(&policy, args.baseline.as_deref())?;
+    args.check_files()?;
+    let progress = args.progress();
+    let mut input = Input::open(&args.files, Columns::new(&args.field, &args.cost), &progress)?;
+    let mut out = BufWriter::new(io::stdout().lock());
+    input.replay(args.reorder, |entry, request| {
+        let decision = run.decide(entry, request)?;
+        if args.decisions {
+            writeln!(out, "{}", serde_json::to_string(&DecisionLine::of(&decision))?)?;
+        }
+        Ok(())
+    })?;
+    progress.finish_and_clear();
+
+    let summary = run.finish(&input);
+    if let Some(path) = &args.html {
+        fs::write(path, html::page(&summary, args.top)).with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    match (args.json, args.decisions) {
+        (true, true) => writeln!(out, "{}", serde_json::to_string(&summary)?)?,
+        (true, false) => writeln!(out, "{}", serde_json::to_string_pretty(&summary)?)?,
+        (false, true) => terminal::skipped(&mut io::stderr(), &summary)?,
+        (false, false) => terminal::summary(&mut out, &summary, args.top)?,
+    }
+    Ok(out.flush()?)
+}
+
+impl Args {
+    fn policy(&self) -> Result<Policy> {
+        let mut policy = match (&self.config, &self.rate[..]) {
+            (Some(path), _) => Policy::from_file(path)?,
+            (None, [rate]) if !rate.contains('=') => {
+                return Ok(Policy::builder().limit(LimitBuilder::new("default", rate)).build()?);
+            }
+            (None, _) => bail!("without --config, give one rate alone, as in --rate 60/min"),
+        };
+        for text in &self.rate {
+            let names: Vec<_> = policy.limits().map(|limit| limit.name().to_owned()).collect();
+            let (name, rate) = match (text.rsplit_once('='), &names[..]) {
+                (Some(named), _) => named,
+                (None, [only]) => (only.as_str(), text.as_str()),
+                (None, _) => bail!("write --rate LIMIT={text}, where LIMIT is one of: {}", names.join(", ")),
+            };
+            policy = policy.with_rate(name.trim(), rate.parse()?)?;
+        }
+        Ok(policy)
+    }
+
+    fn check_files(&mut self) -> Result<()> {
+        if self.files.is_empty() {
+            if io::stdin().is_terminal() {
+                bail!("name a log file, or pipe one in");
+            }
+            self.files.push("-".into());
+        }
+        // In `--html *.log`, the shell makes the first log the report's name.
+        let is_html = |path: &PathBuf| path.extension().is_some_and(|e| e.eq_ignore_ascii_case("html") || e == "htm");
+        if let Some(path) = self.html.as_ref().filter(|path| path.is_file() && !is_html(path)) {
+            bail!("the report would overwrite {}; give --html a name that ends in .html", path.display());
+        }
+        Ok(())
+    }
+
+    /// It draws only on a terminal, and has a length only if every file has one.
+    fn progress(&self) -> ProgressBar {
+        let size = |path: &PathBuf| Some(fs::metadata(path).ok().filter(fs::Metadata::is_file)?.len());
+        let (bar, template) = match self.files.iter().map(size).sum() {
+            _ if self.decisions && io::stdout().is_terminal() => return ProgressBar::hidden(),
+            Some(bytes) => (ProgressBar::new(bytes), "{wide_bar} {bytes} of {total_bytes}, {eta} left"),
+            None => (ProgressBar::no_length(), "{spinner} {bytes} read"),
+        };
+        let style = ProgressStyle::with_template(template).expect("the template is well formed");
+        bar.with_style(style).with_finish(ProgressFinish::AndClear)
+    }
+}
+
+/// A decision without its ticket, which is random, so that two replays print the same.
+#[derive(Serialize)]
+struct DecisionLine<'d> {
+    allowed: bool,
+    retry_after_ms: Option<u128>,
+    limits: Vec<&'d LimitDecision>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    shadows: Vec<&'d LimitDecision>,
+}
+
+impl<'d> DecisionLine<'d> {
+    fn of(decision: &'d Decision) -> Self {
+        Self {
+            allowed: decision.allowed(),
+            retry_after_ms: decision.retry_after().map(|wait| wait.as_millis()),
+            limits: decision.limits().collect(),
+            shadows: decision.shadows().collect(),
+        }
+    }
 }

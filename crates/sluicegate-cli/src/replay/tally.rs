@@ -1,0 +1,116 @@
+//! What one limit did to each of its clients. Memory follows the clients, not the requests.
+
+use std::collections::HashMap;
+
+use sluicegate::{Client, LimitDecision, LimitInfo, Rate};
+
+use super::input::Entry;
+use super::meter::{Charge, Meter, Peak};
+use super::suggest::Suggestion;
+use super::timeline::Timeline;
+
+pub(super) struct Tally<'p> {
+    pub(super) limit: LimitInfo<'p>,
+    pub(super) requests: u64,
+    pub(super) refusals: Timeline,
+    pub(super) any_cost: bool,
+    pub(super) any_status: bool,
+    /// By counter.
+    clients: HashMap<u128, Box<ClientTally>>,
+}
+
+pub(super) struct ClientTally {
+    pub(super) label: Box<str>,
+    pub(super) requests: u64,
+    pub(super) refused: u64,
+    /// The first and last refusal.
+    pub(super) refused_ms: Option<(u64, u64)>,
+    meter: Option<Meter>,
+    /// One, unless the client changed tier.
+    stints: Vec<Stint>,
+}
+
+/// A client's peak while one amount and capacity held.
+struct Stint {
+    terms: (u64, u64),
+    /// A position in [`tiers`], or `None` if an account or the request set a rate of its own.
+    tier: Option<usize>,
+    peak: Peak,
+}
+
+impl<'p> Tally<'p> {
+    pub(super) fn new(limit: LimitInfo<'p>) -> Self {
+        let (refusals, clients) = (Timeline::default(), HashMap::new());
+        Self { limit, requests: 0, refusals, any_cost: false, any_status: false, clients }
+    }
+
+    /// `identify` is slow, and is called only for a new client, tier or calendar period.
+    pub(super) fn add(&mut self, entry: &Entry, decision: &LimitDecision, identify: impl Fn() -> Option<Client>) {
+        let limit = self.limit;
+        let terms = (decision.amount(), decision.limit());
+        let client = self.clients.entry(decision.counter_id()).or_insert_with(|| {
+            let client = identify();
+            Box::new(ClientTally {
+                label: client.as_ref().map_or("", Client::label).into(),
+                requests: 0,
+                refused: 0,
+                refused_ms: None,
+                meter: Meter::new(limit.algorithm()),
+                stints: vec![Stint::new(limit, terms, client)],
+            })
+        });
+        self.requests += 1;
+        self.any_cost |= decision.cost() > 0;
+        self.any_status |= entry.status.is_some();
+        client.requests += 1;
+        if !decision.allowed() {
+            self.refusals.add(entry.at_ms);
+            client.refused += 1;
+            client.refused_ms.get_or_insert((entry.at_ms, 0)).1 = entry.at_ms;
+        }
+
+        let (Some(meter), Some(window)) = (&mut client.meter, decision.window()) else { return };
+        let charge = Charge {
+            at_ms: entry.at_ms,
+            cost: decision.cost(),
+            refunded: entry.status.is_some_and(|status| limit.refunds_on(status)),
+            window_ms: window.as_millis() as u64,
+            burst: limit.has_burst().then_some(decision.limit()),
+        };
+        // A calendar day is 23 hours or more, save where a zone once changed its offset by more.
+        let may_be_calendar = charge.window_ms >= 12 * 3_600_000;
+        let peak = meter.add(charge, || may_be_calendar.then(&identify)??.period_end_ms());
+        let position = client.stints.iter().position(|stint| stint.terms == terms).unwrap_or_else(|| {
+            client.stints.push(Stint::new(limit, terms, identify()));
+            client.stints.len() - 1
+        });
+        client.stints[position].peak.raise(peak);
+    }
+
+    pub(super) fn clients(&self) -> impl ExactSizeIterator<Item = &ClientTally> {
+        self.clients.values().map(Box::as_ref)
+    }
+
+    /// One for each tier that had clients, if there was anything to measure.
+    pub(super) fn suggestions(&self) -> Vec<Suggestion> {
+        let suggest = |(position, (tier, rate))| {
+            let measured = self.clients().filter(|client| self.any_cost && client.meter.is_some());
+            let stints = measured.flat_map(|client| &client.stints).filter(|stint| stint.tier == Some(position));
+            Suggestion::new(tier, rate, &stints.map(|stint| stint.peak).collect::<Vec<_>>())
+        };
+        tiers(self.limit).enumerate().filter_map(suggest).collect()
+    }
+}
+
+impl Stint {
+    fn new(limit: LimitInfo<'_>, terms @ (amount, capacity): (u64, u64), client: Option<Client>) -> Self {
+        let name = client.as_ref().and_then(Client::tier).unwrap_or("default");
+        // A capacity of 0 is a decision to refuse, which no peak has a bearing on.
+        let tier = tiers(limit).position(|(tier, rate)| tier == name && rate.amount() == Some(amount) && capacity > 0);
+        Self { terms, tier, peak: Peak::default() }
+    }
+}
+
+fn tiers(limit: LimitInfo<'_>) -> impl Iterator<Item = (&str, Rate)> {
+    [("default", limit.rate())].into_iter().chain(limit.tiers())
+}
