@@ -64,6 +64,10 @@ pub use self::response_body::ResponseBody;
 use self::stake::Reach;
 use crate::{Error, Limiter, Policy};
 
+#[cfg(all(doctest, feature = "tower"))]
+#[doc = include_str!("../../../docs/rust.md")]
+struct Guide;
+
 /// A [`Limiter`], with what HTTP needs of its policy. Clones are cheap, and share everything.
 #[derive(Clone, Debug)]
 pub struct HttpLimiter(Arc<Inner>);

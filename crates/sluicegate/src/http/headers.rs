@@ -3,10 +3,12 @@
 //! `RateLimit` and `RateLimit-Policy` follow draft-ietf-httpapi-ratelimit-headers-10. The draft still moves, so its
 //! syntax is in this file alone.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 
 use http::header::{Entry, RETRY_AFTER};
 use http::{HeaderMap, HeaderName, HeaderValue};
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use smallvec::SmallVec;
 
 use super::HttpPolicy;
@@ -27,6 +29,10 @@ static X_RATELIMIT: [HeaderName; 3] = [
     HeaderName::from_static("x-ratelimit-remaining"),
     HeaderName::from_static("x-ratelimit-reset"),
 ];
+/// The largest in a structured field (RFC 9651, 3.3.1). Only the wait for a vast debt can pass it.
+const MAX_INTEGER: u64 = 999_999_999_999_999;
+/// A limit's name has none of these, nor anything past ASCII. A unit may.
+const UNQUOTABLE: &AsciiSet = &CONTROLS.add(b'"').add(b'\\');
 
 impl HttpPolicy {
     /// Adds the policy's header families, and `Retry-After` if the request was refused and can ever fit.
@@ -65,7 +71,7 @@ impl HttpPolicy {
             }
         };
         if families.x_ratelimit {
-            set_three(&X_RATELIMIT, crate::Clock::system().now_ms() + reset_ms);
+            set_three(&X_RATELIMIT, decision.at_ms.saturating_add(reset_ms));
         }
         if families.draft_6 {
             set_three(&DRAFT_6, reset_ms);
@@ -106,7 +112,7 @@ fn policy_item(line: &mut Line, limit: &LimitDecision) {
     match limit.unit.as_str() {
         _ if limit.algorithm == Algorithm::Concurrency => line.text(";qu=").quoted("concurrent-requests"),
         Cost::REQUESTS => line,
-        unit => line.text(";qu=").quoted(unit),
+        unit => line.text(";qu=").quoted(&Cow::from(utf8_percent_encode(unit, UNQUOTABLE))),
     };
     window(line, limit);
 }
@@ -177,13 +183,12 @@ impl Line {
         self
     }
 
-    /// The policy allows no name or unit that would need escaping.
     fn quoted(&mut self, text: &str) -> &mut Self {
         self.text("\"").text(text).text("\"")
     }
 
     fn number(&mut self, number: u64) -> &mut Self {
-        self.text(itoa::Buffer::new().format(number))
+        self.text(itoa::Buffer::new().format(number.min(MAX_INTEGER)))
     }
 
     fn comma(&mut self) -> &mut Self {

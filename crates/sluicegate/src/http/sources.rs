@@ -3,13 +3,21 @@
 use std::borrow::Cow;
 
 use base64::Engine;
-use base64::engine::general_purpose::STANDARD_NO_PAD;
+use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use http::header::{AUTHORIZATION, COOKIE, HOST};
 use http::{HeaderMap, HeaderName};
 
 use super::address::forwarding_header;
 use crate::Policy;
 use crate::policy::Source;
+
+/// As forgiving as most apps' decoders are, so that a respelling finds the same user.
+const LENIENT_BASE64: GeneralPurpose = GeneralPurpose::new(
+    &base64::alphabet::STANDARD,
+    GeneralPurposeConfig::new()
+        .with_decode_padding_mode(DecodePaddingMode::Indifferent)
+        .with_decode_allow_trailing_bits(true),
+);
 
 /// A value, its absence, or why nobody can say which value the app will see.
 pub(super) type Reading<'a> = Result<Option<Cow<'a, str>>, Doubt>;
@@ -20,7 +28,7 @@ pub(super) enum Doubt {
     Repeated,
     /// The body is longer than `max_body`.
     Oversized,
-    /// The body is not a JSON object, or the field is a list or an object.
+    /// It is not in the form that its source calls for, as when a body is not a JSON object.
     Unreadable,
 }
 
@@ -45,7 +53,7 @@ pub(super) fn bearer(headers: &HeaderMap) -> Reading<'_> {
 
 pub(super) fn basic_user(headers: &HeaderMap) -> Reading<'_> {
     let user = |encoded: &[u8]| {
-        let pair = STANDARD_NO_PAD.decode(encoded.split(|&byte| byte == b'=').next()?).ok()?;
+        let pair = LENIENT_BASE64.decode(encoded).ok()?;
         Some(String::from_utf8_lossy(pair.split(|&byte| byte == b':').next()?).into_owned().into())
     };
     credentials(headers, "basic")?.map(|encoded| user(encoded).ok_or(Doubt::Unreadable)).transpose()
