@@ -12,7 +12,9 @@ use pin_project_lite::pin_project;
 
 use super::HttpPolicy;
 use crate::algorithm::Algorithm;
-use crate::{Decision, Guard, Settlement, Ticket};
+use crate::request::Cost;
+use crate::ticket::Item;
+use crate::{Decision, Guard, LimitInfo, Settlement, Ticket};
 
 pin_project! {
     /// A refusal's text, or the app's own body, which settles its request's ticket when it ends or is dropped.
@@ -52,7 +54,7 @@ impl HttpPolicy {
                 costed = true;
             }
             let may_cost_later = !costed && response.body().size_hint().exact().is_none();
-            if decision.ticket().is_some_and(|ticket| outlasts_head(ticket, may_cost_later)) {
+            if decision.ticket().is_some_and(|ticket| self.outlasts_head(ticket, may_cost_later)) {
                 held = Some(Box::new(Held { guard, policy: self.clone() }));
             } else {
                 // If the store does not answer, the estimate stands. Boxed, so that other requests do not carry it.
@@ -61,13 +63,16 @@ impl HttpPolicy {
         }
         response.map(|body| ResponseBody { inner: Some(body), text: Bytes::new(), held })
     }
-}
 
-fn outlasts_head(ticket: &Ticket, may_cost_later: bool) -> bool {
-    ticket.items().any(|item| {
-        item.rule.algorithm == Algorithm::Concurrency
-            || may_cost_later && (item.refund_on.is_empty() || item.unit != crate::request::Cost::REQUESTS)
-    })
+    /// Whether an item of the ticket needs more than the head of a response.
+    fn outlasts_head(&self, ticket: &Ticket, may_cost_later: bool) -> bool {
+        let is_only_for_refund = |item: &Item| {
+            let reads_cost = self.policy.limit(&item.limit).is_some_and(LimitInfo::reads_cost_header);
+            !item.refund_on.is_empty() && item.unit == Cost::REQUESTS && !reads_cost
+        };
+        let holds_slot = |item: &Item| item.rule.algorithm == Algorithm::Concurrency;
+        ticket.items().any(|item| holds_slot(item) || may_cost_later && !is_only_for_refund(item))
+    }
 }
 
 impl<B> From<String> for ResponseBody<B> {

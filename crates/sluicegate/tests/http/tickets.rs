@@ -86,11 +86,21 @@ async fn a_cost_header_corrects_the_estimate_up_or_down() {
 async fn a_streamed_response_can_give_its_cost_in_a_trailer() {
     let trailers = HeaderMap::from_iter([("x-tokens".parse().unwrap(), 700.into())]);
     let handler = async move || streamed([Frame::data("text".into()), Frame::trailers(trailers)]);
-    let app = answering(TOKENS, Router::new().fallback(handler));
-    let response = app.start(get("/")).await;
-    assert_eq!(used(&app).await, 100);
-    assert_eq!(response.into_body().collect().await.unwrap().trailers().unwrap()["x-tokens"], "700");
-    assert_eq!(used(&app).await, 700);
+    let refunding = "limits.api = { rate = '1000/min', refund_on = '5xx', cost_header = 'x-tokens' }";
+    for (policy, estimate) in [(TOKENS, 100), (refunding, 1)] {
+        let app = answering(policy, Router::new().fallback(handler.clone()));
+        let response = app.start(get("/")).await;
+        assert_eq!(used(&app).await, estimate);
+        assert_eq!(response.into_body().collect().await.unwrap().trailers().unwrap()["x-tokens"], "700");
+        assert_eq!(used(&app).await, 700);
+    }
+}
+
+#[tokio::test]
+async fn a_refund_does_not_wait_for_a_streamed_body() {
+    let app = answering(LOGIN, Router::new().fallback(async || streamed([Frame::data("text".into())])));
+    let _unread = app.start(get("/")).await;
+    assert_eq!(used(&app).await, 0);
 }
 
 #[tokio::test]
