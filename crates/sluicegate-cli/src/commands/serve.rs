@@ -11,13 +11,14 @@ use std::time::Duration;
 
 use anyhow::Context;
 use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use sluicegate::Limiter;
 use sluicegate::http::HttpLimiter;
 use tokio::net::TcpListener;
 use tokio::runtime;
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use tokio::sync::watch;
+use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
@@ -36,8 +37,9 @@ const LAST_SETTLEMENTS: Duration = Duration::from_millis(100);
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     logging::start(args.log_format, args.log_level);
     allow_open_files(args.max_connections);
-    let workers = args.workers.map(NonZero::from).or_else(|| std::thread::available_parallelism().ok());
-    let runtime = match workers.map_or(1, NonZero::get) {
+    let workers =
+        args.workers.map_or_else(|| std::thread::available_parallelism().map_or(1, NonZero::get), usize::from);
+    let runtime = match workers {
         1 => runtime::Builder::new_current_thread().enable_all().build(),
         workers => runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build(),
     }?;
@@ -78,26 +80,23 @@ async fn serve(args: Args) -> anyhow::Result<()> {
     server.limiter().ready().await;
     banner.print(&server, args.log_format);
 
-    let (close, closing) = watch::channel(());
-    let closed = || {
-        let mut closing = closing.clone();
-        async move { drop(closing.changed().await) }
-    };
-    let mut ports = JoinSet::new();
-    ports.spawn(gate::serve(gate_port, server.clone(), upstream, closed()).map(Ok));
-    ports.spawn(listener::serve_router(control_port, server.clone(), router, closed()).map(Ok));
-    ports.extend(grpc_port.map(|port| envoy::serve(port, server.clone(), closed())));
+    let (mut traffic, mut control) = (Ports::default(), Ports::default());
+    traffic.open(|closed| gate::serve(gate_port, server.clone(), upstream, closed).map(Ok));
+    if let Some(port) = grpc_port {
+        traffic.open(|closed| envoy::serve(port, server.clone(), closed));
+    }
+    control.open(|closed| listener::serve_router(control_port, server.clone(), router, closed).map(Ok));
 
     let delay = tokio::select! {
         is_terminate = stops.next() => if is_terminate { args.drain_delay } else { Duration::ZERO },
-        Some(ended) = ports.join_next() => return ended?,
+        Some(ended) = traffic.serving.join_next() => return ended?,
     };
     server.start_draining();
     tracing::info!(delay_ms = delay.as_millis() as u64, "draining; another signal stops at once");
     let draining = async {
         sleep(delay).await;
-        drop(close);
-        let ended = async { while ports.join_next().await.is_some() {} };
+        // Probes must pass, and apps must be able to settle, for as long as the gate has requests in flight.
+        let ended = traffic.drain().then(|()| control.drain());
         if tokio::time::timeout(args.drain_timeout, ended).await.is_err() {
             tracing::warn!("cutting off the connections that outlasted --drain-timeout");
         }
@@ -106,11 +105,34 @@ async fn serve(args: Args) -> anyhow::Result<()> {
         () = draining => {}
         _ = stops.next() => {}
     }
-    ports.shutdown().await;
+    drop((traffic, control));
     sleep(LAST_SETTLEMENTS).await;
     logging::end_period();
     tracing::info!("stopped");
     Ok(())
+}
+
+/// Ports that close together. Dropping them cuts off their connections.
+#[derive(Default)]
+struct Ports {
+    serving: JoinSet<anyhow::Result<()>>,
+    closers: Vec<oneshot::Sender<()>>,
+}
+
+impl Ports {
+    fn open<F>(&mut self, serve: impl FnOnce(BoxFuture<'static, ()>) -> F)
+    where
+        F: Future<Output = anyhow::Result<()>> + Send + 'static,
+    {
+        let (closer, closed) = oneshot::channel();
+        self.closers.push(closer);
+        self.serving.spawn(serve(closed.map(drop).boxed()));
+    }
+
+    async fn drain(&mut self) {
+        self.closers.clear();
+        while self.serving.join_next().await.is_some() {}
+    }
 }
 
 struct Stops {

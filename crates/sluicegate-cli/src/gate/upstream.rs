@@ -74,8 +74,9 @@ impl fmt::Display for UpstreamUrl {
 
 impl Upstream {
     pub(crate) fn new(url: UpstreamUrl, timeout: Duration, rewrites_host: bool, http2: bool) -> anyhow::Result<Self> {
-        let tls = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
-            .with_safe_default_protocol_versions()?;
+        #[allow(deprecated, reason = "ring lacks only post-quantum key exchange, and builds without CMake")]
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let tls = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
         let tls = if url.scheme == Scheme::HTTPS {
             tls.with_native_roots()
                 .context("an https upstream needs CA certificates; install them, or set SSL_CERT_FILE")?

@@ -175,7 +175,10 @@ impl Port {
                 // An error here is the client's: hyper has answered it, if it could.
                 _ = connection.as_mut() => return,
                 finding = watching => match finding {
-                    Finding::Spare => connection.as_mut().graceful_shutdown(),
+                    Finding::Spare => {
+                        activity.dismiss();
+                        connection.as_mut().graceful_shutdown();
+                    }
                     Finding::Stalled => return,
                 },
             }

@@ -1,7 +1,6 @@
 //! The flags of `serve`. Each has a variable, which it beats.
 
 use std::net::{SocketAddr, ToSocketAddrs};
-use std::num::NonZeroU16;
 use std::time::Duration;
 
 use clap::builder::BoolishValueParser;
@@ -62,7 +61,8 @@ pub(crate) struct Args {
 
     /// Threads that serve requests [default: one for each CPU]
     #[arg(long, env = "SLUICEGATE_WORKERS", value_name = "N", help_heading = "Connections")]
-    pub(super) workers: Option<NonZeroU16>,
+    #[arg(value_parser = clap::value_parser!(u16).range(1..=1024))]
+    pub(super) workers: Option<u16>,
     /// The most connections open at once on each port
     #[arg(long, env = "SLUICEGATE_MAX_CONNECTIONS", value_name = "N", help_heading = "Connections")]
     #[arg(default_value_t = 10_000, value_parser = clap::value_parser!(u32).range(1..=10_000_000))]

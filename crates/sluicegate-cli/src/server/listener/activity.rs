@@ -1,6 +1,7 @@
 //! Times a connection out by looking at it now and then, so that a request sets no timer and reads no clock.
 
 use std::io;
+use std::mem::MaybeUninit;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -14,8 +15,12 @@ use pin_project_lite::pin_project;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::sync::OwnedSemaphorePermit;
+use tokio::time::{Sleep, sleep};
 
 use super::Bounds;
+
+/// For how long a closing connection's input is read and thrown away.
+const LINGER: Duration = Duration::from_secs(5);
 
 /// What has happened on one connection.
 #[derive(Default)]
@@ -29,6 +34,8 @@ pub(super) struct Activity {
     answered: AtomicBool,
     /// HTTP/2 sends frames between requests, which are not the start of one.
     multiplexed: AtomicBool,
+    /// It was closed between requests, with nothing on its way to us.
+    dismissed: AtomicBool,
 }
 
 /// A request, from its headers to the end of its response.
@@ -40,6 +47,11 @@ impl Activity {
         self.began.store(true, Relaxed);
         self.multiplexed.store(version == Version::HTTP_2, Relaxed);
         InFlight(self.clone())
+    }
+
+    /// Notes that the server, and not the end of an exchange, is closing the connection.
+    pub(super) fn dismiss(&self) {
+        self.dismissed.store(self.in_flight.load(Relaxed) == 0, Relaxed);
     }
 
     fn record(&self, ours: bool) {
@@ -81,7 +93,7 @@ impl<'a> Watchdog<'a> {
         let pause = header_timeout.min(idle_timeout) / 5;
         loop {
             tokio::time::sleep(pause).await;
-            let Activity { in_flight, began, moved, answered, multiplexed } = self.activity;
+            let Activity { in_flight, began, moved, answered, multiplexed, .. } = self.activity;
             let is_idle = in_flight.load(Relaxed) == 0;
             self.quiet = if moved.swap(false, Relaxed) { Duration::ZERO } else { self.quiet + pause };
             let began = began.swap(false, Relaxed);
@@ -105,12 +117,13 @@ impl<'a> Watchdog<'a> {
 pub(super) struct Watched {
     stream: TcpStream,
     activity: Arc<Activity>,
+    lingering: Option<Pin<Box<Sleep>>>,
     _place: OwnedSemaphorePermit,
 }
 
 impl Watched {
     pub(super) fn new(stream: TcpStream, activity: Arc<Activity>, place: OwnedSemaphorePermit) -> Self {
-        Self { stream, activity, _place: place }
+        Self { stream, activity, lingering: None, _place: place }
     }
 }
 
@@ -133,8 +146,23 @@ impl AsyncWrite for Watched {
         Pin::new(&mut self.stream).poll_flush(cx)
     }
 
-    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_shutdown(cx)
+    /// Closing with input unread sends a reset, which can reach the client before it has read its 429 or 431. So this
+    /// waits for the client to close too (RFC 9112, section 9.6).
+    fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let Self { stream, activity, lingering, .. } = self.get_mut();
+        if lingering.is_none() {
+            ready!(Pin::new(&mut *stream).poll_shutdown(cx))?;
+        }
+        let deadline = lingering.get_or_insert_with(|| Box::pin(sleep(LINGER)));
+        while !activity.dismissed.load(Relaxed) && deadline.as_mut().poll(cx).is_pending() {
+            let mut unwanted = [MaybeUninit::uninit(); 16 << 10];
+            let mut unwanted = ReadBuf::uninit(&mut unwanted);
+            ready!(Pin::new(&mut *stream).poll_read(cx, &mut unwanted))?;
+            if unwanted.filled().is_empty() {
+                break;
+            }
+        }
+        Poll::Ready(Ok(()))
     }
 }
 
