@@ -12,6 +12,7 @@ use tokio::sync::SetOnce;
 
 pub(crate) use self::access::{Access, Tokens, is_loopback};
 use self::listener::Bounds;
+use crate::admin::Activity;
 use crate::logging;
 
 /// The running server. Clones are cheap, and share everything.
@@ -25,6 +26,7 @@ struct Inner {
     started: Timestamp,
     reloads: Mutex<Reloads>,
     draining: SetOnce<()>,
+    activity: Activity,
 }
 
 /// How reloading the policy has gone since the start.
@@ -46,6 +48,7 @@ impl Server {
             started: Timestamp::now(),
             reloads: Mutex::default(),
             draining: SetOnce::new(),
+            activity: Activity::default(),
         }))
     }
 
@@ -79,6 +82,10 @@ impl Server {
         self.0.started
     }
 
+    pub(crate) fn activity(&self) -> &Activity {
+        &self.0.activity
+    }
+
     pub(crate) fn reloads(&self) -> Reloads {
         self.lock_reloads().clone()
     }
@@ -109,6 +116,7 @@ impl Server {
     }
 
     fn observe(&self, requests: &[Request<'_>], decision: &Decision) {
+        self.0.activity.observe(self.limiter(), requests, decision);
         logging::decision(self.limiter(), requests, decision);
     }
 

@@ -77,6 +77,7 @@ async fn serve(args: Args) -> anyhow::Result<()> {
     let router = control::router(&server, banner.control, &args.control_host);
     loader.keep_in_force(server.clone(), hangups)?;
     tokio::spawn(logging::keep_sampling());
+    tokio::spawn(crate::admin::keep_sampling(server.clone()));
     server.limiter().ready().await;
     banner.print(&server, args.log_format);
 

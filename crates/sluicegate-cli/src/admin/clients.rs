@@ -1,0 +1,198 @@
+//! Support questions: who is refused, where a client stands, and how to free or ban it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{Query, State};
+use http::StatusCode;
+use serde::{Deserialize, Deserializer};
+use serde_json::{Value, json};
+use sluicegate::{Client, LimitDecision, Limiter, Request};
+
+use crate::control::{JsonBody, Problem};
+use crate::server::Server;
+
+const MAX_TOP: usize = 100;
+const MAX_LABEL_CHARS: usize = 100;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Top {
+    count: Option<usize>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Who {
+    attributes: Attributes,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Reset {
+    #[serde(default)]
+    attributes: Attributes,
+    limit: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Ban {
+    attributes: Attributes,
+    duration_ms: u64,
+}
+
+/// A client's attributes, written as for `/v1/check`.
+#[derive(Default)]
+struct Attributes(Request<'static>);
+
+pub(super) async fn top(State(server): State<Server>, query: Result<Query<Top>, QueryRejection>) -> Reply {
+    let count @ 1..=MAX_TOP = query?.count.unwrap_or(10) else {
+        return Err(Problem::bad_request(format!("`count` is from 1 to {MAX_TOP}")));
+    };
+    let (limiter, activity) = (server.limiter(), server.activity());
+    let policy = limiter.policy();
+    let entry = |(client, count): (Arc<Client>, u64)| {
+        let limit = policy.limit(client.limit()).filter(|limit| limit.per().len() > 0)?;
+        Some(json!({
+            "client": shortened(client.label()),
+            "attributes": labels(limiter, client.request()),
+            "limit": limit.name(),
+            "shadow": limit.is_shadow(),
+            "count": count,
+        }))
+    };
+    let refused: Vec<_> = activity.refused.ranking().into_iter().filter_map(entry).take(count).collect();
+    // One request meets several limits, so a client is listed only under the one that it met most.
+    let mut seen = BTreeSet::new();
+    let mut active = activity.active.ranking();
+    active.retain(|(client, _)| policy.limit(client.limit()).is_some() && seen.insert(client.label().to_owned()));
+    let active: Vec<_> = active.into_iter().filter_map(entry).take(count).collect();
+    Ok(Json(json!({"refused": refused, "active": active})))
+}
+
+pub(super) async fn usage(State(server): State<Server>, JsonBody(body): JsonBody<Who>) -> Reply {
+    let (limiter, client) = (server.limiter(), body.attributes.unmasked(&server)?);
+    let decision = limiter.usage(&client).await?;
+    let standing = |shadow: bool, limit: &LimitDecision| {
+        json!({
+            "name": limit.name(),
+            "unit": limit.unit(),
+            "used": limit.used(),
+            "limit": limit.limit(),
+            "remaining": limit.remaining(),
+            "reset_ms": limit.reset().as_millis(),
+            "retry_after_ms": limit.retry_after().map(|wait| wait.as_millis()),
+            "reason": limit.reason(),
+            "shadow": shadow,
+        })
+    };
+    let enforced = decision.limits().map(|limit| standing(false, limit));
+    let limits: Vec<_> = enforced.chain(decision.shadows().map(|limit| standing(true, limit))).collect();
+    Ok(Json(json!({
+        "client": labels(limiter, &client),
+        "reason": decision.reason(),
+        "retry_after_ms": decision.retry_after().map(|wait| wait.as_millis()),
+        "degraded": decision.degraded(),
+        "limits": limits,
+        "note": first_of_note(limiter, &client),
+    })))
+}
+
+pub(super) async fn reset(State(server): State<Server>, JsonBody(body): JsonBody<Reset>) -> Reply {
+    let (limiter, client) = (server.limiter(), body.attributes.unmasked(&server)?);
+    let limits = match body.limit {
+        Some(limit) => limiter.reset_limit(&client, &limit).await.map(|()| vec![limit])?,
+        None => limiter.reset(&client).await?,
+    };
+    if limits.is_empty() {
+        let known = naming_attributes(limiter).join(", ");
+        return Err(Problem::bad_request(format!("no limit counts this client; name it by one or more of: {known}")));
+    }
+    let (note, client) = (first_of_note(limiter, &client), labels(limiter, &client));
+    tracing::info!(?client, ?limits, "an operator reset a client");
+    Ok(Json(json!({"client": client, "limits": limits, "note": note})))
+}
+
+pub(super) async fn ban(State(server): State<Server>, JsonBody(body): JsonBody<Ban>) -> Reply {
+    let (limiter, client) = (server.limiter(), body.attributes.unmasked(&server)?);
+    let [(attribute, value)] = client.attributes().collect::<Vec<_>>()[..] else {
+        return Err(Problem::bad_request("a ban is on one value of one attribute; give exactly one"));
+    };
+    limiter.ban(attribute, value, Duration::from_millis(body.duration_ms)).await?;
+    let client = labels(limiter, &client);
+    tracing::info!(?client, duration_ms = body.duration_ms, "an operator banned a client");
+    Ok(Json(json!({"client": client, "duration_ms": body.duration_ms, "durable": limiter.accounts().durable()})))
+}
+
+pub(super) async fn unban(State(server): State<Server>, JsonBody(body): JsonBody<Who>) -> Reply {
+    let (limiter, client) = (server.limiter(), body.attributes.unmasked(&server)?);
+    if client.attributes().next().is_none() {
+        return Err(Problem::bad_request("name the client by one attribute or more"));
+    }
+    limiter.unban(&client).await?;
+    let client = labels(limiter, &client);
+    tracing::info!(?client, "an operator lifted a client's bans");
+    Ok(Json(json!({"client": client})))
+}
+
+pub(super) type Reply = Result<Json<Value>, Problem>;
+
+/// The attributes that an operator can name a client by.
+pub(super) fn naming_attributes(limiter: &Limiter) -> Vec<String> {
+    let policy = limiter.policy();
+    let counted = policy.limits().flat_map(|limit| limit.per()).flat_map(|name| policy.sources_of(name));
+    let (mut names, mut seen) = (counted.map(String::from).collect::<Vec<_>>(), BTreeSet::new());
+    names.extend(limiter.accounts().attributes());
+    names.retain(|name| seen.insert(name.clone()));
+    names
+}
+
+/// Whether a value is a credential as it is shown: `sha256:` and the first 12 hex digits of its digest.
+pub(super) fn is_masked(value: &str) -> bool {
+    value.strip_prefix("sha256:").is_some_and(|hex| hex.len() == 12 && hex.bytes().all(|b| b.is_ascii_hexdigit()))
+}
+
+pub(super) fn unknown_mask(label: &str) -> Problem {
+    let detail =
+        format!("{label} is a masked credential that this instance has not seen lately; give the value itself");
+    Problem::new(StatusCode::NOT_FOUND, detail)
+}
+
+impl Attributes {
+    /// Lets an operator paste a top client as it is shown.
+    fn unmasked(self, server: &Server) -> Result<Request<'static>, Problem> {
+        let mut request = self.0.clone();
+        for (name, label) in self.0.attributes().filter(|(_, value)| is_masked(value)) {
+            let value = server.activity().unmask(server.limiter(), name, label).ok_or_else(|| unknown_mask(label))?;
+            request.set(name.to_owned(), value);
+        }
+        Ok(request)
+    }
+}
+
+impl<'de> Deserialize<'de> for Attributes {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let body = json!({"attributes": Value::deserialize(deserializer)?});
+        Request::deserialize(body).map(Self).map_err(serde::de::Error::custom)
+    }
+}
+
+/// `client=ann` is not the counter of `user=ann`, which an operator who has read `per = "client"` would not expect.
+fn first_of_note(limiter: &Limiter, client: &Request<'_>) -> Option<String> {
+    let policy = limiter.policy();
+    let (name, _) = client.attributes().find(|(name, _)| policy.sources_of(name) != [*name])?;
+    let sources = policy.sources_of(name).join(", ");
+    Some(format!("`{name}` is a `first_of`. Unless your code gives it a value, name the client by one of: {sources}."))
+}
+
+fn labels(limiter: &Limiter, client: &Request<'_>) -> BTreeMap<String, String> {
+    client.attributes().map(|(name, value)| (name.to_owned(), limiter.label(name, value))).collect()
+}
+
+fn shortened(label: &str) -> String {
+    label.char_indices().nth(MAX_LABEL_CHARS).map_or_else(|| label.into(), |(end, _)| format!("{}…", &label[..end]))
+}

@@ -1,0 +1,126 @@
+//! The most frequent of any number of ids, in a table of fixed size.
+//!
+//! Each id belongs to one small set of slots. An id that finds its set full wears down the lightest slot, and takes it
+//! once nothing is left, as in the Misra-Gries summary. So one-off ids displace each other, and not a frequent one.
+
+use parking_lot::Mutex;
+
+const SETS: usize = 128;
+const SLOTS_IN_A_SET: usize = 8;
+/// The period under way, and the five before it.
+const PERIODS: usize = 6;
+/// Naming is slow, so an id that displaced another is not named until it has come this often.
+const HITS_TO_BE_NAMED: u64 = 3;
+
+/// Counts ids, and keeps a name `T` for each. A count is exact from when the id got its slot, and so never too high.
+pub(super) struct Tally<T>(Box<[Mutex<Vec<Slot<T>>>]>);
+
+struct Slot<T> {
+    id: u64,
+    /// Its hits, less those of the ids that it kept out.
+    weight: u64,
+    /// Newest first.
+    hits: [u64; PERIODS],
+    name: Option<Box<T>>,
+}
+
+impl<T> Default for Tally<T> {
+    fn default() -> Self {
+        Self((0..SETS).map(|_| Mutex::default()).collect())
+    }
+}
+
+impl<T> Tally<T> {
+    /// `id` must be a hash. `name` is called once in a period for each slot, and not at all for most one-off ids.
+    pub(super) fn add(&self, id: u64, name: impl FnOnce() -> Option<T>) {
+        let mut set = self.0[id as usize % SETS].lock();
+        let fresh = |name| Slot { id, weight: 1, hits: std::array::from_fn(|period| u64::from(period == 0)), name };
+        if let Some(slot) = set.iter_mut().find(|slot| slot.id == id) {
+            slot.weight += 1;
+            slot.hits[0] += 1;
+            let due = if slot.name.is_some() { slot.hits[0] == 1 } else { slot.count() == HITS_TO_BE_NAMED };
+            if due {
+                slot.name = name().map(Box::new);
+            }
+        } else if set.len() < SLOTS_IN_A_SET {
+            set.push(fresh(name().map(Box::new)));
+        } else if let Some(lightest) = set.iter_mut().min_by_key(|slot| slot.weight) {
+            lightest.weight -= 1;
+            if lightest.weight == 0 {
+                *lightest = fresh(None);
+            }
+        }
+    }
+
+    /// Starts a new period, and forgets the oldest.
+    pub(super) fn age(&self) {
+        for set in &self.0 {
+            set.lock().retain_mut(|slot| {
+                slot.hits.rotate_right(1);
+                slot.hits[0] = 0;
+                slot.weight = slot.weight.min(slot.count());
+                slot.weight > 0
+            });
+        }
+    }
+
+    /// Each named id and its count, the most frequent first.
+    pub(super) fn ranking(&self) -> Vec<(T, u64)>
+    where
+        T: Clone,
+    {
+        let mut ranking = Vec::new();
+        for set in &self.0 {
+            ranking.extend(set.lock().iter().filter_map(|slot| Some((slot.name.as_deref()?.clone(), slot.count()))));
+        }
+        ranking.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
+        ranking
+    }
+}
+
+impl<T> Slot<T> {
+    fn count(&self) -> u64 {
+        self.hits.iter().sum()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_flood_of_one_off_ids_hides_no_frequent_one_and_takes_no_more_room() {
+        let (tally, mut random) = (Tally::default(), fastrand::Rng::with_seed(1));
+        let frequent: Vec<u64> = (0..10).map(|_| random.u64(..)).collect();
+        let mut named = 0;
+        for step in 0..300_000 {
+            // The frequent ones come to a full table, and each is a five-hundredth of the traffic.
+            let id = if step >= 50_000 && step % 50 == 0 { frequent[step / 50 % 10] } else { random.u64(..) };
+            tally.add(id, || {
+                named += 1;
+                Some(id)
+            });
+        }
+
+        let ranking = tally.ranking();
+        for (id, count) in &ranking[..10] {
+            assert!(frequent.contains(id) && (400..=500).contains(count), "{id} came {count} times");
+        }
+        assert!(ranking.len() <= SETS * SLOTS_IN_A_SET);
+        assert_eq!(named, SETS * SLOTS_IN_A_SET + 10);
+    }
+
+    #[test]
+    fn a_hit_counts_for_five_whole_periods_and_a_name_is_renewed_in_each() {
+        let tally = Tally::default();
+        (0..3).for_each(|_| tally.add(7, || Some("free")));
+        tally.age();
+        tally.add(7, || Some("pro"));
+        (0..4).for_each(|_| tally.age());
+        assert_eq!(tally.ranking(), [("pro", 4)]);
+        tally.age();
+        assert_eq!(tally.ranking(), [("pro", 1)]);
+        tally.age();
+        assert_eq!(tally.ranking(), []);
+    }
+}

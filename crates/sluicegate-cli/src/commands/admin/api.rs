@@ -1,0 +1,123 @@
+//! Calls to a server's admin API.
+
+use std::io::{self, Write};
+use std::net::{Ipv4Addr, SocketAddr};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use bytes::Bytes;
+use http::header::{AUTHORIZATION, CONTENT_TYPE};
+use http::{Method, Request, StatusCode, Uri};
+use http_body_util::{BodyExt, Full};
+use hyper_rustls::HttpsConnectorBuilder;
+use hyper_util::client::legacy::Client;
+use hyper_util::client::legacy::connect::{Connect, HttpConnector};
+use hyper_util::rt::TokioExecutor;
+use serde_json::Value;
+
+const TOKEN: &str = "SLUICEGATE_ADMIN_TOKEN";
+const TIMEOUT: Duration = Duration::from_secs(15);
+
+/// Which server to ask, and how to print its answer.
+#[derive(clap::Args)]
+pub(crate) struct Target {
+    /// The server's control port, as an address or a URL. Its token is read from SLUICEGATE_ADMIN_TOKEN
+    #[arg(long, global = true, env = "SLUICEGATE_CONTROL", default_value = "127.0.0.1:8081", value_name = "ADDRESS")]
+    control: String,
+    /// Print the server's reply as JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+impl Target {
+    pub(super) async fn get(&self, route: &str) -> Result<Value> {
+        self.call(Method::GET, route, Value::Null).await
+    }
+
+    /// `null` stands for no body, in both directions. An error never shows the route, which can hold a credential.
+    pub(super) async fn call(&self, method: Method, route: &str, body: Value) -> Result<Value> {
+        let base = base_url(&self.control)?;
+        let mut request = Request::builder().method(method).uri(format!("{base}/v1/admin/{route}"));
+        if let Some(token) = std::env::var(TOKEN).ok().filter(|token| !token.trim().is_empty()) {
+            request = request.header(AUTHORIZATION, format!("Bearer {}", token.trim()));
+        }
+        let body = if body.is_null() { Full::default() } else { Full::from(body.to_string()) };
+        let request = request.header(CONTENT_TYPE, "application/json").body(body);
+        let request = request.with_context(|| format!("a value or {TOKEN} cannot be sent in HTTP"))?;
+
+        let (status, body) = tokio::time::timeout(TIMEOUT, send(request))
+            .await
+            .map_err(|_| anyhow!("{base} gave no answer in {} seconds", TIMEOUT.as_secs()))?
+            .with_context(|| format!("cannot reach {base}; is `sluicegate serve` running? --control names another"))?;
+        match (status, serde_json::from_slice::<Value>(&body)) {
+            (StatusCode::NO_CONTENT, _) => Ok(Value::Null),
+            (StatusCode::OK, Ok(reply)) if reply.is_object() => Ok(reply),
+            (StatusCode::UNAUTHORIZED, _) => bail!("{base} wants its admin token; set {TOKEN} to the server's"),
+            (_, Ok(problem)) if problem["detail"].is_string() && status != StatusCode::TOO_MANY_REQUESTS => {
+                bail!("{}", super::print::text(&problem["detail"]))
+            }
+            _ => bail!("{base} answered {status}, but not as a control port does; --control must not name the gate"),
+        }
+    }
+
+    /// Prints a reply as JSON, or in words, where tabs separate a table's cells.
+    pub(super) fn print(&self, reply: &Value, in_words: fn(&Value) -> String) -> Result<()> {
+        let mut out = tabwriter::TabWriter::new(io::stdout());
+        let text = if self.json { format!("{reply:#}\n") } else { in_words(reply) };
+        match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+            outcome => Ok(outcome?),
+        }
+    }
+}
+
+async fn send(request: Request<Full<Bytes>>) -> Result<(StatusCode, Bytes)> {
+    async fn through(
+        connector: impl Connect + Clone + Send + Sync + 'static,
+        request: Request<Full<Bytes>>,
+    ) -> Result<(StatusCode, Bytes)> {
+        let response = Client::builder(TokioExecutor::new()).build(connector).request(request).await?;
+        Ok((response.status(), response.into_body().collect().await?.to_bytes()))
+    }
+    // A host with no root certificates can still speak plain HTTP.
+    if request.uri().scheme() == Some(&http::uri::Scheme::HTTPS) {
+        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is the one provider that is built in")]
+        let tls =
+            HttpsConnectorBuilder::new().with_provider_and_native_roots(rustls::crypto::ring::default_provider())?;
+        through(tls.https_only().enable_http1().build(), request).await
+    } else {
+        through(HttpConnector::new(), request).await
+    }
+}
+
+/// Takes what `serve` takes, so that one `SLUICEGATE_CONTROL` does for both.
+fn base_url(control: &str) -> Result<String> {
+    let control = control.trim().trim_end_matches('/');
+    let everywhere = control.parse::<SocketAddr>().ok().filter(|address| address.ip().is_unspecified());
+    let url = match everywhere.map(|address| address.port()).or(control.trim_start_matches(':').parse().ok()) {
+        Some(port) => format!("http://{}:{port}", Ipv4Addr::LOCALHOST),
+        None if control.contains("://") => control.into(),
+        None => format!("http://{control}"),
+    };
+    let usable = |uri: Uri| matches!(uri.scheme_str(), Some("http" | "https")) && !url.contains(['@', '?', '#']);
+    if !url.parse().is_ok_and(usable) {
+        bail!("--control takes an address such as 127.0.0.1:8081, or an http(s) URL with no password or query");
+    }
+    Ok(url)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::base_url;
+
+    #[test]
+    fn an_address_to_listen_on_becomes_one_to_call() {
+        for control in ["9000", ":9000", "0.0.0.0:9000", "[::]:9000", " 127.0.0.1:9000", "http://127.0.0.1:9000/"] {
+            assert_eq!(base_url(control).unwrap(), "http://127.0.0.1:9000", "{control}");
+        }
+        assert_eq!(base_url("https://ops.example/limiter/").unwrap(), "https://ops.example/limiter");
+        for control in ["", "a b", "redis://ops.example", "https://ann:hunter2@ops.example"] {
+            assert!(!base_url(control).unwrap_err().to_string().contains("hunter2"));
+        }
+    }
+}
