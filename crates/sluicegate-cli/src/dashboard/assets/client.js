@@ -1,0 +1,136 @@
+// The box that looks up one client, and frees it.
+
+import { call, messageOf } from './api.js';
+import { byId, html, input, show, svg } from './dom.js';
+import { duration, pairs, whole } from './format.js';
+import { shadowMark } from './traffic.js';
+
+/** @import { Attributes, Standing, Usage } from "../replies" */
+
+/** The attributes that name a client under the policy. @type {string[]} */
+let known = [];
+/** The client on show, which is the one that the buttons act on. @type {Attributes} */
+let shown = {};
+
+/** @param {string[]} attributes */
+export function offerAttributes(attributes) {
+  known = attributes;
+  show('query-hint', `As name=value${known.length ? `, by ${known.join(', ')}` : ''}`);
+  input('query').placeholder = (known[0] ?? 'ip') === 'ip' ? 'ip=203.0.113.7' : `${known[0]}=…`;
+}
+
+/**
+ * Reads `user=Ann Lee tier=pro`, or a bare value when it is plain which attribute is meant.
+ * @param {string} text
+ * @returns {Attributes}
+ */
+function parse(text) {
+  const named = /^([\w.-]+)\s*=\s*(.+)$/s;
+  if (named.test(text)) {
+    const entries = text.split(/\s+(?=[\w.-]+\s*=\s*\S)/).map((pair) => named.exec(pair)?.slice(1) ?? [pair, '']);
+    return Object.fromEntries(entries);
+  }
+  if (known.length === 1) return { [known[0]]: text };
+  if (/^(\d+\.){3}\d+$|^[\da-f]*:[\da-f]*:[\da-f:./]*$/i.test(text)) return { ip: text };
+  throw new Error(`Say which attribute that is, as in ${known.find((name) => name !== 'ip') ?? 'user'}=${text}`);
+}
+
+/**
+ * @param {() => Attributes} choose
+ * @param {"reset" | "unban"} [action] what to do first
+ */
+async function lookUp(choose, action) {
+  try {
+    const attributes = choose();
+    if (action) await call(action, { attributes });
+    /** @type {Usage} */
+    const usage = await call('usage', { attributes });
+    shown = attributes;
+    showUsage(usage, action && { reset: 'Reset.', unban: 'The ban is lifted.' }[action]);
+  } catch (error) {
+    show('usage', html('p', { class: 'error' }, messageOf(error)));
+  }
+}
+
+/**
+ * @param {Usage} usage
+ * @param {string} [done]
+ */
+function showUsage(usage, done) {
+  /** @type {(action: string, label: string) => HTMLElement} */
+  const button = (action, label) => html('button', { type: 'button', 'data-action': action }, label);
+  show(
+    'usage',
+    html(
+      'div',
+      { class: 'title' },
+      html('code', {}, pairs(usage.client)),
+      html('span', { class: usage.reason ? 'pill bad' : 'pill good' }, verdict(usage)),
+    ),
+    usage.degraded &&
+      html('p', { class: 'note warn' }, "Redis does not answer, so this is only this instance's count."),
+    usage.note && html('p', { class: 'note warn' }, usage.note),
+    ...usage.limits.map(standing),
+    !usage.reason && usage.limits.length === 0 && html('p', { class: 'empty' }, 'No limit counts this client.'),
+    html(
+      'div',
+      { class: 'row' },
+      usage.limits.length > 0 && button('reset', 'Reset usage'),
+      usage.reason === 'banned' && button('unban', 'Lift the ban'),
+    ),
+    done && html('p', { class: 'note good' }, done),
+  );
+}
+
+/**
+ * @param {{ reason: string | null, retry_after_ms: number | null }} answer
+ * @returns {string}
+ */
+function verdict({ reason, retry_after_ms }) {
+  if (!reason) return 'Has room';
+  if (reason === 'blocked') return 'On the block list';
+  const word = reason === 'banned' ? 'Banned' : 'Refused';
+  return retry_after_ms === null ? 'Always refused' : `${word} for ${duration(retry_after_ms)}`;
+}
+
+/**
+ * @param {Standing} limit
+ * @returns {HTMLElement}
+ */
+function standing(limit) {
+  const percent = limit.limit ? Math.min(100, (100 * limit.used) / limit.limit) : 100;
+  const when =
+    limit.reason && !limit.shadow ? verdict(limit) : limit.used > 0 && `Clear in ${duration(limit.reset_ms)}`;
+  return html(
+    'div',
+    { class: limit.shadow ? 'standing shadow' : 'standing' },
+    html(
+      'p',
+      { class: 'title' },
+      html('strong', {}, limit.name, ...shadowMark(limit)),
+      html('span', {}, `${whole(limit.used)} of ${whole(limit.limit)} ${limit.unit}`),
+    ),
+    svg(
+      'svg',
+      { class: limit.reason ? 'meter refused' : 'meter admitted', 'aria-hidden': 'true' },
+      svg('rect', { width: `${percent}%`, height: '100%', rx: 3 }),
+    ),
+    when && html('p', { class: 'muted' }, when),
+  );
+}
+
+byId('look-up').addEventListener('submit', (event) => {
+  event.preventDefault();
+  lookUp(() => parse(input('query').value.trim()));
+});
+
+byId('board').addEventListener('click', async ({ target }) => {
+  const { client, action } = target instanceof HTMLElement ? target.dataset : /** @type {DOMStringMap} */ ({});
+  if (client) {
+    input('query').value = pairs(JSON.parse(client));
+    await lookUp(() => JSON.parse(client));
+    byId('usage').focus();
+  } else if (action === 'reset' || action === 'unban') {
+    await lookUp(() => shown, action);
+  }
+});

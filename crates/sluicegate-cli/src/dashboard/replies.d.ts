@@ -1,0 +1,81 @@
+// The parts of the admin API's replies that the dashboard reads. `../admin/openapi.json` has them in full.
+
+export type Attributes = Record<string, string>;
+
+/** Counts for each step, oldest first. */
+export interface Series {
+  admitted: number[];
+  refused: number[];
+}
+
+export interface Traffic extends Series {
+  step_ms: number;
+  steps: number;
+  limits: Record<string, Series | undefined>;
+}
+
+export interface Primary {
+  address: string;
+  up: boolean;
+  used_bytes: number | null;
+  max_bytes: number | null;
+  evicts: boolean;
+}
+
+export interface Store {
+  name: string;
+  state: "up" | "partly-down" | "down";
+  errors: number;
+  primaries: Primary[];
+  memory: { keys: number; bytes: number; max_bytes: number; evictions: number };
+}
+
+export interface Limit {
+  name: string;
+  words: string;
+  shadow: boolean;
+}
+
+export interface Status {
+  version: string;
+  uptime_ms: number;
+  draining: boolean;
+  reload_error: string | null;
+  policy: { limits: Limit[]; notes: string[]; attributes: string[] };
+  store: Store;
+  traffic: Traffic;
+}
+
+export interface TopClient {
+  client: string;
+  attributes: Attributes;
+  limit: string;
+  shadow: boolean;
+  count: number;
+}
+
+export interface Top {
+  refused: TopClient[];
+  active: TopClient[];
+}
+
+export interface Standing {
+  name: string;
+  unit: string;
+  used: number;
+  limit: number;
+  remaining: number;
+  reset_ms: number;
+  retry_after_ms: number | null;
+  shadow: boolean;
+  reason: string | null;
+}
+
+export interface Usage {
+  client: Attributes;
+  reason: string | null;
+  retry_after_ms: number | null;
+  degraded: boolean;
+  limits: Standing[];
+  note: string | null;
+}
