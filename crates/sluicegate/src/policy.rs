@@ -184,7 +184,7 @@ impl Policy {
         self.store.url.as_ref().map_or("memory".into(), ToString::to_string)
     }
 
-    /// What is allowed but likely a mistake, a sentence each. It reads the header row of each account file.
+    /// What is allowed but likely a mistake, a sentence each. It reads the account files.
     pub fn warnings(&self) -> Vec<String> {
         warnings::all(self)
     }

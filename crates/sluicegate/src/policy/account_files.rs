@@ -1,10 +1,13 @@
 //! What a policy makes of the columns of its account files.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::Policy;
-use super::spelling::joined;
+use super::spelling::{closest, joined};
+use super::{Limit, Policy, Test, names, shown};
 use crate::accounts::csv::{self, Column, Header};
+
+const MAX_TIER_WARNINGS: usize = 10;
 
 /// The header of each account file that has one. Loading the accounts reports the others.
 pub(super) struct AccountFiles<'a>(Vec<(&'a Path, Header)>);
@@ -37,8 +40,30 @@ impl<'a> AccountFiles<'a> {
         self.0.iter().map(line).collect()
     }
 
+    /// An unlisted tier gets the default rate, which is often meant, but not if it looks like a slip.
+    pub(super) fn mistyped_tiers(&self, policy: &Policy) -> Vec<String> {
+        let listed = listed_tiers(policy);
+        let has_tiers = |header: &Header| header.columns.contains(&Column::Attribute(names::TIER.into()));
+        let files = self.0.iter().filter(|(_, header)| !listed.is_empty() && has_tiers(header));
+        let warning = |(path, tier): (&Path, String)| {
+            let advice = match closest(&tier, listed.iter().map(String::as_str)) {
+                _ if listed.contains(&tier.to_ascii_lowercase()) => return None,
+                Some(word) => format!("did you mean `{word}`?"),
+                None if !tier.is_ascii() => "look for letters that only resemble the policy's".into(),
+                None => return None,
+            };
+            Some(format!(
+                "the tier `{}` in {} is not listed, so it gets default rates; {advice}",
+                shown(&tier),
+                path.display()
+            ))
+        };
+        let tiers = files.flat_map(|(path, _)| csv::tiers(path, policy).into_iter().map(|tier| (*path, tier)));
+        tiers.filter_map(warning).take(MAX_TIER_WARNINGS).collect()
+    }
+
     /// The columns that are unused, but look meant for use.
-    pub(super) fn warnings(&self, policy: &Policy) -> Vec<String> {
+    pub(super) fn misnamed_columns(&self, policy: &Policy) -> Vec<String> {
         let mut warnings = Vec::new();
         for (path, Header { columns, .. }) in &self.0 {
             let has_rates = columns.iter().any(|column| matches!(column, Column::Rate(_)));
@@ -65,4 +90,16 @@ impl<'a> AccountFiles<'a> {
             _ => None,
         }
     }
+}
+
+/// In lower case.
+fn listed_tiers(policy: &Policy) -> BTreeSet<String> {
+    let in_tables = policy.limits.iter().flat_map(Limit::tiers);
+    let matchers = policy.limits.iter().flat_map(|limit| limit.when.iter().chain(&limit.unless));
+    let conditions = matchers.chain(&policy.exempt).chain(&policy.block).flat_map(|matcher| &matcher.alternatives);
+    let in_conditions = conditions.flatten().flat_map(|condition| match &condition.test {
+        Test::ValuesInAnyCase(tiers) => &tiers[..],
+        _ => &[],
+    });
+    in_tables.chain(in_conditions.map(|tier| tier.as_str())).map(str::to_ascii_lowercase).collect()
 }

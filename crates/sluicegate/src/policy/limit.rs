@@ -44,6 +44,12 @@ impl Limit {
         self.algorithm == Algorithm::Concurrency || !self.refund_on.is_empty() || self.cost_header.is_some()
     }
 
+    /// The tiers that have a rate or a burst of their own. One that has both comes twice.
+    pub(super) fn tiers(&self) -> impl Iterator<Item = &str> {
+        let by_burst = self.burst.iter().flat_map(|burst| &burst.named).map(|(name, _)| name.as_str());
+        self.rate.named.iter().map(|(name, _)| name.as_str()).chain(by_burst)
+    }
+
     /// What `rate` allows under this limit's algorithm and `tier`'s burst, or `None` if it is unlimited.
     ///
     /// The error says why the two do not go together.

@@ -15,7 +15,8 @@ pub(super) fn all(policy: &Policy) -> Vec<String> {
     warnings.extend(unsupplied_attributes(policy, &files));
     warnings.extend(unreachable::rates(&policy.limits));
     warnings.extend(misplaced_trust(policy));
-    warnings.extend(files.warnings(policy));
+    warnings.extend(files.misnamed_columns(policy));
+    warnings.extend(files.mistyped_tiers(policy));
     let store = &policy.store;
     if store.url.as_ref().is_some_and(|url| !url.tls) && (store.ca_file.is_some() || store.cert_file.is_some()) {
         warnings.push("the store's certificates are unused, since its URL is not TLS; start it with `rediss`".into());
@@ -107,7 +108,7 @@ impl Policy {
     /// Each part of the policy that reads an attribute, in words, with the attribute's name.
     pub(crate) fn attribute_uses(&self) -> impl Iterator<Item = (String, &str)> {
         let by_limits = self.limits.iter().flat_map(|limit| {
-            let has_tiers = !limit.rate.named.is_empty() || limit.burst.iter().any(|burst| !burst.named.is_empty());
+            let has_tiers = limit.tiers().next().is_some();
             let per = limit.per.iter().map(|name| name.as_str());
             let conditions = limit.when.iter().chain(&limit.unless).flat_map(tested);
             let all = per.chain(conditions).chain(has_tiers.then_some(names::TIER));

@@ -67,7 +67,7 @@ fn a_file_means_the_same_however_it_is_saved() {
 
 #[test]
 fn other_columns_are_kept_as_attributes_and_reported_as_unused() {
-    let file = "api_key;tenant;Postal Address\nkey-1;\"Acme; Inc\";\"1 High St,\n\"\"Mill\"\"\"\n";
+    let file = "api_key;tenant;Postal Address\nkey-1;\"Acme;\u{a0}Inc\";\"1 High St,\n\"\"Mill\"\"\"\n";
     let expected = json!({"tenant": "Acme; Inc", "postal_address": "1 High St,\n\"Mill\""});
     assert_eq!(account(file)["attributes"], expected);
     let described = with_accounts(POLICY, file).1.describe_accounts().concat();
@@ -123,8 +123,18 @@ fn dates_are_read_in_every_spelling_that_has_one_meaning() {
         }
     }
     assert_eq!(account("api_key,rates_expire\nkey-1,01.02.2027")["rates_expire"], "2027-02-01T00:00:00Z");
-    for day in ["2", "02", "2nd", "2.0"] {
+    for day in ["2", "02", "2nd", "2.0", "2E+00"] {
         assert_eq!(account(&format!("api_key,Billing Day\nkey-1,{day}"))["billing_day"], 2);
+    }
+}
+
+#[test]
+fn an_ambiguous_date_follows_the_files_other_dates_if_they_agree() {
+    let file = |others: &str| format!("api_key,rates_expire,billing_day\nkey-1,01/02/2027\nkey-2,{others}");
+    assert_eq!(account(&file("13/02/2027 9:30"))["rates_expire"], "2027-02-01T00:00:00Z");
+    assert_eq!(account(&file("2027-01-31,02/13/2027"))["rates_expire"], "2027-01-02T00:00:00Z");
+    for others in ["2027-01-31,31", "13/02/2027,02/13/2027"] {
+        assert!(error(file(others)).contains("either way round"), "{others}");
     }
 }
 

@@ -50,6 +50,14 @@ fn the_columns_of_account_files_supply_attributes() {
 }
 
 #[test]
+fn an_accounts_tier_that_looks_like_a_slip_is_reported() {
+    let text = "accounts.files = 'accounts.csv'\n[limits.api]\nrate = { default = '1/s', pro = '2/s', team = '3/s' }";
+    let (_folder, policy) =
+        with_accounts(text, "ip,tier\n::1,free\n10.0.0.1,PRO\n10.0.0.2,taem\n10.0.0.3,ｐｒｏ\n10.0.0.4,");
+    assert_match(&policy.warnings(), &["gets default rates; did you mean `team`?", "the tier `ｐｒｏ`"]);
+}
+
+#[test]
 fn a_rate_must_be_reachable() {
     let pair = |a: &str, b: &str| format!("{USER}[limits.a]\n{a}\n[limits.b]\n{b}");
     let warning = "limit `b` is unreachable: it allows 61 in 1 minute, but limit `a` admits only 60";

@@ -11,20 +11,37 @@ const NOT_A_DAY: &str = "this is not a billing day; write 1 to 31, or a date suc
 const AMBIGUOUS: &str = "the day and the month could be either way round; write the year first, as in 2027-01-31";
 const MONTHS: [&str; 12] = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
 
+/// Which ways round a file is seen to write the day and the month, in dates such as `31/01/2027`.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Order {
+    day_first: bool,
+    month_first: bool,
+}
+
+impl Order {
+    pub(super) fn learn(&mut self, cell: &str) {
+        if let [Ok(first), Ok(second)] = cell.split(['/', '-']).take(2).map(str::parse::<u16>).collect::<Vec<_>>()[..] {
+            self.day_first |= (13..=31).contains(&first);
+            self.month_first |= first <= 12 && second > 12;
+        }
+    }
+}
+
 /// Unix milliseconds. A time with no offset is in UTC, and a date alone is the start of its day.
-pub(super) fn time_ms(cell: &str) -> Result<u64, &'static str> {
-    parse_time(&iso(cell, NOT_A_DATE)?).map_err(|_| NOT_A_DATE)
+pub(super) fn time_ms(cell: &str, order: &dyn Fn() -> Order) -> Result<u64, &'static str> {
+    parse_time(&iso(cell, order, NOT_A_DATE)?).map_err(|_| NOT_A_DATE)
 }
 
 /// A date counts as it is written, whatever its time and offset.
-pub(super) fn billing_day(cell: &str) -> Result<BillingDay, &'static str> {
-    if let Ok(day) = without_ordinal(cell.trim_end_matches(".0")).parse() {
+pub(super) fn billing_day(cell: &str, order: &dyn Fn() -> Order) -> Result<BillingDay, &'static str> {
+    let day = without_ordinal(cell);
+    if let Ok(day) = day.parse::<f64>().map_or(day.into(), |number| number.to_string()).parse() {
         return Ok(day);
     }
-    iso(cell, NOT_A_DAY)?.split('T').next().unwrap_or_default().parse().map_err(|_| NOT_A_DAY)
+    iso(cell, order, NOT_A_DAY)?.split('T').next().unwrap_or_default().parse().map_err(|_| NOT_A_DAY)
 }
 
-fn iso(cell: &str, unreadable: &'static str) -> Result<String, &'static str> {
+fn iso(cell: &str, order: &dyn Fn() -> Order, unreadable: &'static str) -> Result<String, &'static str> {
     if let Ok(number) = cell.parse::<u64>() {
         let unix = |time: Result<Timestamp, _>| time.map(|time| time.to_string()).map_err(|_| unreadable);
         return match cell.len() {
@@ -36,13 +53,13 @@ fn iso(cell: &str, unreadable: &'static str) -> Result<String, &'static str> {
     }
     let time_start = cell.find(':').and_then(|colon| cell[..colon].rfind([' ', 'T']));
     let (date, time) = time_start.map_or((cell, None), |at| (&cell[..at], Some(&cell[at + 1..])));
-    let (year, month, day) = year_month_day(date).ok_or(unreadable)??;
+    let (year, month, day) = year_month_day(date, order).ok_or(unreadable)??;
     let time = time.map(|time| format!("T{}", iso_time(time))).unwrap_or_default();
     Ok(format!("{year:04}-{month:02}-{day:02}{time}"))
 }
 
 /// `None` if it is no date at all.
-fn year_month_day(date: &str) -> Option<Result<(u16, u16, u16), &'static str>> {
+fn year_month_day(date: &str, order: &dyn Fn() -> Order) -> Option<Result<(u16, u16, u16), &'static str>> {
     let parts: Vec<_> = date.split(|c: char| !c.is_alphanumeric()).filter(|part| !part.is_empty()).collect();
     let number = |part: &str| without_ordinal(part).parse::<u16>().ok();
     let named = |part: &str| {
@@ -63,7 +80,11 @@ fn year_month_day(date: &str) -> Option<Result<(u16, u16, u16), &'static str>> {
             // Wherever dates have dots, the day comes first.
             (day, month) if day > 12 || day == month || date.contains('.') => Ok((year, month, day)),
             (month, day @ 13..) => Ok((year, month, day)),
-            _ => Err(AMBIGUOUS),
+            (first, second) => match order() {
+                Order { day_first: true, month_first: false } => Ok((year, second, first)),
+                Order { day_first: false, month_first: true } => Ok((year, first, second)),
+                _ => Err(AMBIGUOUS),
+            },
         },
     })
 }

@@ -1,5 +1,7 @@
 //! One row of an account file.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+
 use ::csv::StringRecord;
 
 use super::header::SEPARATORS;
@@ -12,39 +14,69 @@ use crate::{Algorithm, Policy, Rate};
 const NO_VALUE: [&str; 6] = ["", "-", "null", "\\N", "n/a", "nan"];
 const FORMULA_ERRORS: [&str; 7] = ["#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#ERROR!"];
 
-/// `None` for a row that is no account: an empty one, a comment, a total or the header again.
-pub(super) fn read(
-    row: &StringRecord,
-    header: &Header,
-    policy: &Policy,
-) -> Result<Option<(Identity, Account)>, String> {
-    let key = bare(row.get(header.key).unwrap_or_default());
-    let others = || row.iter().map(bare).enumerate().filter(|(at, cell)| *at != header.key && !is_empty(cell));
-    let is_total = ["total", "totals", "grand total"].iter().any(|word| word.eq_ignore_ascii_case(key))
-        && others().all(|(_, cell)| !cell.contains(char::is_alphabetic));
-    let is_comment = row.get(0).is_some_and(|cell| cell.starts_with("# "));
-    if is_total || is_comment || key == header.key_heading || is_empty(key) && others().next().is_none() {
-        return Ok(None);
-    }
-    if row.len() == 1 && header.columns.len() > 1 && key.bytes().any(|byte| SEPARATORS.contains(&byte)) {
-        return Err(format!("separate its cells with {:?}, as the header does", char::from(header.separator)));
+pub(super) struct Row<'a> {
+    pub(super) cells: &'a StringRecord,
+    pub(super) header: &'a Header,
+    pub(super) policy: &'a Policy,
+    /// Reads the whole file, so it is called only for a date that is ambiguous alone.
+    pub(super) order: &'a dyn Fn() -> dates::Order,
+}
+
+impl Row<'_> {
+    /// `None` for a row that is no account: an empty one, a comment, a total or the header again.
+    pub(super) fn read(&self) -> Result<Option<(Identity, Account)>, String> {
+        let Self { cells, header, policy, .. } = *self;
+        let key = bare(cells.get(header.key).unwrap_or_default());
+        let is_total = ["total", "totals", "grand total"].iter().any(|word| word.eq_ignore_ascii_case(key))
+            && self.others().all(|(_, cell)| !cell.contains(char::is_alphabetic));
+        let is_comment = cells.get(0).is_some_and(|cell| cell.starts_with("# "));
+        if is_total || is_comment || key == header.key_heading || is_empty(key) && self.others().next().is_none() {
+            return Ok(None);
+        }
+        let separator = char::from(header.separator);
+        if cells.len() == 1 && header.columns.len() > 1 && key.bytes().any(|byte| SEPARATORS.contains(&byte)) {
+            return Err(format!("separate its cells with {separator:?}, as the header does"));
+        }
+
+        let in_column = |column: &Column, message: String| format!("column `{column}`: {message}");
+        let identity = identity(key, header, policy).map_err(|why| in_column(&header.columns[header.key], why))?;
+        let mut account = Account::new();
+        for (at, cell) in self.others() {
+            let Some(column) = header.columns.get(at) else {
+                return Err(format!("it has more cells than the header; quote a value that has {separator:?} in it"));
+            };
+            account = self.with_cell(account, column, cell).map_err(|why| in_column(column, why))?;
+        }
+        account.check(policy).map_err(|error| error.to_string())?;
+        Ok(Some((identity, account)))
     }
 
-    let in_column = |column: &Column, message: String| format!("column `{column}`: {message}");
-    let key_column = &header.columns[header.key];
-    let identity = identity(key, header, policy).map_err(|message| in_column(key_column, message))?;
-    let mut account = Account::new();
-    for (at, cell) in others() {
-        let Some(column) = header.columns.get(at) else {
-            let separator = char::from(header.separator);
-            return Err(format!(
-                "it has more cells than the header; put quotes around a value with {separator:?} in it"
-            ));
-        };
-        account = with_cell(account, column, cell, policy).map_err(|message| in_column(column, message))?;
+    /// The same for two rows that say the same of their accounts.
+    pub(super) fn fingerprint(&self) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        self.others()
+            .filter(|(at, _)| self.header.columns[*at] != Column::Unnamed)
+            .for_each(|cell| cell.hash(&mut hasher));
+        hasher.finish()
     }
-    account.check(policy).map_err(|error| error.to_string())?;
-    Ok(Some((identity, account)))
+
+    /// The cells that have a value, but for the key's, with their positions.
+    fn others(&self) -> impl Iterator<Item = (usize, &str)> {
+        self.cells.iter().map(bare).enumerate().filter(|(at, cell)| *at != self.header.key && !is_empty(cell))
+    }
+
+    fn with_cell(&self, mut account: Account, column: &Column, cell: &str) -> Result<Account, String> {
+        match column {
+            Column::Attribute(name) => account = account.with(name, check_name(cell)?),
+            Column::Other(name) => account = account.with(name, cell),
+            Column::Rate(limit) => account = account.rate(limit, rate(cell, limit, self.policy)?),
+            Column::RatesExpire if cell.eq_ignore_ascii_case("never") => {}
+            Column::RatesExpire => account.rates_expire = Some(dates::time_ms(cell, self.order)?),
+            Column::BillingDay => account.billing_day = Some(dates::billing_day(cell, self.order)?),
+            Column::Digest(_) | Column::Unnamed => {}
+        }
+        Ok(account)
+    }
 }
 
 fn identity(key: &str, header: &Header, policy: &Policy) -> Result<Identity, String> {
@@ -64,19 +96,6 @@ fn identity(key: &str, header: &Header, policy: &Policy) -> Result<Identity, Str
         return Err("an account is one address; for a range, use `when`, `unless` or `exempt` in the policy".into());
     }
     Identity::new(policy, &header.attribute, value).map_err(|error| error.to_string())
-}
-
-fn with_cell(mut account: Account, column: &Column, cell: &str, policy: &Policy) -> Result<Account, String> {
-    match column {
-        Column::Attribute(name) => account = account.with(name, check_name(cell)?),
-        Column::Other(name) => account = account.with(name, cell),
-        Column::Rate(limit) => account = account.rate(limit, rate(cell, limit, policy)?),
-        Column::RatesExpire if cell.eq_ignore_ascii_case("never") => {}
-        Column::RatesExpire => account.rates_expire = Some(dates::time_ms(cell)?),
-        Column::BillingDay => account.billing_day = Some(dates::billing_day(cell)?),
-        Column::Digest(_) | Column::Unnamed => {}
-    }
-    Ok(account)
 }
 
 /// A concurrency limit's rate is a number of slots, whatever its window.

@@ -99,9 +99,7 @@ impl Parser<'_> {
 
 /// Checks that each tier's rate goes with the limit's algorithm and with that tier's burst.
 pub(in crate::policy) fn check_tiers(limit: &Limit) -> Result<(), String> {
-    let burst_tiers = limit.burst.iter().flat_map(|burst| &burst.named).map(|(name, _)| name);
-    let named = limit.rate.named.iter().map(|(name, _)| name).chain(burst_tiers);
-    for tier in [None].into_iter().chain(named.map(|name| Some(name.as_str()))) {
+    for tier in [None].into_iter().chain(limit.tiers().map(Some)) {
         let fault = match limit.allowance(*limit.rate.pick(tier), tier) {
             Err(fault) => fault,
             Ok(Some(allowance)) if allowance.capacity == 0 && allowance.amount > 0 => {

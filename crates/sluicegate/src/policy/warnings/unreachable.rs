@@ -30,8 +30,7 @@ pub(super) fn rates(limits: &[Limit]) -> Vec<String> {
 }
 
 fn allowances(limit: &Limit) -> Allowances {
-    let burst_tiers = limit.burst.iter().flat_map(|burst| &burst.named).map(|(name, _)| name.as_str());
-    let tiers = limit.rate.named.iter().map(|(name, _)| name.as_str()).chain(burst_tiers).chain([""]);
+    let tiers = limit.tiers().chain([""]);
     let allowance = |tier| limit.allowance(*limit.rate.pick(Some(tier)), Some(tier)).ok().flatten();
     tiers.map(|tier| (tier.to_ascii_lowercase(), allowance(tier))).collect()
 }
