@@ -180,6 +180,7 @@ fn a_bad_header_is_named_with_its_cause() {
         ("api_key,rates.apj", ", row 1: the column `rates.apj` names no limit of the policy; "),
         ("api_key,tenant_sha256", ", row 1: only the first column may be `tenant_sha256`"),
         ("billing_day,tenant", ", row 1: start with the column that says whose each account is"),
+        ("tier,tenant", ", row 1: start with the column that says whose each account is"),
         (&wide, ", row 1: a file may have 64 columns"),
     ];
     for (file, start) in cases {

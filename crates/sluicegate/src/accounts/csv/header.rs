@@ -6,7 +6,7 @@ use super::columns::{Column, Headings};
 use super::{Fault, Rows, START_BYTES, bare};
 use crate::Policy;
 use crate::bounds::MAX_ATTRIBUTES;
-use crate::policy::{Trust, shown, spelling};
+use crate::policy::{Trust, names, shown, spelling};
 
 pub(super) const SEPARATORS: [u8; 4] = *b",;\t|";
 /// A title and notes may come first.
@@ -94,7 +94,10 @@ impl Candidate {
                 return Err(format!("two columns are `{column}`; keep one"));
             }
         }
-        let Some(attribute) = self.columns[key].attribute().cloned() else {
+        // A tier may have rates of its own, but one that leads to clients is a column out of place.
+        let names_clients = self.columns[key + 1..].iter().any(|column| matches!(column, Column::Attribute(_)));
+        let attribute = self.columns[key].attribute().filter(|name| *name != names::TIER || !names_clients);
+        let Some(attribute) = attribute.cloned() else {
             return Err("start with the column that says whose each account is, such as `api_key` or `tenant`".into());
         };
         let key_heading = self.headings.swap_remove(key);
