@@ -41,10 +41,6 @@ impl PathPattern {
         &self.written
     }
 
-    pub(crate) fn has_parameter(&self, name: &str) -> bool {
-        self.position(name).is_some()
-    }
-
     /// The segment of a path in normal form that stands at `{name}`.
     pub(crate) fn parameter<'p>(&self, name: &str, normal: &'p str) -> Option<&'p str> {
         segments(normal).nth(self.position(name)?).filter(|_| self.matches_normal(normal))
