@@ -1,0 +1,167 @@
+//! Redis as a store that never fails. What Redis does not answer in time, each limit's `on_failure` does.
+
+mod groups;
+mod instances;
+mod local;
+mod refusals;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::runtime::Handle;
+use tokio::sync::watch;
+use tokio::task::AbortHandle;
+use tokio::time::{Instant, sleep, timeout};
+
+use self::instances::Instances;
+use self::local::Local;
+use self::refusals::Refusals;
+use super::redis::{Layout, Link, Miss, RedisStats, RedisStore};
+use super::{Charge, MemoryStats, Op, Verdicts};
+use crate::policy::{StoreClock, StoreSettings};
+use crate::{Clock, Error};
+
+/// Its background tasks end when it is dropped.
+pub(crate) struct Failover {
+    stores: Arc<Stores>,
+    ready: watch::Receiver<bool>,
+    upkeep: AbortHandle,
+}
+
+struct Stores {
+    redis: RedisStore,
+    local: Local,
+    refusals: Option<Refusals>,
+    timeout: Duration,
+    clock: Clock,
+    runtime: Handle,
+}
+
+/// When an operation began, on the limiter's clock, and when it must end.
+#[derive(Clone, Copy)]
+struct Span {
+    now: u64,
+    deadline: Instant,
+}
+
+impl Failover {
+    /// Does not wait for Redis.
+    pub(crate) fn new(settings: &StoreSettings, clock: Clock) -> Result<Self, Error> {
+        let url = settings.url.as_ref().ok_or_else(|| Error::policy("a Redis store needs `store.url`"))?;
+        let runtime = Handle::try_current()
+            .map_err(|_| Error::policy("a limiter with a Redis store must be made inside a tokio runtime"))?;
+        let callers_clock = (settings.clock == StoreClock::Caller).then(|| clock.clone());
+        let redis = RedisStore::open(url, settings, callers_clock.clone(), &runtime)?;
+        let instances = Instances::new(&redis, callers_clock.clone())?;
+        let stores = Arc::new(Stores {
+            redis,
+            local: Local::new(settings),
+            refusals: settings.refusal_cache.then(|| Refusals::new(settings.max_memory, callers_clock)),
+            timeout: settings.timeout,
+            clock,
+            runtime,
+        });
+        let (is_ready, ready) = watch::channel(false);
+        let upkeep = stores.runtime.spawn(stores.clone().keep_up(instances, is_ready)).abort_handle();
+        Ok(Self { stores, ready, upkeep })
+    }
+
+    pub(crate) async fn apply(&self, op: Op, charges: &[Charge], now: u64) -> Verdicts {
+        let began = Instant::now();
+        let span = Span { now, deadline: began + self.stores.timeout };
+        let Some(refusals) = self.stores.refusals.as_ref().filter(|_| op == Op::Charge) else {
+            return self.decide(op, charges, span).await;
+        };
+        let asked = refusals.moment(began);
+        if let Some(verdicts) = refusals.recall(charges, asked) {
+            return verdicts;
+        }
+        let verdicts = self.decide(op, charges, span).await;
+        refusals.remember(charges, &verdicts, asked);
+        verdicts
+    }
+
+    pub(crate) fn forget_refusals(&self) {
+        self.stores.refusals.iter().for_each(Refusals::forget_all);
+    }
+
+    /// Waits until Redis has answered or failed, for a second or `store.timeout` at most.
+    pub(crate) async fn ready(&self) {
+        // An error says that the runtime has shut down, which leaves nothing to wait for.
+        let _ = self.ready.clone().wait_for(|ready| *ready).await;
+    }
+
+    pub(crate) fn link(&self) -> Link {
+        self.stores.redis.link()
+    }
+
+    pub(crate) fn layout(&self) -> &Layout {
+        self.stores.redis.layout()
+    }
+
+    pub(crate) fn stats(&self) -> RedisStats {
+        let Stores { redis, local, refusals, .. } = &*self.stores;
+        RedisStats {
+            instances: local.instances(),
+            refusal_cache_hits: refusals.as_ref().map_or(0, Refusals::hits),
+            ..redis.stats()
+        }
+    }
+
+    pub(crate) fn local_stats(&self, now: u64) -> MemoryStats {
+        self.stores.local.stats(now)
+    }
+
+    async fn decide(&self, op: Op, charges: &[Charge], span: Span) -> Verdicts {
+        match self.stores.apply_whole(op, charges, span).await {
+            Ok(verdicts) => verdicts,
+            Err(split) => {
+                // In a task of its own, so that a caller who gives up leaves no request half charged.
+                let (stores, owned) = (self.stores.clone(), charges.to_vec());
+                let task =
+                    self.stores.runtime.spawn(async move { groups::apply(&stores, op, &owned, split, span).await });
+                task.await.unwrap_or_else(|_| self.stores.local.stand_in(op, charges, span.now))
+            }
+        }
+    }
+}
+
+impl Drop for Failover {
+    fn drop(&mut self) {
+        self.upkeep.abort();
+    }
+}
+
+impl Stores {
+    /// Applies an operation in one piece, on Redis or else here, unless Redis can take it only in groups.
+    async fn apply_whole(&self, op: Op, charges: &[Charge], span: Span) -> Result<Verdicts, groups::Split> {
+        let outcome = self.redis.apply(op, charges, span.deadline).await;
+        if let (Some(refusals), Op::Settle | Op::Reset | Op::Unban) = (&self.refusals, op) {
+            refusals.forget(charges);
+        }
+        match outcome {
+            Ok(verdicts) => Ok(self.local.follow(op, charges, verdicts, span.now)),
+            Err(Miss::Unanswered) => Ok(self.local.stand_in(op, charges, span.now)),
+            Err(Miss::SplitBySlot) => Err(groups::Split::BySlot),
+            Err(Miss::SplitByKey) => Err(groups::Split::ByKey),
+        }
+    }
+
+    async fn keep_up(self: Arc<Self>, mut instances: Instances, ready: watch::Sender<bool>) {
+        let first_contact = async {
+            while !self.redis.was_tried() {
+                sleep(Duration::from_millis(1)).await;
+            }
+            if self.redis.is_healthy() {
+                self.local.share_among(instances.count().await);
+            }
+        };
+        let _ = timeout(self.timeout.max(Duration::from_secs(1)), first_contact).await;
+        ready.send_replace(true);
+        loop {
+            sleep(instances::HEARTBEAT).await;
+            self.local.drop_if_stale(self.redis.is_healthy(), self.clock.now_ms());
+            self.local.share_among(instances.count().await);
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! One pipelined connection. It never sends anything twice, and has no task of its own.
+
+use std::future::poll_fn;
+use std::io;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use futures_util::stream::{self, BoxStream};
+use futures_util::{FutureExt, StreamExt};
+use redis::{Cmd, FromRedisValue, Value};
+use tokio::io::{AsyncRead, AsyncWrite};
+
+use super::fault::Fault;
+
+pub(super) struct Connection {
+    replies: BoxStream<'static, redis::RedisResult<Value>>,
+    writer: Pin<Box<dyn AsyncWrite + Send>>,
+    unsent: Vec<u8>,
+}
+
+impl Connection {
+    pub(super) fn new(socket: impl AsyncRead + AsyncWrite + Send + 'static) -> Self {
+        let (reader, writer) = tokio::io::split(socket);
+        // As a stream, a reply that is half read survives the cancelling of `reply`.
+        let replies = stream::unfold((reader, Default::default()), |(mut reader, mut decoder)| async {
+            let reply = redis::parse_redis_value_async(&mut decoder, &mut reader).await;
+            Some((reply, (reader, decoder)))
+        });
+        Self { replies: replies.boxed(), writer: Box::pin(writer), unsent: Vec::new() }
+    }
+
+    /// Queues a command, which leaves when [`reply`](Self::reply) is next polled.
+    pub(super) fn send(&mut self, command: &Cmd) {
+        command.write_packed_command(&mut self.unsent);
+    }
+
+    /// The next reply, which may be the server's error. Safe to cancel.
+    pub(super) async fn reply(&mut self) -> Result<Value, Fault> {
+        poll_fn(|context| {
+            if let Poll::Ready(Err(error)) = self.poll_send(context) {
+                return Poll::Ready(Err(Fault::connection(error)));
+            }
+            let reply = ready!(self.replies.poll_next_unpin(context)).expect("the stream of replies has no end");
+            Poll::Ready(reply.map_err(|error| match error.kind() {
+                redis::ErrorKind::Parse => Fault::connection("the reply is not Redis's; check the port and the scheme"),
+                _ => Fault::connection(format_args!("the connection was lost: {error}")),
+            }))
+        })
+        .await
+    }
+
+    /// Runs one command on a connection with nothing in flight.
+    pub(super) async fn ask<T: FromRedisValue>(&mut self, command: &Cmd) -> Result<T, Fault> {
+        self.send(command);
+        match self.reply().await? {
+            Value::ServerError(error) => Err(Fault::from(&error)),
+            value => redis::from_redis_value(value).map_err(Fault::nonsense),
+        }
+    }
+
+    /// Whether a connection with nothing in flight is still open, as far as is known.
+    pub(super) fn is_open(&mut self) -> bool {
+        self.reply().now_or_never().is_none()
+    }
+
+    fn poll_send(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        while !self.unsent.is_empty() {
+            match ready!(self.writer.as_mut().poll_write(context, &self.unsent))? {
+                0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
+                written => self.unsent.drain(..written),
+            };
+        }
+        self.writer.as_mut().poll_flush(context)
+    }
+}

@@ -1,0 +1,159 @@
+//! Asking a Cluster or its Sentinels, again and again, where the primaries are.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use redis::Value;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::address::Address;
+use super::connection::Connection;
+use super::fault::{Fault, FaultKind};
+use super::routes::{ALL_SLOTS, Owners, Routes};
+use crate::policy::Topology;
+
+/// The pause between questions while something is wrong, and the further pause while nothing is.
+const SHORT_PAUSE: Duration = Duration::from_millis(100);
+const LONG_PAUSE: Duration = Duration::from_millis(700);
+/// How long one server has to answer before the next is asked as well.
+const HEAD_START: Duration = Duration::from_millis(25);
+/// How long a server that answered before has to do so again.
+const SOURCE_TIMEOUT: Duration = Duration::from_millis(500);
+/// While a primary is down, one server's word is taken for this long. It may be cut off from the others.
+const TRUST: Duration = Duration::from_secs(1);
+
+/// A server that has answered.
+struct Source {
+    address: Address,
+    connection: Connection,
+    since: Instant,
+}
+
+struct Discovery {
+    seeds: Vec<Address>,
+    /// The primary's name, if the seeds are Sentinels.
+    service: Option<String>,
+    routes: Arc<Routes>,
+}
+
+pub(super) async fn follow(topology: Topology, routes: Arc<Routes>) {
+    let (seeds, service) = match topology {
+        Topology::Unix(_) => return,
+        Topology::Node(host, port) => (vec![(host, port)], None),
+        Topology::Cluster(seeds) => (seeds, None),
+        Topology::Sentinel { sentinels, name } => (sentinels, Some(name)),
+    };
+    while service.is_none() && !routes.context.sharded.load(Relaxed) {
+        routes.context.routes_in_doubt.notified().await;
+    }
+    let seeds = seeds.into_iter().map(|(host, port)| Address::Tcp(host, port)).collect();
+    Discovery { seeds, service, routes }.run().await;
+}
+
+impl Discovery {
+    async fn run(&self) {
+        let (mut source, mut failing) = (None::<Source>, false);
+        loop {
+            let trusted = source.take().filter(|source| self.routes.is_healthy() || source.since.elapsed() < TRUST);
+            match self.search(trusted).await {
+                Ok((answered, owners)) => {
+                    self.routes.install(owners);
+                    (source, failing) = (Some(answered), false);
+                }
+                Err(fault) => {
+                    self.routes.search_failed(&fault);
+                    // With a breaker open, the log has the news already.
+                    if !std::mem::replace(&mut failing, true) && self.routes.is_healthy() {
+                        tracing::warn!(cause = %fault, "cannot ask where Redis's primaries are; keeping the known ones");
+                    }
+                    sleep(SHORT_PAUSE).await;
+                }
+            }
+            sleep(SHORT_PAUSE).await;
+            if self.routes.is_healthy() {
+                let _ = timeout(LONG_PAUSE, self.routes.context.routes_in_doubt.notified()).await;
+            }
+        }
+    }
+
+    async fn search(&self, trusted: Option<Source>) -> Result<(Source, Owners<Address>), Fault> {
+        if let Some(source) = trusted
+            && let Ok(Ok(found)) = timeout(SOURCE_TIMEOUT, self.ask(source)).await
+        {
+            return Ok(found);
+        }
+        let attempt = |(turn, address)| async move {
+            sleep(HEAD_START * turn).await;
+            timeout(self.routes.context.patience(), self.connect_and_ask(address))
+                .await
+                .unwrap_or(Err(Fault::timeout()))
+        };
+        let mut attempts: FuturesUnordered<_> = (0..).zip(self.candidates()).map(attempt).collect();
+        let mut worst = Fault::timeout();
+        while let Some(outcome) = attempts.next().await {
+            match outcome {
+                Ok(found) => return Ok(found),
+                // What a server said explains more than another's silence.
+                Err(fault) if matches!(worst.kind, FaultKind::Timeout | FaultKind::Connection) => worst = fault,
+                Err(_) => {}
+            }
+        }
+        Err(worst)
+    }
+
+    /// In a new order each time, which spreads a fleet's questions over the servers.
+    fn candidates(&self) -> Vec<Address> {
+        let mut candidates = self.seeds.clone();
+        if self.service.is_none() {
+            let primaries = self.routes.primaries().into_iter().map(|node| node.server.address.clone());
+            candidates.extend(primaries.filter(|address| !self.seeds.contains(address)));
+        }
+        fastrand::shuffle(&mut candidates);
+        candidates
+    }
+
+    async fn connect_and_ask(&self, address: Address) -> Result<(Source, Owners<Address>), Fault> {
+        let connector = &self.routes.context.connector;
+        let connection = match self.service {
+            Some(_) => connector.connect_to_sentinel(&address).await?,
+            None => connector.connect(&address).await?,
+        };
+        self.ask(Source { address, connection, since: Instant::now() }).await
+    }
+
+    async fn ask(&self, mut source: Source) -> Result<(Source, Owners<Address>), Fault> {
+        let owners = match &self.service {
+            Some(name) => vec![(ALL_SLOTS, source.primary_named(name).await?)],
+            None => source.slot_owners().await?,
+        };
+        Ok((source, owners))
+    }
+}
+
+impl Source {
+    async fn primary_named(&mut self, name: &str) -> Result<Address, Fault> {
+        let primary = self.connection.ask(redis::cmd("SENTINEL").arg("GET-MASTER-ADDR-BY-NAME").arg(name)).await?;
+        match primary {
+            Some((host, port)) => Ok(Address::Tcp(host, port)),
+            None => Err(Fault::new(FaultKind::Reply, format_args!("the Sentinel knows no primary named \"{name}\""))),
+        }
+    }
+
+    async fn slot_owners(&mut self) -> Result<Owners<Address>, Fault> {
+        let rows: Vec<Vec<Value>> = self.connection.ask(redis::cmd("CLUSTER").arg("SLOTS")).await?;
+        if rows.is_empty() {
+            return Err(Fault::new(FaultKind::Unavailable, "the Cluster has no slots assigned"));
+        }
+        let owner = |row: &Vec<Value>| {
+            let [Value::Int(first), Value::Int(last), Value::Array(primary), ..] = row.as_slice() else { return None };
+            let [host, Value::Int(port), ..] = primary.as_slice() else { return None };
+            let host: Option<String> = redis::from_redis_value_ref(host).ok()?;
+            let address = self.address.neighbour(&host.unwrap_or_default(), u16::try_from(*port).ok()?);
+            Some((u16::try_from(*first).ok()?..=u16::try_from(*last).ok()?, address))
+        };
+        rows.iter().map(owner).collect::<Option<_>>().ok_or_else(|| Fault::nonsense("CLUSTER SLOTS cannot be read"))
+    }
+}

@@ -1,0 +1,273 @@
+//! The life of one connection: jobs go out in batches, and replies go back to their callers.
+//!
+//! A job is sent again only when Redis has said that it did not run. Any other failure drops it, and so degrades it.
+
+use std::collections::VecDeque;
+use std::mem;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use redis::{ServerError, Value};
+use tokio::time::Instant;
+
+use super::address::Redirect;
+use super::connection::Connection;
+use super::fault::{Fault, FaultKind};
+use super::node::Server;
+use super::queue::{Event, Job, Manner, Queue};
+use super::script::{Call, Timing};
+use super::server_clock::ServerClock;
+use crate::algorithm::{Algorithm, Rule};
+use crate::policy::OnFailure;
+use crate::store::{Charge, Key, Op};
+
+/// A call is closed once it has this many charges, so that it holds Redis for about a millisecond at most.
+const BATCH_CHARGES: usize = 128;
+/// No more is sent while this many jobs are unanswered.
+const MAX_IN_FLIGHT: usize = 2048;
+/// Probes find a failure before a request does, and keep an idle connection open.
+const PROBE_EVERY: Duration = Duration::from_secs(1);
+
+pub(super) struct Session<'a> {
+    server: &'a Server,
+    connection: Connection,
+    queue: &'a mut Queue,
+    flights: VecDeque<Flight>,
+    jobs_in_flight: usize,
+    clock: ServerClock,
+    /// Whether a probe has passed. No job is sent until then.
+    proven: bool,
+    next_probe: Instant,
+    /// The first error of a session that is one call's own is logged, and the others are only counted.
+    complained: bool,
+}
+
+/// A call that has been sent.
+struct Flight {
+    call: Call,
+    /// A probe has none.
+    jobs: Vec<Job>,
+    sent: Instant,
+    /// Whether the reply to `ASKING` has yet to come.
+    asking: bool,
+}
+
+impl<'a> Session<'a> {
+    pub(super) fn new(server: &'a Server, connection: Connection, queue: &'a mut Queue) -> Self {
+        Self {
+            server,
+            connection,
+            queue,
+            flights: VecDeque::new(),
+            jobs_in_flight: 0,
+            clock: ServerClock::new(),
+            proven: false,
+            next_probe: Instant::now(),
+            complained: false,
+        }
+    }
+
+    /// Returns the fault that ended the session, or `None` if the node was dropped.
+    pub(super) async fn run(mut self) -> Option<Fault> {
+        self.queue.wake_by(self.next_probe);
+        loop {
+            // Replies come first, so that a pause in this process is not blamed on Redis.
+            let step = tokio::select! {
+                biased;
+                reply = self.connection.reply() => reply.and_then(|reply| self.receive(reply)),
+                event = self.queue.next() => match event {
+                    Event::Arrived => Ok(()),
+                    Event::Alarm => self.keep_time(),
+                    Event::Closed => return None,
+                },
+            };
+            match step {
+                Err(fault) => return Some(fault),
+                Ok(()) if self.proven => self.dispatch(),
+                Ok(()) => self.server.keep_waiting(self.queue),
+            }
+        }
+    }
+
+    /// Sends what is waiting, unless that is little beside what is in flight. So a lone job leaves at once, batches
+    /// grow with the load, and Redis works on one while the next is gathered.
+    fn dispatch(&mut self) {
+        let waiting = self.queue.waiting.len();
+        if waiting == 0 || 2 * waiting < self.jobs_in_flight || self.jobs_in_flight >= MAX_IN_FLIGHT {
+            return;
+        }
+        let by_slot = self.server.context.by_slot.load(Relaxed);
+        let group = |job: &Job| if by_slot { job.charges.first().map_or(0, |charge| charge.key.partition) } else { 0 };
+        let mut jobs = mem::take(&mut self.queue.waiting);
+        if by_slot {
+            jobs.sort_by_cached_key(group);
+        }
+        let (mut batch, mut charges) = (Vec::<Job>::new(), 0);
+        for (place, job) in jobs.drain(..).enumerate() {
+            let joins = |last: &Job| [last.manner, job.manner] == [Manner::Batched; 2] && group(last) == group(&job);
+            if !batch.last().is_some_and(joins) || charges >= BATCH_CHARGES {
+                let room = (waiting - place).min(if by_slot { 8 } else { BATCH_CHARGES });
+                self.launch(mem::replace(&mut batch, Vec::with_capacity(room)), true);
+                charges = 0;
+            }
+            charges += job.charges.len();
+            batch.push(job);
+        }
+        self.launch(batch, true);
+        self.queue.waiting = jobs;
+    }
+
+    fn launch(&mut self, mut jobs: Vec<Job>, by_sha: bool) {
+        if jobs.is_empty() {
+            return;
+        }
+        let sent = Instant::now();
+        self.release_overdue(&mut jobs, sent);
+        jobs.retain(|job| !job.is_abandoned());
+        let Some(deadline) = jobs.iter().map(|job| job.deadline).min() else { return };
+        let timing = match self.server.context.callers_time() {
+            None => Timing { deadline_ms: self.clock.at(deadline), now_ms: None },
+            now_ms => Timing { deadline_ms: None, now_ms },
+        };
+        let call = Call::new(&self.server.context.layout, jobs.iter().map(|job| (job.op, &*job.charges)), timing);
+        let asking = jobs[0].manner == Manner::Asking;
+        self.send(Flight { call, jobs, sent, asking }, by_sha);
+    }
+
+    /// A probe is a real call, so whatever would fail a decision fails it.
+    fn probe(&mut self, by_sha: bool) {
+        let context = &self.server.context;
+        let charge = [probe_charge(self.server.home.load(Relaxed))];
+        let timing = Timing { deadline_ms: None, now_ms: context.callers_time() };
+        let call = Call::new(&context.layout, [(Op::Peek, &charge[..])], timing);
+        self.send(Flight { call, jobs: Vec::new(), sent: Instant::now(), asking: false }, by_sha);
+    }
+
+    fn send(&mut self, flight: Flight, by_sha: bool) {
+        if flight.asking {
+            self.connection.send(&redis::cmd("ASKING"));
+        }
+        self.connection.send(&flight.call.command(by_sha));
+        self.queue.wake_by(flight.sent + self.allowed_silence());
+        self.jobs_in_flight += flight.jobs.len();
+        self.flights.push_back(flight);
+    }
+
+    fn receive(&mut self, reply: Value) -> Result<(), Fault> {
+        if self.flights.front_mut().is_some_and(|flight| mem::take(&mut flight.asking)) {
+            return Ok(());
+        }
+        let flight = self.flights.pop_front().ok_or_else(|| Fault::nonsense("nothing was asked"))?;
+        self.jobs_in_flight -= flight.jobs.len();
+        match reply {
+            Value::BulkString(bytes) => self.deliver(flight, &bytes),
+            Value::ServerError(error) => self.handle(flight.jobs, &error),
+            _ => Err(Fault::nonsense("the script returns a string")),
+        }
+    }
+
+    fn deliver(&mut self, Flight { call, jobs, sent, .. }: Flight, bytes: &[u8]) -> Result<(), Fault> {
+        let (reply, now) = (call.read(bytes).map_err(Fault::nonsense)?, Instant::now());
+        self.clock.observe(reply.now_ms, sent, now);
+        match reply.verdicts {
+            _ if jobs.is_empty() => self.prove(),
+            Some(verdicts) => {
+                self.server.context.counters.call(jobs.len(), now - sent);
+                jobs.into_iter().zip(verdicts).for_each(|(job, verdicts)| job.answer(Ok(verdicts)));
+            }
+            // It ran past its most urgent job's deadline and wrote nothing. The others may still have time.
+            None => self.launch(jobs, true),
+        }
+        Ok(())
+    }
+
+    fn handle(&mut self, jobs: Vec<Job>, error: &ServerError) -> Result<(), Fault> {
+        match (Redirect::read(error, &self.server.address), jobs.is_empty()) {
+            (None, true) if error.code() == "NOSCRIPT" => self.probe(false),
+            (None, false) if error.code() == "NOSCRIPT" => self.launch(jobs, false),
+            (None, true) => return Err(Fault::of_probe(error)),
+            (None, false) => return self.complain(Fault::from(error)),
+            (Some(redirect), is_probe) => {
+                self.server.context.learn_from(&redirect);
+                jobs.into_iter().for_each(|job| job.answer(Err(redirect.clone())));
+                if is_probe {
+                    self.prove();
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn prove(&mut self) {
+        self.proven = true;
+        self.server.breaker.close();
+    }
+
+    /// An error that may be one call's own ends the session only if the next probe meets it too.
+    fn complain(&mut self, fault: Fault) -> Result<(), Fault> {
+        if fault.affects_every_call() {
+            return Err(fault);
+        }
+        self.server.context.counters.error(fault.kind);
+        if !mem::replace(&mut self.complained, true) {
+            tracing::warn!(redis = self.server.breaker.name(), cause = %fault, "a call to Redis failed");
+        }
+        Ok(())
+    }
+
+    fn keep_time(&mut self) -> Result<(), Fault> {
+        let now = Instant::now();
+        if let Some(oldest) = self.flights.front() {
+            let limit = oldest.sent + self.allowed_silence();
+            if limit <= now {
+                return Err(Fault::timeout());
+            }
+            self.queue.wake_by(limit);
+        }
+        let mut flights = mem::take(&mut self.flights);
+        flights.iter_mut().for_each(|flight| self.release_overdue(&mut flight.jobs, now));
+        self.flights = flights;
+        if self.proven && self.queue.expire(now) > 0 {
+            self.server.context.counters.error(FaultKind::Timeout);
+        }
+        if self.next_probe <= now {
+            self.next_probe = now + PROBE_EVERY;
+            self.probe(true);
+        }
+        self.queue.wake_by(self.next_probe);
+        Ok(())
+    }
+
+    /// Lets go of the callers whose time is up, and sets the alarm for the others.
+    fn release_overdue(&mut self, jobs: &mut [Job], now: Instant) {
+        let overdue = jobs.iter_mut().filter(|job| job.deadline <= now).filter_map(|job| job.caller.take());
+        if overdue.count() > 0 {
+            self.server.context.counters.error(FaultKind::Timeout);
+        }
+        if let Some(due) = jobs.iter().map(|job| job.deadline).filter(|deadline| *deadline > now).min() {
+            self.queue.wake_by(due);
+        }
+    }
+
+    /// A job that spent its time in the queue says nothing about Redis. A call unanswered for this long does.
+    fn allowed_silence(&self) -> Duration {
+        if self.proven { self.server.context.timeout } else { self.server.context.patience() }
+    }
+}
+
+/// A counter that no client has, in a slot that the server owns.
+fn probe_charge(partition: u16) -> Charge {
+    Charge {
+        limit: "probe".into(),
+        key: Key { digest: [0; 16], partition },
+        rule: Rule { algorithm: Algorithm::FixedWindow, amount: 1, window_ms: 1, capacity: 1, calendar: None },
+        cost: 0,
+        shadow: false,
+        on_failure: OnFailure::Allow,
+        ban_ms: 0,
+        hold: None,
+        lease_ms: 0,
+        until: 0,
+        settled_cost: 0,
+    }
+}
