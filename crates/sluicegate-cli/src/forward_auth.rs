@@ -1,8 +1,89 @@
-//! Checks on behalf of nginx, Traefik and Caddy.
+//! Checks on behalf of a gateway, which asks about each request and forwards it by itself.
+//!
+//! nginx, Traefik and Caddy describe the request in headers. Envoy's `ext_authz` repeats it to the gate.
 
-use crate::control::Routes;
+mod dialect;
+mod unseen;
 
-/// Mounted under the decision guard.
+use std::borrow::Cow;
+use std::net::{IpAddr, SocketAddr};
+
+use axum::extract::{ConnectInfo, Request, State};
+use http::{HeaderMap, Response, StatusCode};
+use sluicegate::http::{HttpPolicy, Incoming, Rejection};
+
+use self::dialect::Dialect;
+pub(crate) use self::dialect::for_ext_authz;
+pub(crate) use self::unseen::warn_of_unseen_responses;
+use crate::control::{Problem, Routes};
+use crate::logging::Sampled;
+use crate::server::Server;
+
+/// Mounted under the decision guard. The route picks the dialect, never the headers, which a client can add to.
 pub(crate) fn routes() -> Routes {
-    Routes::new("{}")
+    let speaking = |dialect| move |State(server), ConnectInfo(peer), request| answer(dialect, server, peer, request);
+    Routes::new(include_str!("forward_auth/openapi.json"))
+        .any_method("forwardAuthNginx", speaking(Dialect::Nginx))
+        .any_method("forwardAuthTraefik", speaking(Dialect::Plain))
+        .any_method("forwardAuthCaddy", speaking(Dialect::Plain))
+}
+
+async fn answer(
+    dialect: Dialect,
+    server: Server,
+    peer: SocketAddr,
+    request: Request,
+) -> Result<Response<String>, Problem> {
+    let (policy, headers) = (server.front().policy(), request.into_parts().0.headers);
+    let forwarded = Forwarded::read(&policy, &headers, peer.ip().to_canonical()).inspect_err(|problem| {
+        // nginx shows nobody this reply.
+        if Sampled::Gateways.admit() {
+            tracing::warn!("cannot answer a gateway: {}", problem.detail);
+        }
+    })?;
+    warn_of_unseen_responses(server.limiter());
+    unseen::warn_of_unseen_bodies(&policy);
+
+    let incoming = Incoming::new(&forwarded.method, &forwarded.target, &headers, peer.ip()).host(&forwarded.host);
+    let response = decide(&server, &policy, &incoming).await.unwrap_or_else(|rejection| policy.rejection(&rejection));
+    Ok(dialect.translate(response))
+}
+
+async fn decide(server: &Server, policy: &HttpPolicy, incoming: &Incoming<'_>) -> Result<Response<String>, Rejection> {
+    let decision = server.check(&policy.request(incoming).await?.without_ticket()).await?;
+    if !decision.allowed() {
+        return Ok(policy.refusal(&decision));
+    }
+    let mut response = Response::default();
+    policy.write_headers(&decision, response.headers_mut());
+    Ok(response)
+}
+
+/// What a gateway says of its client's request. The address is read as from any trusted proxy.
+struct Forwarded<'a> {
+    method: Cow<'a, str>,
+    target: Cow<'a, str>,
+    host: Cow<'a, str>,
+}
+
+impl<'a> Forwarded<'a> {
+    fn read(policy: &HttpPolicy, headers: &'a HeaderMap, peer: IpAddr) -> Result<Self, Problem> {
+        if !policy.trusts(peer) {
+            let detail = format!(
+                "the gateway at {peer} is not trusted; add `trusted_proxies = [\"{peer}\"]` to the policy's `[http]` table"
+            );
+            // Not 403, which nginx would take for a refusal of the client.
+            return Err(Problem::new(StatusCode::INTERNAL_SERVER_ERROR, detail));
+        }
+        // A gateway that adds a line, instead of replacing the client's, adds it last.
+        let read = |name| headers.get_all(name).iter().next_back().map(|line| String::from_utf8_lossy(line.as_bytes()));
+        let require = |name| {
+            read(name).ok_or_else(|| Problem::bad_request(format!("the gateway must send `{name}` with each check")))
+        };
+        Ok(Self {
+            method: require("X-Forwarded-Method")?,
+            target: require("X-Forwarded-Uri")?,
+            host: read("X-Forwarded-Host").or_else(|| read("Host")).unwrap_or_default(),
+        })
+    }
 }

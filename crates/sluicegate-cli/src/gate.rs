@@ -20,6 +20,7 @@ use self::forwarding::Peer;
 use self::tunnel::Tunnel;
 pub(crate) use self::upstream::{Upstream, UpstreamUrl};
 use crate::control::Problem;
+use crate::forward_auth::{for_ext_authz, warn_of_unseen_responses};
 use crate::server::{Server, listener};
 
 type Reply = Response<ResponseBody<Stream>>;
@@ -60,7 +61,8 @@ impl Gate {
         };
         let decision = match self.decide(&policy, &incoming.body(body.start())).await {
             Ok(decision) if decision.allowed() => decision,
-            Ok(decision) => return policy.refusal(&decision).map(Into::into),
+            Ok(decision) if self.upstream.is_some() => return policy.refusal(&decision).map(Into::into),
+            Ok(decision) => return for_ext_authz(&head.headers, policy.refusal(&decision)).map(Into::into),
             Err(rejection) => return policy.rejection(&rejection).map(Into::into),
         };
         match &self.upstream {
@@ -72,7 +74,12 @@ impl Gate {
     async fn decide(&self, policy: &HttpPolicy, incoming: &Incoming<'_>) -> Result<Decision, Rejection> {
         let request = policy.request(incoming).await?;
         // Without an upstream there is no response to settle a ticket by.
-        let request = if self.upstream.is_some() { request } else { request.without_ticket() };
+        let request = if self.upstream.is_some() {
+            request
+        } else {
+            warn_of_unseen_responses(self.server.limiter());
+            request.without_ticket()
+        };
         Ok(self.server.check(&request).await?)
     }
 
