@@ -1,0 +1,69 @@
+//! The forward-auth routes, asked directly.
+
+use std::fs;
+
+use crate::stack::policy;
+use crate::support::{Call, Sluicegate};
+
+const DIALECTS: [&str; 3] = ["nginx", "traefik", "caddy"];
+
+fn login<'a>(server: &'a Sluicegate, dialect: &str) -> Call<'a> {
+    let call = server.control("GET", &format!("/v1/forward-auth/{dialect}")).header("x-forwarded-method", "POST");
+    call.header("x-forwarded-uri", "/login").header("x-forwarded-for", "198.51.100.7")
+}
+
+#[test]
+fn the_dialects_share_counters_and_only_nginx_gets_403() {
+    let server = Sluicegate::with_policy(&policy("")).start();
+    assert_eq!(DIALECTS.map(|dialect| login(&server, dialect).send().status), [200; 3]);
+    let replies = DIALECTS.map(|dialect| login(&server, dialect).send());
+    assert_eq!(replies.each_ref().map(|reply| reply.status), [403, 429, 429]);
+    assert!(replies.iter().all(|reply| reply.header("retry-after").is_some()));
+    assert_eq!((replies[0].header("x-sluicegate-status"), replies[0].body.as_str()), (Some("429"), ""));
+}
+
+#[test]
+fn an_unlisted_gateway_is_told_the_setting_and_charges_nothing() {
+    let server = Sluicegate::with_rate("1/min").start();
+    for dialect in DIALECTS {
+        assert!(login(&server, dialect).send().problem(500).contains(r#"trusted_proxies = ["127.0.0.1"]"#));
+    }
+    for ip in ["127.0.0.1", "198.51.100.7"] {
+        assert_eq!(server.check(serde_json::json!({"attributes": {"ip": ip}}))["allowed"], true);
+    }
+}
+
+#[test]
+fn a_check_that_does_not_describe_its_request_is_told_what_to_send() {
+    let server = Sluicegate::with_policy(&policy("")).start();
+    let check = || server.control("GET", "/v1/forward-auth/nginx").header("x-original-uri", "/healthz");
+    assert!(check().header("x-forwarded-method", "GET").send().problem(400).contains("X-Forwarded-Uri"));
+    assert!(check().header("x-forwarded-uri", "/").send().problem(400).contains("X-Forwarded-Method"));
+}
+
+#[test]
+fn a_token_is_needed_once_it_is_set() {
+    let server = Sluicegate::with_policy(&policy("")).env("SLUICEGATE_API_TOKEN", "secret").start();
+    for dialect in DIALECTS {
+        assert_eq!(login(&server, dialect).bearer("the-clients").send().status, 401);
+        assert_eq!(
+            login(&server, dialect).bearer("the-clients").header("x-sluicegate-token", "secret").send().status,
+            200
+        );
+    }
+}
+
+#[test]
+fn what_a_check_cannot_see_is_logged_once_each_across_reloads() {
+    let first = policy("[attributes]\nemail = { json = 'email', trust = 'client' }\n[limits.one]\nconcurrency = 1\n");
+    let server = Sluicegate::with_policy(&first).start();
+    assert_eq!(login(&server, "caddy").send().status, 200);
+    fs::write(server.path("policy.toml"), first + "[limits.two]\nconcurrency = 1").unwrap();
+    server.signal("HUP");
+    test_servers::wait_until("the new limit is named", || {
+        login(&server, "caddy").send();
+        server.logs().contains("`two` is skipped")
+    });
+    let log = server.logs();
+    assert_eq!(["`one` is skipped", "never sees the body"].map(|line| log.matches(line).count()), [1, 1], "{log}");
+}

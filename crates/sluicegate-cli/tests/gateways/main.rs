@@ -1,0 +1,16 @@
+//! Runs the files in `examples/gateways` through the real gateways, which `scripts/gateways` installs.
+//!
+//! Every test that needs a gateway has `through_` and the gateway's name in its path, so that it can be skipped.
+
+#![allow(clippy::unwrap_used, reason = "a test's helpers may panic")]
+
+mod app;
+mod every_gateway;
+mod forward_auth;
+mod rate_limit_service;
+mod stack;
+#[path = "../support/mod.rs"]
+mod support;
+mod through_caddy;
+mod through_envoy;
+mod through_nginx;
