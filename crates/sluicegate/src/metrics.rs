@@ -13,6 +13,8 @@ mod histogram;
 mod prometheus;
 #[cfg(feature = "metrics")]
 mod recorder;
+#[cfg(all(feature = "metrics", feature = "redis"))]
+mod redis;
 #[cfg(feature = "metrics")]
 mod snapshot;
 #[cfg(all(test, feature = "metrics"))]

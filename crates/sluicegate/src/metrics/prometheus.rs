@@ -20,6 +20,10 @@ impl Limiter {
         let mut text = Text::default();
         decisions(&mut text, &metrics.read());
         memory(&mut text, &store.stats(clock.now_ms()), self.policy().store.max_memory);
+        #[cfg(feature = "redis")]
+        if let Some(stats) = store.redis_stats() {
+            super::redis::write(&mut text, &stats);
+        }
         text.finish()
     }
 }

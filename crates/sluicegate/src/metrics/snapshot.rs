@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::recorder::Outcome;
 use crate::Limiter;
+use crate::store::Store;
 
 /// What a limiter has decided since it was made, and how its store is.
 #[derive(Clone, Debug, Serialize)]
@@ -51,6 +52,7 @@ enum State {
 struct Primary {
     address: String,
     up: bool,
+    failure: Option<String>,
     used_bytes: Option<u64>,
     max_bytes: Option<u64>,
     evicts: bool,
@@ -88,7 +90,7 @@ impl StoreHealth {
     fn of(limiter: &Limiter) -> Self {
         let (policy, (_, store, clock)) = (limiter.policy(), limiter.observed());
         let memory = store.stats(clock.now_ms());
-        let (errors, primaries) = (0, Vec::<Primary>::new());
+        let (errors, primaries) = remote(store);
         let state = match primaries.iter().filter(|primary| !primary.up).count() {
             0 => State::Up,
             down if down < primaries.len() => State::PartlyDown,
@@ -98,4 +100,22 @@ impl StoreHealth {
         let memory = Memory { keys: memory.keys, bytes: memory.bytes, max_bytes, evictions: memory.evictions };
         Self { name: policy.describe_store(), state, errors, primaries, memory }
     }
+}
+
+/// The count of errors, and the primaries. The memory store has neither.
+#[cfg_attr(not(feature = "redis"), expect(unused_variables))]
+fn remote(store: &Store) -> (u64, Vec<Primary>) {
+    #[cfg(feature = "redis")]
+    if let Some(stats) = store.redis_stats() {
+        let primaries = stats.shards.into_iter().map(|shard| Primary {
+            address: shard.address,
+            up: shard.failure.is_none(),
+            failure: shard.failure,
+            used_bytes: shard.server.as_ref().map(|info| info.used_memory),
+            max_bytes: shard.server.as_ref().map(|info| info.max_memory).filter(|cap| *cap > 0),
+            evicts: shard.server.is_some_and(|info| info.may_evict()),
+        });
+        return (stats.errors.iter().map(|(_, count)| count).sum(), primaries.collect());
+    }
+    (0, Vec::new())
 }
