@@ -10,7 +10,7 @@ use axum::extract::{Query, State};
 use http::StatusCode;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
-use sluicegate::{Client, LimitDecision, Limiter, Request};
+use sluicegate::{Account, Client, LimitDecision, Limiter, Request};
 
 use crate::control::{JsonBody, Problem};
 use crate::server::Server;
@@ -94,6 +94,7 @@ pub(super) async fn usage(State(server): State<Server>, JsonBody(body): JsonBody
     let limits: Vec<_> = enforced.chain(decision.shadows().map(|limit| standing(true, limit))).collect();
     Ok(Json(json!({
         "client": labels(limiter, &client),
+        "account": account_labels(limiter, &client),
         "reason": decision.reason(),
         "retry_after_ms": decision.retry_after().map(|wait| wait.as_millis()),
         "degraded": decision.degraded(),
@@ -191,6 +192,14 @@ fn first_of_note(limiter: &Limiter, client: &Request<'_>) -> Option<String> {
 
 fn labels(limiter: &Limiter, client: &Request<'_>) -> BTreeMap<String, String> {
     client.attributes().map(|(name, value)| (name.to_owned(), limiter.label(name, value))).collect()
+}
+
+/// What the client's own accounts add, which tells an operator whose a masked key is.
+fn account_labels(limiter: &Limiter, client: &Request<'_>) -> BTreeMap<String, String> {
+    let accounts: Vec<_> =
+        client.attributes().filter_map(|(name, value)| limiter.accounts().get(name, value)).collect();
+    let added = accounts.iter().flat_map(Account::attributes).filter(|(name, _)| client.get(name).is_none());
+    added.map(|(name, value)| (name.to_owned(), limiter.label(name, value))).collect()
 }
 
 fn shortened(label: &str) -> String {

@@ -17,6 +17,7 @@ export interface Traffic extends Series {
 export interface Primary {
   address: string;
   up: boolean;
+  failure: string | null;
   used_bytes: number | null;
   max_bytes: number | null;
   evicts: boolean;
@@ -73,6 +74,7 @@ export interface Standing {
 
 export interface Usage {
   client: Attributes;
+  account: Attributes;
   reason: string | null;
   retry_after_ms: number | null;
   degraded: boolean;

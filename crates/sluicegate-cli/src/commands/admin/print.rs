@@ -11,7 +11,9 @@ pub(super) fn usage(reply: &Value) -> String {
     let limits = table("LIMIT\tUSED\tCLEAR IN\tSTATE", &reply["limits"], row, "No limit counts this client.");
     let degraded =
         if reply["degraded"] == true { "Redis does not answer: these are one instance's counts.\n" } else { "" };
-    format!("{}: {}\n\n{limits}{degraded}{}", pairs(&reply["client"]), state(reply), note(reply))
+    let account = pairs(&reply["account"]);
+    let account = if account.is_empty() { account } else { format!(" ({account})") };
+    format!("{}{account}: {}\n\n{limits}{degraded}{}", pairs(&reply["client"]), state(reply), note(reply))
 }
 
 pub(super) fn reset(reply: &Value) -> String {

@@ -69,6 +69,7 @@ function showUsage(usage, done) {
     ),
     usage.degraded &&
       html('p', { class: 'note warn' }, "Redis does not answer, so this is only this instance's count."),
+    pairs(usage.account) && html('p', { class: 'muted' }, 'Account: ', html('code', {}, pairs(usage.account))),
     usage.note && html('p', { class: 'note warn' }, usage.note),
     ...usage.limits.map(standing),
     !usage.reason && usage.limits.length === 0 && html('p', { class: 'empty' }, 'No limit counts this client.'),
@@ -77,6 +78,7 @@ function showUsage(usage, done) {
       { class: 'row' },
       usage.limits.length > 0 && button('reset', 'Reset usage'),
       usage.reason === 'banned' && button('unban', 'Lift the ban'),
+      html('span', { class: 'muted' }, `As of ${new Date().toLocaleTimeString()}`),
     ),
     done && html('p', { class: 'note good' }, done),
   );

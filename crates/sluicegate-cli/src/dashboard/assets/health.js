@@ -39,8 +39,9 @@ function troubles({ store, reload_error, draining }) {
   const found = [];
   if (store.state !== 'up') {
     const who = store.state === 'down' ? 'Redis' : 'Part of Redis';
-    const text = `${who} does not answer, so each limit's on_failure decides. It recovers by itself when Redis is back.`;
-    found.push({ tone: 'bad', word: 'Degraded', text });
+    const text = `${who} cannot be used, so each limit's on_failure decides. Recovery needs no restart.`;
+    const causes = store.primaries.filter(({ up }) => !up).map(({ address, failure }) => `${address}: ${failure}`);
+    found.push({ tone: 'bad', word: 'Degraded', text, detail: causes.join('\n') });
   }
   if (reload_error) {
     const text = 'The policy did not reload. The last good one is still in force.';

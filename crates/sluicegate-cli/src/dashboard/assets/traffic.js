@@ -62,26 +62,26 @@ export function showLimits({ policy, traffic }) {
 
 /** @param {Top} top */
 export function showTop({ refused, active }) {
-  show('most-refused', table(refused, 'Refused', 'Nobody was refused in the last 5 minutes.'));
-  show('most-active', table(active, 'Requests', 'No client was seen in the last 5 minutes.'));
+  show('most-refused', table(refused, ['Client', 'Limit', 'Refused'], 'Nobody was refused in the last 5 minutes.'));
+  show('most-active', table(active, ['Client', 'Requests'], 'No client was seen in the last 5 minutes.'));
 }
 
 /**
  * @param {TopClient[]} clients
- * @param {string} counted
+ * @param {string[]} columns
  * @param {string} empty
  * @returns {HTMLElement}
  */
-function table(clients, counted, empty) {
+function table(clients, columns, empty) {
   if (clients.length === 0) return html('p', { class: 'empty' }, empty);
-  const headings = ['Client', 'Limit', counted].map((heading) => html('th', { scope: 'col' }, heading));
+  const headings = columns.map((heading) => html('th', { scope: 'col' }, heading));
   const rows = clients.map((entry) => {
     const lookUp = { type: 'button', class: 'link', 'data-client': JSON.stringify(entry.attributes) };
     return html(
       'tr',
       {},
       html('td', {}, html('button', lookUp, entry.client)),
-      html('td', {}, entry.limit, ...shadowMark(entry)),
+      columns.includes('Limit') && html('td', {}, entry.limit, ...shadowMark(entry)),
       html('td', {}, short(entry.count)),
     );
   });
