@@ -169,6 +169,8 @@ fn a_malformed_request_is_not_admitted_as_a_failure(example: Example) {
     ];
     let statuses = requests.map(|(line, headers)| stack.raw(LOOPBACK, line, &headers));
     assert!(statuses.iter().all(|status| *status >= 400), "{statuses:?}");
+    // Envoy refuses a gRPC call with 200 and a gRPC status.
+    stack.raw(LOOPBACK, b"POST /login", b"Content-Type: application/grpc\r\n");
     assert_eq!(stack.app.served(), 3);
 }
 
