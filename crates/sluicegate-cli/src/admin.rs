@@ -5,6 +5,7 @@ mod activity;
 mod clients;
 mod status;
 mod tally;
+mod top;
 mod traffic;
 
 use axum::extract::State;
@@ -19,7 +20,7 @@ use crate::server::Server;
 pub(crate) fn routes() -> Routes {
     Routes::new(include_str!("admin/openapi.json"))
         .operation("getStatus", status::status)
-        .operation("getTopClients", clients::top)
+        .operation("getTopClients", top::top)
         .operation("getUsage", clients::usage)
         .operation("resetUsage", clients::reset)
         .operation("ban", clients::ban)

@@ -1,28 +1,17 @@
-//! Support questions: who is refused, where a client stands, and how to free or ban it.
+//! Support questions: where a client stands, and how to free or ban it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Json;
-use axum::extract::rejection::QueryRejection;
-use axum::extract::{Query, State};
+use axum::extract::State;
 use http::StatusCode;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
-use sluicegate::{Account, Client, LimitDecision, Limiter, Request};
+use sluicegate::{Account, LimitDecision, Limiter, Request};
 
 use crate::control::{JsonBody, Problem};
 use crate::server::Server;
-
-const MAX_TOP: usize = 100;
-const MAX_LABEL_CHARS: usize = 100;
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Top {
-    count: Option<usize>,
-}
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -48,31 +37,6 @@ pub(super) struct Ban {
 /// A client's attributes, written as for `/v1/check`.
 #[derive(Default)]
 struct Attributes(Request<'static>);
-
-pub(super) async fn top(State(server): State<Server>, query: Result<Query<Top>, QueryRejection>) -> Reply {
-    let count @ 1..=MAX_TOP = query?.count.unwrap_or(10) else {
-        return Err(Problem::bad_request(format!("`count` is from 1 to {MAX_TOP}")));
-    };
-    let (limiter, activity) = (server.limiter(), server.activity());
-    let policy = limiter.policy();
-    let entry = |(client, count): (Arc<Client>, u64)| {
-        let limit = policy.limit(client.limit()).filter(|limit| limit.per().len() > 0)?;
-        Some(json!({
-            "client": shortened(client.label()),
-            "attributes": labels(limiter, client.request()),
-            "limit": limit.name(),
-            "shadow": limit.is_shadow(),
-            "count": count,
-        }))
-    };
-    let refused: Vec<_> = activity.refused.ranking().into_iter().filter_map(entry).take(count).collect();
-    // One request meets several limits, so a client is listed only under the one that it met most.
-    let mut seen = BTreeSet::new();
-    let mut active = activity.active.ranking();
-    active.retain(|(client, _)| policy.limit(client.limit()).is_some() && seen.insert(client.label().to_owned()));
-    let active: Vec<_> = active.into_iter().filter_map(entry).take(count).collect();
-    Ok(Json(json!({"refused": refused, "active": active})))
-}
 
 pub(super) async fn usage(State(server): State<Server>, JsonBody(body): JsonBody<Who>) -> Reply {
     let (limiter, client) = (server.limiter(), body.attributes.unmasked(&server)?);
@@ -190,7 +154,7 @@ fn first_of_note(limiter: &Limiter, client: &Request<'_>) -> Option<String> {
     Some(format!("`{name}` is a `first_of`. Unless your code gives it a value, name the client by one of: {sources}."))
 }
 
-fn labels(limiter: &Limiter, client: &Request<'_>) -> BTreeMap<String, String> {
+pub(super) fn labels(limiter: &Limiter, client: &Request<'_>) -> BTreeMap<String, String> {
     client.attributes().map(|(name, value)| (name.to_owned(), limiter.label(name, value))).collect()
 }
 
@@ -200,8 +164,4 @@ fn account_labels(limiter: &Limiter, client: &Request<'_>) -> BTreeMap<String, S
         client.attributes().filter_map(|(name, value)| limiter.accounts().get(name, value)).collect();
     let added = accounts.iter().flat_map(Account::attributes).filter(|(name, _)| client.get(name).is_none());
     added.map(|(name, value)| (name.to_owned(), limiter.label(name, value))).collect()
-}
-
-fn shortened(label: &str) -> String {
-    label.char_indices().nth(MAX_LABEL_CHARS).map_or_else(|| label.into(), |(end, _)| format!("{}…", &label[..end]))
 }

@@ -50,7 +50,8 @@ export interface Status {
 export interface TopClient {
   client: string;
   attributes: Attributes;
-  limit: string;
+  limit: string | null;
+  barred: string | null;
   shadow: boolean;
   count: number;
 }

@@ -23,6 +23,7 @@ const TIMEOUT: Duration = Duration::from_secs(15);
 pub(crate) struct Target {
     /// The server's control port, as an address or a URL. Its token is read from SLUICEGATE_ADMIN_TOKEN
     #[arg(long, global = true, env = "SLUICEGATE_CONTROL", default_value = "127.0.0.1:8081", value_name = "ADDRESS")]
+    #[arg(hide_env_values = true)]
     control: String,
     /// Print the server's reply as JSON
     #[arg(long, global = true)]

@@ -91,6 +91,9 @@ fn state(answer: &Value) -> String {
 }
 
 fn limit_name(entry: &Value, field: &str) -> String {
+    if entry["barred"].is_string() {
+        return format!("({})", text(&entry["barred"]));
+    }
     text(&entry[field]) + if entry["shadow"] == true { " (shadow)" } else { "" }
 }
 

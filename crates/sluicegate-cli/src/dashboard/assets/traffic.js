@@ -81,7 +81,8 @@ function table(clients, columns, empty) {
       'tr',
       {},
       html('td', {}, html('button', lookUp, entry.client)),
-      columns.includes('Limit') && html('td', {}, entry.limit, ...shadowMark(entry)),
+      columns.includes('Limit') &&
+        html('td', {}, entry.limit ?? html('span', { class: 'pill bad' }, entry.barred), ...shadowMark(entry)),
       html('td', {}, short(entry.count)),
     );
   });
