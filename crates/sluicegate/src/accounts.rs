@@ -60,13 +60,13 @@ impl Accounts<'_> {
         let identity = Identity::new(&policy, attribute, value)?;
         account.check(&policy)?;
         self.0.with_directory(|directory| directory.check_room(&identity))?;
-        self.0.stored_accounts().write(identity, Record::Account(Some(account))).await
+        self.0.stored_accounts().write(identity, Record::Account(Some(account))).await.map(drop)
     }
 
     /// Deletes an account that was [set](Self::set), and says whether there was one. A file's account is then in force again.
     pub async fn delete(&self, attribute: &str, value: &str) -> Result<bool, Error> {
         let identity = Identity::new(&self.0.policy(), attribute, value)?;
-        self.0.stored_accounts().remove(identity, Record::Account(None)).await
+        self.0.stored_accounts().write(identity, Record::Account(None)).await
     }
 
     /// The account in force on this instance.
@@ -94,7 +94,7 @@ impl Accounts<'_> {
 
     /// Whether what is set here outlasts the process: true with Redis, false with the memory store.
     pub fn durable(&self) -> bool {
-        self.0.stored_accounts().is_shared()
+        self.0.policy().store.url.is_some()
     }
 }
 

@@ -52,7 +52,7 @@ impl Limiter {
     /// The same as [`new`](Self::new), on another clock.
     pub fn with_clock(policy: Policy, clock: Clock) -> Result<Self, Error> {
         let (store, keys) = Store::open(&policy.store, &clock)?;
-        let accounts = StoredAccounts::open(&store, &policy.store);
+        let accounts = StoredAccounts::open(&store);
         Self::on(policy, Arc::new(Shared { store, keys, accounts, clock, metrics: Metrics::default() }))
     }
 

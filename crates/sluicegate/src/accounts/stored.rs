@@ -5,13 +5,16 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::{RwLock, RwLockReadGuard};
 
+#[cfg(feature = "redis")]
+use super::sync::Follower;
 use super::{Account, AccountTable, Identity};
 use crate::Error;
-use crate::policy::StoreSettings;
 use crate::store::Store;
 
 pub(crate) struct StoredAccounts {
     replica: Arc<Replica>,
+    #[cfg(feature = "redis")]
+    follower: Option<Arc<Follower>>,
 }
 
 /// What is said of an identity. `None` removes it.
@@ -30,14 +33,21 @@ pub(super) struct Replica {
 }
 
 impl StoredAccounts {
-    pub(crate) fn open(_store: &Store, _settings: &StoreSettings) -> Self {
-        Self { replica: Arc::default() }
+    #[cfg_attr(not(feature = "redis"), expect(unused_variables))]
+    pub(crate) fn open(store: &Store) -> Self {
+        let replica = Arc::<Replica>::default();
+        Self {
+            #[cfg(feature = "redis")]
+            follower: store.link().map(|(link, layout)| Follower::start(link, &layout, replica.clone())),
+            replica,
+        }
     }
 
-    pub(crate) async fn ready(&self) {}
-
-    pub(super) fn is_shared(&self) -> bool {
-        false
+    pub(crate) async fn ready(&self) {
+        #[cfg(feature = "redis")]
+        if let Some(follower) = &self.follower {
+            follower.ready().await;
+        }
     }
 
     /// `None` if there are no records.
@@ -46,20 +56,30 @@ impl StoredAccounts {
         self.replica.occupied.load(Ordering::Acquire).then(|| self.replica.table.read())
     }
 
-    pub(crate) async fn write(&self, identity: Identity, record: Record) -> Result<(), Error> {
-        self.remove(identity, record).await.map(drop)
-    }
-
     /// Says whether there was such a record before.
-    pub(crate) async fn remove(&self, identity: Identity, record: Record) -> Result<bool, Error> {
+    pub(crate) async fn write(&self, identity: Identity, record: Record) -> Result<bool, Error> {
+        #[cfg(feature = "redis")]
+        if let Some(follower) = &self.follower {
+            return follower.write(&identity, record, None).await;
+        }
         Ok(self.replica.change(|table| table.apply(identity, record)))
     }
 
-    /// Removes bans that are over, so that they do not pile up.
+    /// Removes a few bans that are over. Each new ban calls this, so they do not pile up.
     pub(crate) async fn prune_bans(&self, now: u64) {
+        #[cfg(feature = "redis")]
+        if let Some(follower) = &self.follower {
+            let lapsed = self.replica.table.read().lapsed_bans(now);
+            for (identity, until) in lapsed {
+                // Another instance may have just banned it again.
+                drop(follower.write(&identity, Record::Ban(None), Some(Record::Ban(Some(until)))).await);
+            }
+            return;
+        }
         self.replica.change(|table| {
-            let lapsed: Vec<_> = table.lapsed_bans(now).collect();
-            lapsed.into_iter().for_each(|(identity, _)| drop(table.apply(identity, Record::Ban(None))));
+            for (identity, _) in table.lapsed_bans(now) {
+                table.apply(identity, Record::Ban(None));
+            }
         });
     }
 }

@@ -64,12 +64,16 @@ impl AccountTable {
         self.kinds.get(attribute)?.accounts.get(digest)
     }
 
-    /// The bans that are over, each with its end.
-    pub(super) fn lapsed_bans(&self, now: u64) -> impl Iterator<Item = (Identity, u64)> {
-        self.bans.iter().flat_map(move |(attribute, bans)| {
-            let identity =
-                |digest: &Digest| Identity { attribute: attribute.clone(), digest: *digest, label: SmolStr::default() };
-            bans.iter().filter(move |(_, until)| **until <= now).map(move |(digest, until)| (identity(digest), *until))
-        })
+    /// Some of the bans that are over, each with its end. It looks at a few from a random place, however many there are.
+    pub(super) fn lapsed_bans(&self, now: u64) -> Vec<(Identity, u64)> {
+        let start: Digest = std::array::from_fn(|_| fastrand::u8(..));
+        let sample = self.bans.iter().flat_map(|(attribute, bans)| {
+            let identity = |digest| Identity { attribute: attribute.clone(), digest, label: SmolStr::default() };
+            bans.range(start..)
+                .chain(bans.range(..start))
+                .take(8)
+                .map(move |(digest, until)| (identity(*digest), *until))
+        });
+        sample.filter(|(_, until)| *until <= now).collect()
     }
 }
