@@ -81,7 +81,7 @@ fn plot(file: &str) -> Result<()> {
         .y_label_area_size(54)
         .build_cartesian_2d(40..240_u64, 0..210_usize)?;
     let mut mesh = chart.configure_mesh();
-    mesh.max_light_lines(0)
+    mesh.light_line_style(TRANSPARENT)
         .label_style(("sans-serif", 15))
         .x_desc("seconds")
         .y_desc("admitted in the last minute")
