@@ -12,12 +12,13 @@ pub(super) struct Breaker {
     name: String,
     open: AtomicBool,
     tried: AtomicBool,
-    cause: Mutex<Option<Fault>>,
+    /// The latest fault of each kind in this outage, the newest last.
+    faults: Mutex<Vec<Fault>>,
 }
 
 impl Breaker {
     pub(super) fn new(name: String) -> Self {
-        Self { name, open: false.into(), tried: false.into(), cause: Mutex::new(None) }
+        Self { name, open: false.into(), tried: false.into(), faults: Mutex::default() }
     }
 
     pub(super) fn name(&self) -> &str {
@@ -34,25 +35,25 @@ impl Breaker {
     }
 
     pub(super) fn cause(&self) -> Option<String> {
-        self.cause.lock().as_ref().map(Fault::to_string)
+        self.faults.lock().last().map(Fault::to_string)
     }
 
-    /// Logs the first failure, and after that only one of another kind.
+    /// Logs each kind of failure once in an outage.
     pub(super) fn open(&self, fault: &Fault) {
-        let before = self.cause.lock().replace(fault.clone());
+        let mut faults = self.faults.lock();
+        if faults.is_empty() {
+            tracing::warn!(redis = self.name, cause = %fault, "Redis is unavailable; limits follow `on_failure`");
+        } else if faults.iter().all(|earlier| earlier.kind != fault.kind) {
+            tracing::warn!(redis = self.name, cause = %fault, "Redis is still away, for another reason");
+        }
+        faults.retain(|earlier| earlier.kind != fault.kind);
+        faults.push(fault.clone());
         self.open.store(true, Relaxed);
         self.tried.store(true, Relaxed);
-        match before {
-            None => {
-                tracing::warn!(redis = self.name, cause = %fault, "Redis is unavailable; limits follow `on_failure`")
-            }
-            Some(before) if before.kind == fault.kind => {}
-            Some(_) => tracing::warn!(redis = self.name, cause = %fault, "Redis is still away, for another reason"),
-        }
     }
 
     pub(super) fn close(&self) {
-        if self.cause.lock().take().is_some() {
+        if !std::mem::take(&mut *self.faults.lock()).is_empty() {
             tracing::info!(redis = self.name, "Redis is back; limits are shared again");
         }
         self.open.store(false, Relaxed);

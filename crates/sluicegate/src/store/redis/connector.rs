@@ -121,6 +121,7 @@ impl Connector {
                 Arc::make_mut(&mut roots).add(certificate).map_err(unusable("ca_file", path))?;
             }
         }
+        #[allow(deprecated, reason = "ring lacks only post-quantum key exchange, and builds without CMake")]
         let builder = ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
             .with_safe_default_protocol_versions()
             .map_err(|error| error.to_string())?
