@@ -1,0 +1,61 @@
+//! Puts each fault to three instances under steady traffic, measures what a decision costs Redis, and prints the
+//! tables in `docs/redis.md`.
+//!
+//! `cargo run --release -p sluicegate-faults`
+#![allow(clippy::unwrap_used, reason = "a panic is how the tests' helpers report")]
+
+#[path = "../../crates/sluicegate/tests/redis/scenarios.rs"]
+mod scenarios;
+mod sizing;
+#[allow(dead_code, reason = "the tests use the rest")]
+#[path = "../../crates/sluicegate/tests/redis/support.rs"]
+mod support;
+#[path = "../../crates/sluicegate/tests/redis/traffic.rs"]
+mod traffic;
+
+use std::time::Duration;
+
+use crate::traffic::{LIMIT, Report};
+
+/// The default of `store.timeout`.
+const TIMEOUT: Duration = Duration::from_millis(100);
+const RUNS: usize = 3;
+
+type Scenario = fn(Duration) -> Report;
+
+const FAULTS: [(&str, Scenario); 8] = [
+    ("Freeze (SIGSTOP)", scenarios::freeze),
+    ("Replies lost", scenarios::lost_replies),
+    ("At `maxmemory`", scenarios::full_memory),
+    ("Kill, restart with no data", scenarios::kill_and_restart),
+    ("Sentinel failover", scenarios::sentinel_failover),
+    ("Cluster primary lost", scenarios::cluster_primary_lost),
+    ("Resharding", scenarios::resharding),
+    ("`SCRIPT FLUSH`", scenarios::script_flush),
+];
+
+fn main() {
+    print_faults();
+    println!();
+    sizing::print();
+}
+
+fn print_faults() {
+    println!(
+        "| Fault | Worst wait | Time to recover | Admitted beyond a limit of {LIMIT} | Charged twice | Charges lost \
+         | Degraded |\n|---|--:|--:|--:|--:|--:|--:|"
+    );
+    for (name, scenario) in FAULTS {
+        let reports = [TIMEOUT; RUNS].map(scenario);
+        let worst = |figure: fn(&Report) -> usize| reports.iter().map(figure).max().unwrap();
+        println!(
+            "| {name} | {} ms | {} ms | {} | {} | {} | {}% |",
+            worst(|report| report.worst_wait.as_millis() as usize),
+            worst(|report| report.recovery.as_millis() as usize),
+            worst(|report| report.beyond_limit),
+            worst(|report| report.charged_twice),
+            worst(|report| report.forgotten),
+            worst(|report| (100 * report.degraded).div_ceil(report.requests)),
+        );
+    }
+}

@@ -1,0 +1,14 @@
+//! The Redis store against real servers: every topology, and every way that they fail.
+#![cfg(feature = "redis")]
+#![allow(clippy::unwrap_used, reason = "a panic is how a test's helper reports")]
+
+mod access;
+mod batching;
+mod cluster;
+mod fallback;
+mod faults;
+mod outages;
+mod refusals;
+mod scenarios;
+mod support;
+mod traffic;
