@@ -8,13 +8,18 @@ mod upstream;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
+use http::header::{CONNECTION, EXPECT};
 use http::request::Parts;
-use http::{Request, Response, StatusCode};
+use http::{HeaderValue, Request, Response, StatusCode, Version};
+use http_body::Body;
+use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming as Stream;
 use sluicegate::Decision;
 use sluicegate::http::{HttpPolicy, Incoming, Rejection, RequestBody, ResponseBody};
 use tokio::net::TcpListener;
+use tokio::time::timeout;
 
 use self::forwarding::Peer;
 use self::tunnel::Tunnel;
@@ -22,6 +27,9 @@ pub(crate) use self::upstream::{Upstream, UpstreamUrl};
 use crate::control::Problem;
 use crate::forward_auth::{for_ext_authz, warn_of_unseen_responses};
 use crate::server::{Server, listener};
+
+const MAX_DISCARDED_BYTES: usize = 64 << 10;
+const DISCARD_TIMEOUT: Duration = Duration::from_secs(1);
 
 type Reply = Response<ResponseBody<Stream>>;
 
@@ -50,25 +58,28 @@ impl Gate {
     async fn answer(self: Arc<Self>, request: Request<Stream>) -> Reply {
         let policy = self.server.front().policy();
         let (head, body) = request.into_parts();
-        if let Err(problem) = forwarding::check(&head) {
-            return problem.into_http().map(Into::into);
-        }
         let incoming = Incoming::from_parts(&head, self.peer.address);
-        let reading = tokio::time::timeout(self.server.bounds().header_timeout, policy.read_body(&incoming, body));
+        let reading = timeout(self.server.bounds().header_timeout, policy.read_body(&incoming, body));
         let Ok(body) = reading.await else {
             let problem = Problem::new(StatusCode::REQUEST_TIMEOUT, "the request's body took too long to arrive");
             return problem.into_http().map(Into::into);
         };
-        let decision = match self.decide(&policy, &incoming.body(body.start())).await {
-            Ok(decision) if decision.allowed() => decision,
-            Ok(decision) if self.upstream.is_some() => return policy.refusal(&decision).map(Into::into),
-            Ok(decision) => return for_ext_authz(&head.headers, policy.refusal(&decision)).map(Into::into),
-            Err(rejection) => return policy.rejection(&rejection).map(Into::into),
+        let mut response = match forwarding::check(&head) {
+            Err(problem) => problem.into_http(),
+            Ok(()) => match (self.decide(&policy, &incoming.body(body.start())).await, &self.upstream) {
+                (Ok(decision), Some(upstream)) if decision.allowed() => {
+                    return self.forward(upstream, &policy, &decision, head, body).await;
+                }
+                (Ok(decision), None) if decision.allowed() => with_headers(&policy, &decision, Response::default()),
+                (Ok(decision), Some(_)) => policy.refusal(&decision),
+                (Ok(decision), None) => for_ext_authz(&head.headers, policy.refusal(&decision)),
+                (Err(rejection), _) => policy.rejection(&rejection),
+            },
         };
-        match &self.upstream {
-            Some(upstream) => self.forward(upstream, &policy, &decision, head, body).await,
-            None => own_reply(&policy, &decision, Response::default()),
+        if !body.is_end_stream() && head.version < Version::HTTP_2 && !discard(&head, body).await {
+            response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
+        response.map(Into::into)
     }
 
     async fn decide(&self, policy: &HttpPolicy, incoming: &Incoming<'_>) -> Result<Decision, Rejection> {
@@ -109,14 +120,24 @@ impl Gate {
                     // If the store does not answer, the estimate stands.
                     let _ = Box::pin(guard.settle()).await;
                 }
-                own_reply(policy, decision, problem.into_http())
+                with_headers(policy, decision, problem.into_http()).map(Into::into)
             }
         }
     }
 }
 
 /// The gate's own response to an admitted request.
-fn own_reply(policy: &HttpPolicy, decision: &Decision, mut response: Response<String>) -> Reply {
+fn with_headers(policy: &HttpPolicy, decision: &Decision, mut response: Response<String>) -> Response<String> {
     policy.write_headers(decision, response.headers_mut());
-    response.map(Into::into)
+    response
+}
+
+/// Reads a small body that nobody wants, and says whether the connection can now take another request.
+///
+/// Left unread, it would make hyper close a connection that the client has been told it can use again.
+async fn discard(head: &Parts, body: RequestBody<Stream>) -> bool {
+    if head.headers.contains_key(EXPECT) || body.size_hint().lower() > MAX_DISCARDED_BYTES as u64 {
+        return false;
+    }
+    matches!(timeout(DISCARD_TIMEOUT, Limited::new(body, MAX_DISCARDED_BYTES).collect()).await, Ok(Ok(_)))
 }
