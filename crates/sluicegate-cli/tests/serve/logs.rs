@@ -1,0 +1,57 @@
+//! What the server writes while it runs.
+
+use serde_json::{Value, json};
+
+use crate::support::Sluicegate;
+use crate::wire::Wire;
+
+#[test]
+fn a_flood_of_refusals_is_sampled_and_the_rest_are_counted_in_json() {
+    let mut server = Sluicegate::with_rate("1/hour").args(["--log-format", "JSON"]).start();
+    let mut client = Wire::connect(server.gate);
+    for _ in 0..1001 {
+        client.get("/");
+        client.response();
+    }
+    server.signal("TERM");
+    server.process.wait();
+
+    let events: Vec<Value> = server.logs().lines().map(|line| serde_json::from_str(line).expect(line)).collect();
+    let refusals: Vec<_> = events.iter().filter(|event| event["message"] == "refused").collect();
+    let left_out: u64 = events.iter().filter_map(|event| event["count"].as_u64()).sum();
+    assert!(refusals.len() < 100);
+    assert_eq!(refusals.len() as u64 + left_out, 1000);
+    assert_eq!(
+        ["limit", "client", "reason"].map(|field| &refusals[0][field]),
+        ["default", "ip=127.0.0.1", "over-limit"]
+    );
+}
+
+#[test]
+fn a_clients_text_stays_on_its_line_and_its_key_is_masked() {
+    let policy = r#"
+        attributes.api_key = { header = "x-api-key", trust = "client" }
+        limits.keys = { per = "api_key", rate = "0/hour" }
+        limits.users = { per = "user", rate = "0/hour" }
+    "#;
+    let server = Sluicegate::with_policy(policy).args(["--log-level", "debug"]).start();
+    assert_eq!(server.get("/?key=sk-live-1").header("x-api-key", "sk-live-1").send().status, 429);
+    server.check(json!({"attributes": {"user": "a\nERROR forged \u{1b}[2J"}}));
+    let logs = server.logs();
+    assert!(logs.contains("api_key=sha256:") && logs.contains("limit=\"users\""), "{logs}");
+    assert!(!logs.contains("sk-live-1") && !logs.contains("\nERROR") && !logs.contains('\u{1b}'), "{logs}");
+}
+
+#[test]
+fn a_shadow_limit_logs_what_it_would_refuse() {
+    let server = Sluicegate::with_policy("limits.trial = { rate = '1/hour', shadow = true }").start();
+    assert_eq!([(); 2].map(|()| server.get("/").send().status), [200, 200]);
+    assert_eq!(server.logs().matches("would have refused limit=\"trial\"").count(), 1);
+}
+
+#[test]
+fn a_higher_level_leaves_refusals_out() {
+    let server = Sluicegate::with_rate("0/hour").env("SLUICEGATE_LOG_LEVEL", "warn").start();
+    assert_eq!(server.get("/").send().status, 429);
+    assert!(!server.logs().contains("refused"));
+}
