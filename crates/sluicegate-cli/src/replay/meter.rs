@@ -58,20 +58,9 @@ impl Peak {
 
 /// One client's usage under one limit, as if nothing were ever refused.
 pub(super) enum Meter {
-    /// The exact log is dropped once it has passed [`MAX_EXACT_AMOUNT`], so neither outgrows the engine's.
-    Log {
-        exact: Option<Log>,
-        rounded: Log,
-    },
-    Sliding {
-        window: u64,
-        current: u64,
-        previous: u64,
-    },
-    Fixed {
-        end_ms: u64,
-        count: u64,
-    },
+    Log(Log),
+    Sliding { window: u64, current: u64, previous: u64 },
+    Fixed { end_ms: u64, count: u64 },
     Bucket(Bucket),
 }
 
@@ -79,7 +68,7 @@ impl Meter {
     /// `None` for concurrency, which a log cannot measure.
     pub(super) fn new(algorithm: Algorithm) -> Option<Self> {
         match algorithm {
-            Algorithm::SlidingLog => Some(Self::Log { exact: Some(Log::default()), rounded: Log::default() }),
+            Algorithm::SlidingLog => Some(Self::Log(Log::default())),
             Algorithm::SlidingWindow => Some(Self::Sliding { window: 0, current: 0, previous: 0 }),
             Algorithm::FixedWindow => Some(Self::Fixed { end_ms: 0, count: 0 }),
             Algorithm::TokenBucket => Some(Self::Bucket(Bucket::default())),
@@ -92,12 +81,7 @@ impl Meter {
         let Charge { at_ms, cost, window_ms, .. } = charge;
         let left_ms = || window_ms - at_ms % window_ms;
         match self {
-            Self::Log { exact: log, rounded } => {
-                let rounded = rounded.add(charge, at_ms.next_multiple_of(window_ms.div_ceil(MAX_EXACT_AMOUNT)));
-                let exact = log.as_mut().map_or(MAX_EXACT_AMOUNT + 1, |log| log.add(charge, at_ms));
-                log.take_if(|_| exact > MAX_EXACT_AMOUNT);
-                Peak { exact, rounded, at_once: 0 }
-            }
+            Self::Log(log) => log.add(charge),
             Self::Sliding { window, current, previous } => {
                 (*current, *previous) = match at_ms / window_ms - *window {
                     0 => (*current, *previous),
@@ -122,24 +106,35 @@ impl Meter {
     }
 }
 
-/// The costs in the last window, by time.
+/// The costs that a log with rounded times would still count, by time.
 #[derive(Default)]
 pub(super) struct Log {
     entries: VecDeque<(u64, u64)>,
     total: u64,
+    /// Once the peak is past [`MAX_EXACT_AMOUNT`], entries keep only their rounded time, which bounds their number.
+    rounds: bool,
 }
 
 impl Log {
-    fn add(&mut self, charge: Charge, entry_ms: u64) -> u64 {
-        while let Some((_, cost)) = self.entries.pop_front_if(|(at_ms, _)| *at_ms + charge.window_ms <= charge.at_ms) {
+    fn add(&mut self, charge: Charge) -> Peak {
+        let round = |at_ms: u64| at_ms.next_multiple_of(charge.window_ms.div_ceil(MAX_EXACT_AMOUNT));
+        let has_left = |at_ms: u64| at_ms + charge.window_ms <= charge.at_ms;
+        while let Some((_, cost)) = self.entries.pop_front_if(|(at_ms, _)| has_left(*at_ms) && has_left(round(*at_ms)))
+        {
             self.total = self.total.saturating_sub(cost);
         }
+        let rounded = count(&mut self.total, charge);
+        let lingering = self.entries.iter().take_while(|(at_ms, _)| !self.rounds && has_left(*at_ms));
+        let exact = rounded - lingering.map(|(_, cost)| cost).sum::<u64>();
+        self.rounds |= exact > MAX_EXACT_AMOUNT;
+
+        let entry_ms = if self.rounds { round(charge.at_ms) } else { charge.at_ms };
         match self.entries.back_mut() {
             _ if charge.kept() == 0 => {}
             Some((at_ms, cost)) if *at_ms == entry_ms => *cost = cost.saturating_add(charge.cost),
             _ => self.entries.push_back((entry_ms, charge.cost)),
         }
-        count(&mut self.total, charge)
+        Peak { exact, rounded, at_once: 0 }
     }
 }
 

@@ -1,6 +1,6 @@
 //! What a log cannot tell about a policy.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 
 use sluicegate::{Algorithm, Limiter, Request};
 
@@ -19,9 +19,9 @@ pub(super) struct Coverage {
     requests: u64,
     any_milliseconds: bool,
     /// The attributes that lines gave.
-    given: HashSet<String>,
+    given: BTreeSet<String>,
     /// The attributes that the policy made of them.
-    resolved: HashSet<String>,
+    resolved: BTreeSet<String>,
 }
 
 impl Coverage {

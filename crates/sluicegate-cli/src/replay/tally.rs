@@ -26,8 +26,9 @@ pub(super) struct ClientTally {
     /// The first and last refusal.
     pub(super) refused_ms: Option<(u64, u64)>,
     meter: Option<Meter>,
-    /// One, unless the client changed tier.
-    stints: Vec<Stint>,
+    stint: Stint,
+    /// From before a change of tier.
+    other_stints: Vec<Stint>,
 }
 
 /// A client's peak while one amount and capacity held.
@@ -56,7 +57,8 @@ impl<'p> Tally<'p> {
                 refused: 0,
                 refused_ms: None,
                 meter: Meter::new(limit.algorithm()),
-                stints: vec![Stint::new(limit, terms, client)],
+                stint: Stint::new(limit, terms, client),
+                other_stints: Vec::new(),
             })
         });
         self.requests += 1;
@@ -80,11 +82,13 @@ impl<'p> Tally<'p> {
         // A calendar day is 23 hours or more, save where a zone once changed its offset by more.
         let may_be_calendar = charge.window_ms >= 12 * 3_600_000;
         let peak = meter.add(charge, || may_be_calendar.then(&identify)??.period_end_ms());
-        let position = client.stints.iter().position(|stint| stint.terms == terms).unwrap_or_else(|| {
-            client.stints.push(Stint::new(limit, terms, identify()));
-            client.stints.len() - 1
-        });
-        client.stints[position].peak.raise(peak);
+        if client.stint.terms != terms {
+            let earlier = client.other_stints.extract_if(.., |stint| stint.terms == terms).next();
+            let stint = earlier.unwrap_or_else(|| Stint::new(limit, terms, identify()));
+            let ended = std::mem::replace(&mut client.stint, stint);
+            client.other_stints.extend(ended.tier.is_some().then_some(ended));
+        }
+        client.stint.peak.raise(peak);
     }
 
     pub(super) fn clients(&self) -> impl ExactSizeIterator<Item = &ClientTally> {
@@ -95,7 +99,8 @@ impl<'p> Tally<'p> {
     pub(super) fn suggestions(&self) -> Vec<Suggestion> {
         let suggest = |(position, (tier, rate))| {
             let measured = self.clients().filter(|client| self.any_cost && client.meter.is_some());
-            let stints = measured.flat_map(|client| &client.stints).filter(|stint| stint.tier == Some(position));
+            let stints = measured.flat_map(|client| client.other_stints.iter().chain([&client.stint]));
+            let stints = stints.filter(|stint| stint.tier == Some(position));
             Suggestion::new(tier, rate, &stints.map(|stint| stint.peak).collect::<Vec<_>>())
         };
         tiers(self.limit).enumerate().filter_map(suggest).collect()

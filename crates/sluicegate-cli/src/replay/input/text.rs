@@ -68,7 +68,9 @@ impl Fields for Line<'_> {
 ///
 /// Words before the address are Apache's virtual host, the start of a forwarded list, or a prefix from syslog or Docker.
 fn split_client(who: &str) -> Option<(Option<&str>, &str, &str)> {
-    let (before, user) = match who.split_once(" - ") {
+    // Most lines have no user, and this spares them the search.
+    let anonymous = who.strip_suffix(" - -").map(|before| (before, "-"));
+    let (before, user) = match anonymous.or_else(|| who.split_once(" - ")) {
         Some(parts) => parts,
         // The second word is seldom anything but a dash.
         None => {
