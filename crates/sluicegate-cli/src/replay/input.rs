@@ -148,5 +148,13 @@ impl Input {
 
 /// Reads one line in any of the known forms. The error says what is wrong with it.
 fn parse(line: &str, columns: &mut Columns) -> Result<Entry, String> {
-    if line.starts_with('{') { json::parse(line, columns) } else { columns.pack(&text::Line::parse(line)?) }
+    match line.as_bytes() {
+        // Otherwise the first request would stand for the whole file.
+        bytes if bytes.contains(&b'\r') => Err("it has a carriage return inside; lines must end in LF or CRLF".into()),
+        [b'{', ..] => json::parse(line.trim_end_matches(','), columns),
+        [b'['] | [b'[', b'{', ..] => {
+            Err("it starts a JSON array; write one object a line, as `jq -c '.[]'` does".into())
+        }
+        _ => columns.pack(&text::Line::parse(line)?),
+    }
 }

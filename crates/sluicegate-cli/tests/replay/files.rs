@@ -67,6 +67,14 @@ fn a_byte_order_mark_line_ends_and_empty_lines_change_nothing() {
 }
 
 #[test]
+fn lone_carriage_returns_or_a_json_array_are_named_and_a_trailing_comma_is_read() {
+    let object = traced(0, json!({"ip": ADDRESS}));
+    assert_has(&Folder::new(POLICY, visits(ADDRESS, [0, 1]).replace('\n', "\r")).error(""), "carriage return");
+    assert_has(&Folder::new(POLICY, format!("[{}]", object.trim())).error(""), "JSON array");
+    assert_eq!(counts(&Folder::new(POLICY, object.replace('\n', ",\n").repeat(2)).json("")), [2, 1, 0]);
+}
+
+#[test]
 fn unreadable_lines_are_counted_and_the_first_five_named_without_their_text() {
     let long = format!("{}\n", "x".repeat(3 << 20));
     let log = [visits(ADDRESS, [0]), long, "{\"api_key\":\"hunter2\n".repeat(6), visits(ADDRESS, [1])].concat();
