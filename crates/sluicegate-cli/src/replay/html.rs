@@ -47,7 +47,7 @@ pub(super) fn page(summary: &Summary, top: usize) -> String {
                 @if let Some(comparison) = &summary.comparison {
                     section {
                         h2 { "Compared with " (comparison.baseline) }
-                        p { (comparison.outcome()) }
+                        p { (comparison.outcome().join(" ")) }
                         @for one in comparison.tables(top) { (table(&one)) }
                     }
                 }

@@ -30,7 +30,7 @@ pub(super) fn summary(out: &mut impl Write, summary: &Summary, top: usize) -> io
     if let Some(comparison) = &summary.comparison {
         writeln!(out)?;
         line(out, 0, &format!("Compared with {}", comparison.baseline))?;
-        line(out, 2, &comparison.outcome())?;
+        comparison.outcome().iter().try_for_each(|text| line(out, 2, text))?;
         comparison.tables(top).iter().try_for_each(|one| table(out, one))?;
     }
     Ok(())

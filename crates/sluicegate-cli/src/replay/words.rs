@@ -85,7 +85,7 @@ impl LimitSummary {
 
     pub(super) fn rates_table(&self) -> Table {
         let rate = |rate: Option<Rate>| rate.map_or("none".into(), |rate| rate.to_string());
-        let header = ["Smallest rate that spares", "99%", "99.9%", "All clients", "Now"];
+        let header = ["Smallest rate that spares", "99%", "99.9%", "All clients", "In the policy"];
         Table::new(header, &self.tiers, usize::MAX, |tier| {
             let rates = &tier.suggested;
             [label(&tier.tier), rate(rates.p99), rate(rates.p99_9), rate(rates.all), tier.rate.to_string()]
@@ -104,14 +104,16 @@ impl LimitSummary {
 }
 
 impl Comparison {
-    pub(super) fn outcome(&self) -> String {
-        format!(
-            "Refusals go from {} to {}: {} newly refused, and {} newly let through.",
-            number(self.totals.refused_before),
-            number(self.totals.refused_after),
-            counted(self.totals.newly_refused, "request"),
-            number(self.totals.newly_admitted),
-        )
+    pub(super) fn outcome(&self) -> [String; 3] {
+        let totals = self.totals;
+        let newly = |verb: &str, requests: u64, clients: &[ClientChange]| {
+            format!("Newly {verb}: {} and {}.", counted(requests, "request"), counted(clients.len() as u64, "client"))
+        };
+        [
+            format!("Refusals go from {} to {}.", number(totals.refused_before), number(totals.refused_after)),
+            newly("refused", totals.newly_refused, &self.clients_newly_refused),
+            newly("let through", totals.newly_admitted, &self.clients_newly_admitted),
+        ]
     }
 
     pub(super) fn tables(&self, top: usize) -> [Table; 3] {
@@ -157,7 +159,9 @@ pub(super) fn duration(ms: u64) -> String {
 fn refusals(refused: u64, requests: u64, clients_refused: usize, clients: usize) -> String {
     let (all, clients) = (counted(requests, "request"), counted(clients as u64, "client"));
     match refused {
-        0 => format!("none of {all} from {clients}"),
+        0 => format!("none of {all}"),
+        // Blocked requests meet no limit, and so are no limit's clients.
+        _ if clients_refused == 0 => format!("{} of {all} ({})", number(refused), percent(refused, requests)),
         _ => {
             let (share, clients_refused) = (percent(refused, requests), number(clients_refused as u64));
             format!("{} of {all} ({share}), from {clients_refused} of {clients}", number(refused))

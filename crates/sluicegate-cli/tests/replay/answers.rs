@@ -90,7 +90,7 @@ fn a_comparison_names_who_is_newly_refused_and_who_is_newly_let_through() {
     assert_eq!(labels(&comparison["clients_newly_refused"]), ["ip=192.0.2.2", "ip=192.0.2.5"]);
     assert_eq!(labels(&comparison["clients_newly_admitted"]), ["ip=192.0.2.1"]);
     assert_eq!(labels(&comparison["clients_changed"]), ["ip=192.0.2.3"]);
-    assert_has(&folder.text("--baseline old.toml"), "6 requests newly refused, and 3 newly let through");
+    assert_has(&folder.text("--baseline old.toml"), "Newly refused: 6 requests and 2 clients.");
 }
 
 #[test]

@@ -54,11 +54,12 @@ pub(super) fn over_time(traffic: &Traffic, requests: Option<&[u64]>, refused: &[
 
 /// How many clients each rate would refuse. Both axes are logarithmic, since a few clients use far more than most.
 pub(super) fn against_rate(tier: &Suggestion) -> Markup {
-    let bottom = 180.0;
+    // The marks' labels stand above the curve, a row each.
+    let (top, bottom) = (54.0, 220.0);
     let now = tier.rate.amount().unwrap_or(1).max(1);
     let highest = tier.curve.last().map_or(1, |(amount, _)| *amount).max(now) as f64 * 1.3;
     let x = |amount: u64| LEFT + (RIGHT - LEFT) * (amount as f64).ln() / highest.ln();
-    let y = |clients: u64| bottom - (bottom - TOP) * (clients as f64).ln_1p() / (tier.clients as f64).ln_1p();
+    let y = |clients: u64| bottom - (bottom - top) * (clients as f64).ln_1p() / (tier.clients as f64).ln_1p();
     let x_ticks = logarithmic(highest as u64, 14).map(|amount| (x(amount), short(amount)));
     let y_ticks =
         [0].into_iter().chain(logarithmic(tier.clients as u64, 6)).map(|clients| (y(clients), short(clients)));
@@ -67,10 +68,13 @@ pub(super) fn against_rate(tier: &Suggestion) -> Markup {
         tier.curve.iter().map(|(amount, refused)| format!("H{}V{}", at(x(*amount)), at(y(*refused as u64)))).collect();
     let start = format!("M{LEFT} {}", at(y(tier.curve.first().map_or(0, |(_, refused)| *refused as u64))));
     let rates = &tier.suggested;
-    let mut marks = vec![("now", Some(tier.rate), "now"), ("mark", rates.all, "spares all")];
+    let mut marks = vec![("now", Some(tier.rate), "in the policy"), ("mark", rates.all, "spares all")];
     marks.extend((rates.p99 != rates.all).then_some(("mark", rates.p99, "spares 99%")));
     let marks =
         marks.into_iter().filter_map(|(class, rate, title)| Some((class, x(rate?.amount()?.max(1)), rate?, title)));
+    // From right to left, so that no line crosses a label.
+    let mut marks: Vec<_> = marks.collect();
+    marks.sort_by(|a, b| b.1.total_cmp(&a.1));
     let curve = html! {
         path.area d={ (start) (steps) "H" (RIGHT) "V" (bottom) "H" (LEFT) "Z" } {}
         path.curve d={ (start) (steps) "H" (RIGHT) } {}
@@ -79,9 +83,9 @@ pub(super) fn against_rate(tier: &Suggestion) -> Markup {
                 title { (number(*amount)) " in a window refuses " (counted(*refused as u64, "client")) }
             }
         }
-        @for (row, (class, x, rate, title)) in marks.enumerate() {
-            @let (anchor, gap) = if x > WIDTH / 2.0 { ("end", -6.0) } else { ("start", 6.0) };
-            @let top = TOP + 17.0 * row as f64;
+        @for (row, (class, x, rate, title)) in marks.into_iter().enumerate() {
+            @let (anchor, gap) = if x > WIDTH / 5.0 { ("end", -6.0) } else { ("start", 6.0) };
+            @let top = 2.0 + 16.0 * row as f64;
             g class=(class) {
                 line x1=(at(x)) x2=(at(x)) y1=(top) y2=(bottom) {}
                 text x=(at(x + gap)) y=(top + 12.0) text-anchor=(anchor) { (rate) " " (title) }
