@@ -75,7 +75,7 @@ fn limit(summary: &Summary, limit: &LimitSummary, top: usize) -> Markup {
             @for tier in &limit.tiers {
                 figure {
                     figcaption {
-                        "Clients refused at each rate"
+                        "Clients that this limit alone would refuse at each rate"
                         @if limit.tiers.len() > 1 || tier.tier != "default" { ", in the " (tier.tier) " tier" }
                     }
                     (plot::against_rate(tier))
