@@ -17,7 +17,8 @@ mod recorder;
 mod redis;
 #[cfg(feature = "metrics")]
 mod snapshot;
-#[cfg(all(test, feature = "metrics"))]
+#[cfg(test)]
+#[cfg(feature = "metrics")]
 mod tests;
 #[cfg(feature = "metrics")]
 mod text;

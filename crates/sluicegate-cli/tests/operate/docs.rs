@@ -1,0 +1,57 @@
+//! The examples and tables of `docs/operating.md` and `docs/deploying.md`.
+
+use std::collections::BTreeSet;
+use std::process::Command;
+
+use serde_json::json;
+
+use crate::deploy::{with_every_metric, words};
+use crate::support::Sluicegate;
+use crate::{assert_has, launch, read, succeeds};
+
+fn blocks(page: &str, language: &str) -> Vec<String> {
+    let (page, fence) = (read(page), format!("```{language}\n"));
+    page.split(&fence).skip(1).map(|rest| rest.split_once("```").unwrap().0.to_owned()).collect()
+}
+
+#[test]
+fn the_table_of_metrics_lists_each_one_and_no_other() {
+    let metrics = with_every_metric().1.metrics();
+    let served: BTreeSet<_> =
+        metrics.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next()).collect();
+    let page = read("docs/operating.md");
+    let rows = page.lines().filter(|line| line.starts_with("| `sluicegate_"));
+    assert_eq!(rows.flat_map(|row| words(row, "sluicegate_")).collect::<BTreeSet<_>>(), served);
+}
+
+#[test]
+fn every_command_of_the_operating_page_runs() {
+    let server = launch("memory").env("SLUICEGATE_ADMIN_TOKEN", "t0ken").start();
+    let script = blocks("docs/operating.md", "sh").concat().replace("127.0.0.1:8081", &server.control.to_string());
+    let script = format!("sluicegate() {{ '{}' \"$@\"; }}\n{script}", env!("CARGO_BIN_EXE_sluicegate"));
+    let mut shell = Command::new("sh");
+    shell.args(["-ec", &script]).current_dir(server.path("")).env("no_proxy", "*");
+    let output =
+        succeeds(shell.env("SLUICEGATE_CONTROL", server.control.to_string()).env("SLUICEGATE_ADMIN_TOKEN", "t0ken"));
+    assert_has(&output, "Reset user=ann under api.");
+    assert_has(&output, r#""durable":false"#);
+}
+
+/// Each `[http]` table of the page, with the test as the last proxy, and a forged address from the client.
+#[test]
+fn behind_each_balancer_the_client_is_found_and_cannot_pose_as_another() {
+    let sent = [
+        ("x-forwarded-for", "192.0.2.66, 198.51.100.7"),
+        ("x-forwarded-for", "192.0.2.66,198.51.100.7,203.0.113.10"),
+        ("cf-connecting-ip", "198.51.100.7"),
+    ];
+    let tables = blocks("docs/deploying.md", "toml");
+    assert_eq!(tables.len(), sent.len());
+    for (table, (header, value)) in tables.iter().zip(sent) {
+        let policy =
+            table.replace("trusted_proxies = [", "trusted_proxies = ['127.0.0.1', ") + "[limits.api]\nrate = '9/hour'";
+        let server = Sluicegate::with_policy(&policy).start();
+        server.get("/").header("x-forwarded-for", "192.0.2.99").header(header, value).send();
+        assert_eq!(server.cli_json("top")["active"][0]["attributes"], json!({"ip": "198.51.100.7"}), "{table}");
+    }
+}
