@@ -44,10 +44,12 @@ impl<T> Tally<T> {
             }
         } else if set.len() < SLOTS_IN_A_SET {
             set.push(fresh(name().map(Box::new)));
-        } else if let Some(lightest) = set.iter_mut().min_by_key(|slot| slot.weight) {
-            lightest.weight -= 1;
-            if lightest.weight == 0 {
-                *lightest = fresh(None);
+        } else if let Some(lightest) = (0..set.len()).min_by_key(|at| set[*at].weight) {
+            set[lightest].weight -= 1;
+            if set[lightest].weight == 0 {
+                // Of equals the oldest goes first, which gives a newcomer time to come again.
+                set.remove(lightest);
+                set.push(fresh(None));
             }
         }
     }
@@ -104,7 +106,7 @@ mod tests {
 
         let ranking = tally.ranking();
         for (id, count) in &ranking[..10] {
-            assert!(frequent.contains(id) && (400..=500).contains(count), "{id} came {count} times");
+            assert!(frequent.contains(id) && (490..=500).contains(count), "{id} came {count} times");
         }
         assert!(ranking.len() <= SETS * SLOTS_IN_A_SET);
         assert_eq!(named, SETS * SLOTS_IN_A_SET + 10);
