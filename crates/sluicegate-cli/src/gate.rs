@@ -19,6 +19,7 @@ use hyper::body::Incoming as Stream;
 use sluicegate::Decision;
 use sluicegate::http::{HttpPolicy, Incoming, Rejection, RequestBody, ResponseBody};
 use tokio::net::TcpListener;
+use tokio::sync::watch;
 use tokio::time::timeout;
 
 use self::forwarding::Peer;
@@ -38,6 +39,8 @@ struct Gate {
     server: Server,
     upstream: Option<Arc<Upstream>>,
     peer: Peer,
+    /// Closed once the gate is no longer served.
+    serving: watch::Receiver<()>,
 }
 
 pub(crate) async fn serve(
@@ -47,8 +50,14 @@ pub(crate) async fn serve(
     shutdown: impl Future<Output = ()>,
 ) {
     let upstream = upstream.map(Arc::new);
+    let serving = watch::Sender::new(());
     let connected = |peer: SocketAddr| {
-        let gate = Arc::new(Gate { server: server.clone(), upstream: upstream.clone(), peer: Peer::new(peer.ip()) });
+        let gate = Arc::new(Gate {
+            server: server.clone(),
+            upstream: upstream.clone(),
+            peer: Peer::new(peer.ip()),
+            serving: serving.subscribe(),
+        });
         move |request| gate.clone().answer(request)
     };
     listener::serve(listener, server.clone(), connected, shutdown).await;
@@ -109,7 +118,7 @@ impl Gate {
             Ok(mut response) => {
                 if let Some(tunnel) = tunnel.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS) {
                     guard.iter_mut().for_each(|guard| policy.record(guard, response.status(), response.headers()));
-                    tunnel.open(&mut response, guard.take());
+                    tunnel.open(&mut response, guard.take(), self.serving.clone());
                 }
                 forwarding::prepare_response(&mut response);
                 policy.finish(decision, guard, response).await

@@ -15,7 +15,7 @@ mod server;
 use std::io::Write;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -45,7 +45,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let outcome = match Cli::parse().command {
+    let outcome = match parse().command {
         Command::Serve(args) => commands::serve::run(*args),
         Command::Validate(args) => commands::validate::run(args),
         Command::Explain(args) => commands::explain::run(args),
@@ -57,6 +57,16 @@ fn main() -> ExitCode {
         eprintln!("error: {error:#}");
         ExitCode::FAILURE
     })
+}
+
+/// An empty variable counts as unset, since that is how a template or a compose file leaves one out.
+fn parse() -> Cli {
+    let is_empty = |variable| std::env::var_os(variable).is_some_and(|value| value.is_empty());
+    let unless_empty = |flag: clap::Arg| {
+        if flag.get_env().map(ToOwned::to_owned).is_some_and(is_empty) { flag.env(None) } else { flag }
+    };
+    let matches = Cli::command().mut_subcommands(|command| command.mut_args(unless_empty)).get_matches();
+    Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
 }
 
 fn completions(shell: clap_complete::Shell) -> anyhow::Result<ExitCode> {

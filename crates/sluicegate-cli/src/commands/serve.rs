@@ -9,7 +9,7 @@ use std::num::NonZero;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -60,6 +60,8 @@ async fn serve(args: Args) -> anyhow::Result<()> {
         stall_timeout: args.idle_timeout.max(args.upstream_timeout.max(args.header_timeout) + Duration::from_secs(1)),
     };
     let url = args.upstream.as_deref().map(UpstreamUrl::parse).transpose()?;
+    let is_a_loop = url.as_ref().is_some_and(|url| url.is_at(args.listen));
+    ensure!(!is_a_loop, "--upstream is the gate's own address, {}; choose another with --listen", args.listen);
     let upstream = |url| Upstream::new(url, args.upstream_timeout, args.rewrite_host, args.upstream_http2);
     let upstream = url.clone().map(upstream).transpose()?;
     let mut loader = Loader::new(args.policy);

@@ -6,6 +6,7 @@ use http::{Response, Version};
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use sluicegate::Guard;
+use tokio::sync::watch;
 
 use super::forwarding::tokens;
 
@@ -23,12 +24,17 @@ impl Tunnel {
     }
 
     /// Joins the two sides once `response` has been sent, and holds the request's ticket for as long.
-    pub(super) fn open<B>(self, response: &mut Response<B>, guard: Option<Guard>) {
+    /// They are cut off when `gate` loses its sender.
+    pub(super) fn open<B>(self, response: &mut Response<B>, guard: Option<Guard>, mut gate: watch::Receiver<()>) {
         let upstream = hyper::upgrade::on(response);
         tokio::spawn(async move {
             if let Ok((client, upstream)) = tokio::try_join!(self.0, upstream) {
-                // A reset is one of the ways in which a WebSocket ends.
-                let _ = tokio::io::copy_bidirectional(&mut TokioIo::new(client), &mut TokioIo::new(upstream)).await;
+                let (mut client, mut upstream) = (TokioIo::new(client), TokioIo::new(upstream));
+                tokio::select! {
+                    // A reset is one of the ways in which a WebSocket ends.
+                    _ = tokio::io::copy_bidirectional(&mut client, &mut upstream) => {}
+                    _ = gate.changed() => {}
+                }
             }
             drop(guard);
         });

@@ -1,6 +1,7 @@
 //! The app behind the gate, and what the client is told when it fails.
 
 use std::fmt;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -59,6 +60,17 @@ impl UpstreamUrl {
         let has_host = authority.host().contains(|c: char| !c.is_ascii_digit());
         ensure!(has_host && (authority.port_u16().is_some() || authority.host() == rest), FORM);
         Ok(Self { scheme, authority })
+    }
+
+    /// Whether it names the gate itself, which would pass each request round until a limit refused it.
+    pub(crate) fn is_at(&self, gate: SocketAddr) -> bool {
+        let address = match self.authority.host() {
+            host if host.eq_ignore_ascii_case("localhost") => Ok(Ipv4Addr::LOCALHOST.into()),
+            host => host.trim_matches(['[', ']']).parse::<IpAddr>(),
+        };
+        let port = self.authority.port_u16().unwrap_or(if self.scheme == Scheme::HTTP { 80 } else { 443 });
+        port == gate.port()
+            && address.is_ok_and(|own| own == gate.ip() || own.is_loopback() && gate.ip().is_unspecified())
     }
 
     fn at(&self, authority: Authority, path: &str) -> Result<Uri, http::Error> {

@@ -71,6 +71,19 @@ fn a_missing_or_bad_policy_says_what_to_write_instead() {
 }
 
 #[test]
+fn an_empty_variable_is_unset() {
+    let empty = ["UPSTREAM", "STORE", "CONFIG", "WORKERS", "OPEN_DECISIONS"].map(|name| format!("SLUICEGATE_{name}"));
+    assert_eq!(capacity(empty.iter().fold(Sluicegate::with_rate("2/hour"), |launch, name| launch.env(name, ""))), "2");
+}
+
+#[test]
+fn the_gate_cannot_be_its_own_upstream() {
+    let port = test_servers::free_port();
+    let flags = ["--listen", &port.to_string(), "--upstream", &format!("http://localhost:{port}")];
+    assert!(Sluicegate::with_rate("1/s").args(flags).fails().contains("the gate's own address"));
+}
+
+#[test]
 fn a_port_in_use_names_its_flag() {
     let taken = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = taken.local_addr().unwrap().to_string();

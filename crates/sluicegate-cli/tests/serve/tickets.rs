@@ -76,15 +76,16 @@ fn a_slot_is_renewed_while_its_holder_lives_and_expires_after_sigkill() {
 }
 
 #[test]
-fn a_request_that_the_drain_cuts_off_gives_its_slot_back() {
+fn requests_that_the_drain_cuts_off_give_their_slots_back() {
     let redis = Redis::start();
-    let (mut holder, app) = proxy(on_redis(&redis, ONE_SLOT).args(["--drain-timeout", "0s"]));
-    let other = on_redis(&redis, ONE_SLOT).start();
-    let _request = (begin(&holder, "/"), app.accept());
+    let limits = "limits.exports = { concurrency = 2, lease = '1h' }";
+    let (mut holder, app) = proxy(on_redis(&redis, limits).args(["--drain-timeout", "0s"]));
+    let other = on_redis(&redis, limits).start();
+    let _requests = (begin(&holder, "/"), app.accept(), websocket(&holder, &app));
     assert_eq!(remaining(&other), 0);
     holder.signal("TERM");
     assert!(holder.process.wait().success());
-    wait_until("the slot is free", || remaining(&other) == 1);
+    wait_until("the slots are free", || remaining(&other) == 2);
 }
 
 #[test]
