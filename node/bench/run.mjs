@@ -37,7 +37,8 @@ async function cpuTime({ child }) {
 /** @type {(server: Server, seconds: number) => Promise<Sample>} */
 async function load(server, seconds) {
   const before = await cpuTime(server);
-  const { stdout } = await promisify(execFile)('wrk', ['-t1', `-c${CONNECTIONS}`, `-d${seconds}s`, server.url]);
+  const args = ['-t1', `-c${CONNECTIONS}`, `-d${seconds}s`, '--timeout', '30s', server.url];
+  const { stdout } = await promisify(execFile)('wrk', args);
   if (/Non-2xx|Socket errors/.test(stdout)) throw new Error(`some requests to "${server.name}" failed:\n${stdout}`);
   const requests = Number(/(\d+) requests in/.exec(stdout)[1]);
   const perSecond = Number(/Requests\/sec:\s+([\d.]+)/.exec(stdout)[1]);

@@ -19,7 +19,7 @@ const TYPED_USE = `
   express().use(rateLimit({ rate: '100/min', key: async (req) => req.get('user') }));
   export const decision: Promise<Decision> = new Limiter({ rate: '1/s' }).check('ann');
   // @ts-expect-error
-  rateLimit({ rate: '100/min', algorithm: 'leaky' });`;
+  export const wrong = () => rateLimit({ rate: '100/min', algorithm: 'leaky' });`;
 
 test('the tarball works in an empty folder', async (t) => {
   const cwd = folder(t, { 'package.json': '{}' });
