@@ -17,6 +17,7 @@ mod routes;
 mod script;
 mod server_clock;
 mod session;
+#[cfg_attr(not(feature = "metrics"), allow(dead_code, reason = "only metrics read it"))]
 mod stats;
 
 use std::sync::Arc;
@@ -36,7 +37,9 @@ use self::node::Node;
 use self::queue::Manner;
 use self::routes::Routes;
 use self::stats::Counters;
-pub(crate) use self::stats::{RedisStats, ServerInfo, ShardStats};
+pub(crate) use self::stats::RedisStats;
+#[cfg(feature = "metrics")]
+pub(crate) use self::stats::ServerInfo;
 use super::{Charge, Op, Verdicts};
 use crate::policy::{StoreSettings, StoreUrl, Topology};
 use crate::{Clock, Error};

@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use sluicegate::{Account, Limiter, Settlement};
 use tempfile::TempDir;
-use test_servers::{Cluster, Process, Redis, free_port, wait_until};
+use test_servers::{Cluster, Process, Redis, Sentinel, free_port, wait_until};
 
+use crate::cluster::own_every_slot;
 use crate::support::{ALGORITHMS, Instance, PATIENT, degraded, per_user, policy, user};
 
 fn start(url: &str, store: &str) -> Instance {
@@ -114,6 +115,25 @@ fn the_documented_acl_allows_everything_that_a_limiter_does() {
     }
 }
 
+#[test]
+fn sentinels_may_share_the_login_or_have_none() {
+    let servers = Sentinel::start();
+    add_documented_user(&servers.primary, &["+select"]);
+    let url = servers.url().replace("://", "://sluicegate:PASSWORD@") + "/2";
+    assert!(works(&url, ""));
+    servers.sentinel.run::<()>(&[
+        "ACL",
+        "SETUSER",
+        "sluicegate",
+        "on",
+        ">PASSWORD",
+        "+sentinel|get-master-addr-by-name",
+    ]);
+    servers.sentinel.run::<()>(&["ACL", "SETUSER", "default", "off"]);
+    assert!(works(&url, ""));
+    assert!(!works(&servers.url(), ""));
+}
+
 /// Writes `NAME.crt` and `NAME.key`: a CA, or a certificate for 127.0.0.1 that `issuer` signs.
 fn certify(folder: &Path, name: &str, issuer: Option<&str>) {
     let mut args = format!(
@@ -135,12 +155,16 @@ fn tls_checks_a_private_ca_and_presents_a_client_certificate() {
     let (path, port) = (|file| folder.path().join(file).display().to_string(), free_port().to_string());
     let (certificate, key, ca) = (path("server.crt"), path("server.key"), path("ca.crt"));
     let tls = ["--tls-port", &port, "--tls-cert-file", &certificate, "--tls-key-file", &key, "--tls-ca-cert-file", &ca];
-    let _redis = Redis::start_with(&tls);
+    let bus = free_port().to_string();
+    let as_cluster = ["--cluster-enabled", "yes", "--cluster-port", &bus, "--tls-cluster", "yes"];
+    let redis = Redis::start_with(&[&tls[..], &as_cluster].concat());
+    own_every_slot(&redis);
     let url = format!("rediss://127.0.0.1:{port}");
     let client = format!("cert_file = '{}'\nkey_file = '{}'", path("client.crt"), path("client.key"));
     let trusting = |file| format!("ca_file = '{}'\n{client}", path(file));
 
     assert_eq!(degraded(&start(&url, &trusting("ca.crt")).burst((0..2000).map(user))), 0);
+    assert!(works(&url.replace("rediss", "rediss+cluster"), &trusting("ca.crt")));
     assert!(!works(&url, &format!("ca_file = '{ca}'")), "no client certificate");
     assert!(start(&url, &trusting("stranger.crt")).log().contains("UnknownIssuer"));
     assert!(start(&url, &client).log().contains("store.ca_file"));

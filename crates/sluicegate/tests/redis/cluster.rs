@@ -1,5 +1,6 @@
 //! Limits on a Cluster, in one slot and in several.
 
+use futures_util::FutureExt;
 use sluicegate::{Reason, Request, Settlement};
 use test_servers::{Cluster, Redis, wait_until};
 
@@ -14,6 +15,12 @@ fn two_limits(user_amount: u32, tenant_amount: u32, more: &str) -> String {
 
 fn member(number: usize) -> Request<'static> {
     user(number).with("tenant", "t")
+}
+
+/// Makes a Cluster of one node.
+pub(crate) fn own_every_slot(redis: &Redis) {
+    redis.run::<()>(&["CLUSTER", "ADDSLOTSRANGE", "0", "16383"]);
+    wait_until("it serves", || redis.run::<String>(&["CLUSTER", "INFO"]).contains("cluster_state:ok"));
 }
 
 #[test]
@@ -119,10 +126,35 @@ fn a_slot_half_moved_serves_old_and_new_clients_with_several_limits() {
 fn one_endpoint_that_enforces_slots_is_noticed_once() {
     let bus = test_servers::free_port().to_string();
     let redis = Redis::start_with(&["--cluster-enabled", "yes", "--cluster-port", &bus]);
-    redis.run::<()>(&["CLUSTER", "ADDSLOTSRANGE", "0", "16383"]);
-    wait_until("it serves", || redis.run::<String>(&["CLUSTER", "INFO"]).contains("cluster_state:ok"));
+    own_every_slot(&redis);
     let instance = Instance::start(&redis.url(), PATIENT, &two_limits(5, 50, ""));
     let decisions = instance.burst((0..200).map(member));
     assert_eq!((admitted(&decisions), degraded(&decisions)), (50, 0));
     assert_eq!(instance.log().matches("grouping calls by slot").count(), 1);
+}
+
+#[test]
+fn a_caller_that_gives_up_between_slots_is_charged_to_all_or_none() {
+    let cluster = Cluster::start();
+    let instance = Instance::start(&cluster.url(), PATIENT, &two_limits(5, 10, ""));
+    (0..30).for_each(|number| drop(instance.limiter.check(&member(number)).now_or_never()));
+    wait_until("ten are charged to both limits, and the others to neither", || {
+        let used: Vec<_> = (0..30).map(|number| instance.used(&member(number))).collect();
+        used[0][1] == 10 && used.iter().map(|used| used[0]).sum::<u64>() == 10
+    });
+}
+
+#[test]
+fn a_frozen_shard_keeps_no_other_shard_waiting() {
+    let cluster = Cluster::start();
+    let instance = Instance::start(&cluster.url(), PATIENT, &per_user("5/hour", ""));
+    cluster.nodes[0].freeze();
+    let spawn = |number| {
+        let limiter = instance.limiter.clone();
+        instance.runtime.spawn(async move { limiter.check(&user(number)).await.unwrap() })
+    };
+    let pending: Vec<_> = (0..300).map(spawn).collect();
+    wait_until("the other shards have answered", || pending.iter().filter(|task| task.is_finished()).count() > 150);
+    cluster.nodes[0].thaw();
+    assert!(pending.into_iter().all(|task| !instance.run(task).unwrap().degraded()));
 }

@@ -51,6 +51,19 @@ fn ten_instances_find_each_other_and_take_a_tenth_each() {
 }
 
 #[test]
+fn an_instance_that_has_left_is_no_longer_counted() {
+    let (mut redis, clock) = (Redis::start(), Clock::manual(1_000_000));
+    let store = format!("{PATIENT}\nclock = 'caller'");
+    let start = || Instance::on_clock(&redis.url(), &store, &per_user("100/hour", ""), clock.clone());
+    drop(start());
+    let survivor = start();
+    clock.set(1_006_000);
+    (0..2).for_each(|_| heartbeats(&redis, 1));
+    redis.kill();
+    assert_eq!(admitted_of(&survivor, 200), 100);
+}
+
+#[test]
 fn an_unused_share_admits_any_cost_within_the_whole_limit() {
     for algorithm in ALGORITHMS {
         let limits = per_user("40000/365days", &format!("algorithm = '{algorithm}'"));

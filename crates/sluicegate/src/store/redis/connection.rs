@@ -3,7 +3,7 @@
 use std::future::poll_fn;
 use std::io;
 use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll, Waker, ready};
 
 use futures_util::stream::{self, BoxStream};
 use futures_util::{FutureExt, StreamExt};
@@ -32,6 +32,11 @@ impl Connection {
     /// Queues a command, which leaves when [`reply`](Self::reply) is next polled.
     pub(super) fn send(&mut self, command: &Cmd) {
         command.write_packed_command(&mut self.unsent);
+    }
+
+    /// Writes what the socket takes without waiting. The rest, or an error, is left to [`reply`](Self::reply).
+    pub(super) fn hurry(&mut self) {
+        let _ = self.poll_send(&mut Context::from_waker(Waker::noop()));
     }
 
     /// The next reply, which may be the server's error. Safe to cancel.

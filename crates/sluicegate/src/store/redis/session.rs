@@ -108,7 +108,10 @@ impl<'a> Session<'a> {
             if !batch.last().is_some_and(joins) || charges >= BATCH_CHARGES {
                 let room = (waiting - place).min(if by_slot { 8 } else { BATCH_CHARGES });
                 self.launch(mem::replace(&mut batch, Vec::with_capacity(room)), true);
-                charges = 0;
+                // Calls that Redis reads together it also answers together, and then waits for this side to catch up.
+                if mem::take(&mut charges) >= BATCH_CHARGES {
+                    self.connection.hurry();
+                }
             }
             charges += job.charges.len();
             batch.push(job);
