@@ -1,6 +1,5 @@
 //! Decisions a second on the memory store, through the public API.
 
-use std::num::NonZeroU32;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
@@ -15,7 +14,7 @@ const DECISIONS: usize = 3_000_000;
 pub(crate) const AMOUNT: u32 = 20_000_000;
 
 pub(crate) fn governor() -> Result<governor::DefaultKeyedRateLimiter<String>> {
-    Ok(RateLimiter::keyed(Quota::per_hour(NonZeroU32::MIN).allow_burst(AMOUNT.try_into()?)))
+    Ok(RateLimiter::keyed(Quota::per_hour(240.try_into()?).allow_burst(AMOUNT.try_into()?)))
 }
 
 pub(crate) fn bucket(max_memory: &str) -> Result<Limiter> {

@@ -64,6 +64,7 @@ pub(crate) struct Rule {
 
 impl Rule {
     /// The most that may be used for `cost` still to fit, or `None` if it never can.
+    #[inline]
     pub(crate) fn room_for(&self, cost: u64) -> Option<u64> {
         self.capacity.checked_sub(cost).filter(|_| self.capacity > 0)
     }
@@ -88,6 +89,15 @@ pub(crate) trait Count {
 
     /// Adds `cost`, even past the capacity.
     fn charge(&mut self, rule: &Rule, cost: u64, now: u64);
+
+    /// Adds `cost` if no more than `room` is used, and then gives the usage.
+    #[inline]
+    fn charge_if_fits(&mut self, rule: &Rule, room: u64, cost: u64, now: u64) -> Option<Usage> {
+        (self.usage(rule, now).used <= room).then(|| {
+            self.charge(rule, cost, now);
+            self.usage(rule, now)
+        })
+    }
 
     /// Takes back up to `amount` of an earlier charge that stops counting at `until`, which is after `now`.
     fn refund(&mut self, rule: &Rule, amount: u64, until: u64, now: u64);
@@ -125,6 +135,7 @@ impl Counter {
         }
     }
 
+    #[inline]
     pub(crate) fn heap_bytes(&self) -> usize {
         match self {
             Self::Log(log) => log.heap_bytes(),
@@ -146,17 +157,24 @@ impl Count for Counter {
         dispatch!(self, state => state.charge(rule, cost, now))
     }
 
+    #[inline]
+    fn charge_if_fits(&mut self, rule: &Rule, room: u64, cost: u64, now: u64) -> Option<Usage> {
+        dispatch!(self, state => state.charge_if_fits(rule, room, cost, now))
+    }
+
     fn refund(&mut self, rule: &Rule, amount: u64, until: u64, now: u64) {
         dispatch!(self, state => state.refund(rule, amount, until, now))
     }
 }
 
 /// The exact product of two stored numbers.
+#[inline]
 fn product(a: u64, b: u64) -> u128 {
     u128::from(a) * u128::from(b)
 }
 
 /// `value / divisor`, rounded up. Most values fit 64 bits, where division is several times faster.
+#[inline]
 fn div_up(value: u128, divisor: u64) -> u64 {
     match u64::try_from(value) {
         Ok(small) => small.div_ceil(divisor),

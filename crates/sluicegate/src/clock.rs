@@ -33,6 +33,7 @@ impl Clock {
     }
 
     /// Milliseconds since the Unix epoch. It stops at the end of the year 9000.
+    #[inline]
     pub fn now_ms(&self) -> u64 {
         let now = match &self.manual {
             Some(manual) => manual.load(Ordering::Relaxed),

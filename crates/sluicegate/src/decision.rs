@@ -17,7 +17,7 @@ use crate::ticket::Ticket;
 #[derive(Clone, Debug, Default, PartialEq)]
 #[must_use = "a refused request must not be served"]
 pub struct Decision {
-    pub(crate) limits: SmallVec<[LimitDecision; 2]>,
+    pub(crate) limits: SmallVec<[LimitDecision; 1]>,
     /// A refusal that no counter had a part in, and its wait.
     pub(crate) block: Option<Block>,
     pub(crate) ticket: Option<Ticket>,

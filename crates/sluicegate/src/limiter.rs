@@ -6,6 +6,7 @@ mod calendar;
 mod explain;
 mod guard;
 mod plan;
+mod shortcut;
 
 use std::fmt;
 use std::sync::Arc;
@@ -153,7 +154,7 @@ impl Limiter {
     pub fn set_policy(&self, policy: Policy) -> Result<(), Error> {
         let shared = &self.0.shared;
         let planner = match policy.store == self.policy().store {
-            true => Planner::new(policy, &shared.metrics),
+            true => Planner::new(policy, shared),
             false => Err(Error::policy("a change to the `[store]` table takes a restart; the rest can change live")),
         };
         shared.metrics.reloaded(planner.is_ok());
@@ -181,7 +182,7 @@ impl Limiter {
     }
 
     fn on(policy: Policy, shared: Arc<Shared>) -> Result<Self, Error> {
-        Ok(Self(Arc::new(Inner { planner: ArcSwap::from_pointee(Planner::new(policy, &shared.metrics)?), shared })))
+        Ok(Self(Arc::new(Inner { planner: ArcSwap::from_pointee(Planner::new(policy, &shared)?), shared })))
     }
 
     #[inline]
@@ -189,6 +190,12 @@ impl Limiter {
         let shared = &*self.0.shared;
         let (timer, now) = (shared.metrics.start(), shared.clock.now_ms());
         let planner = self.0.planner.load();
+        if let (Op::Charge, [request], Some(shortcut)) = (op, requests, &planner.shortcut)
+            && let Some(decision) = shortcut.check(&planner, shared, request, now)
+        {
+            planner.metrics.record(&decision, timer);
+            return Ok(decision);
+        }
         let mut plan = Plan::new(op);
         planner.plan(&mut plan, requests, shared, now)?;
         if !plan.charges.is_empty() {

@@ -56,9 +56,14 @@ impl<'a> Request<'a> {
         if name.bytes().any(|b| b.is_ascii_uppercase()) {
             name.to_mut().make_ascii_lowercase();
         }
-        if let Some(slot) = self.first.iter_mut().find(|slot| slot.as_ref().is_none_or(|(own, _)| *own == name)) {
-            *slot = Some((name, value));
-        } else if let Some((_, own)) = self.rest.iter_mut().find(|(own, _)| *own == name) {
+        match self.first.iter_mut().find(|slot| slot.as_ref().is_none_or(|(own, _)| *own == name)) {
+            Some(slot) => *slot = Some((name, value)),
+            None => self.set_past_the_first(name, value),
+        }
+    }
+
+    fn set_past_the_first(&mut self, name: Cow<'a, str>, value: Cow<'a, str>) {
+        if let Some((_, own)) = self.rest.iter_mut().find(|(own, _)| *own == name) {
             *own = value;
         } else if !self.has_too_many_attributes() {
             self.rest.push((name, value));
@@ -116,6 +121,18 @@ impl<'a> Request<'a> {
         self.first.iter().map_while(Option::as_ref).chain(&self.rest).map(|(name, value)| (&**name, &**value))
     }
 
+    /// The same as [`get`](Self::get), for a name that is in lower case.
+    #[inline]
+    pub(crate) fn value(&self, name: &str) -> Option<&str> {
+        for slot in &self.first {
+            let (own, value) = slot.as_ref()?;
+            if own == name {
+                return Some(value);
+            }
+        }
+        self.rest.iter().find(|(own, _)| own == name).map(|(_, value)| &**value)
+    }
+
     /// The same request, borrowing nothing.
     pub fn into_owned(self) -> Request<'static> {
         let own = |(name, value): Attribute<'_>| (Cow::Owned(name.into_owned()), Cow::Owned(value.into_owned()));
@@ -134,12 +151,22 @@ impl<'a> Request<'a> {
         if self.has_too_many_attributes() {
             return Err(Error::input(format!("a request may have {MAX_ATTRIBUTES} attributes at most")));
         }
-        if let Some((name, _)) = self.attributes().find(|(n, v)| n.len().max(v.len()) > MAX_ATTRIBUTE_BYTES) {
-            let name = &name[..name.floor_char_boundary(40)];
-            return Err(Error::input(format!("the attribute {name:?} is over {MAX_ATTRIBUTE_BYTES} bytes long")));
+        for attribute in self.first.iter().map_while(Option::as_ref) {
+            check_length(attribute)?;
         }
+        self.rest.iter().try_for_each(check_length)?;
         self.cost.check_bounds()
     }
+}
+
+#[inline]
+fn check_length((name, value): &Attribute<'_>) -> Result<(), Error> {
+    #[cold]
+    fn too_long(name: &str) -> Error {
+        let name = &name[..name.floor_char_boundary(40)];
+        Error::input(format!("the attribute {name:?} is over {MAX_ATTRIBUTE_BYTES} bytes long"))
+    }
+    if name.len().max(value.len()) > MAX_ATTRIBUTE_BYTES { Err(too_long(name)) } else { Ok(()) }
 }
 
 /// Leaves out the attributes' values, which may be credentials.

@@ -11,10 +11,12 @@ mod redis;
 pub(crate) use self::charge::{Basis, Charge, Charges, Key, Op, Verdict, Verdicts};
 #[cfg(feature = "redis")]
 use self::failover::Failover;
-pub(crate) use self::key::{KeyMaker, LimitId, Part, short};
+pub(crate) use self::key::{KeyMaker, KeySeed, LimitId, Part, short};
 pub(crate) use self::memory::{MemoryStats, MemoryStore};
+#[cfg(all(feature = "redis", feature = "metrics"))]
+pub(crate) use self::redis::ServerInfo;
 #[cfg(feature = "redis")]
-pub(crate) use self::redis::{Layout, Link, RedisStats, ServerInfo, ShardStats};
+pub(crate) use self::redis::{Layout, Link, RedisStats};
 use crate::policy::StoreSettings;
 use crate::{Clock, Error};
 
@@ -61,6 +63,7 @@ impl Store {
     }
 
     /// The counters in this process: for Redis, those kept while it is away.
+    #[cfg_attr(not(feature = "metrics"), allow(dead_code, reason = "only metrics read it"))]
     pub(crate) fn stats(&self, now: u64) -> MemoryStats {
         match self {
             Self::Memory(memory) => memory.stats(now),
@@ -69,8 +72,13 @@ impl Store {
         }
     }
 
-    pub(crate) fn is_in_memory(&self) -> bool {
-        matches!(self, Self::Memory(_))
+    #[inline]
+    pub(crate) fn memory(&self) -> Option<&MemoryStore> {
+        match self {
+            Self::Memory(memory) => Some(memory),
+            #[cfg(feature = "redis")]
+            Self::Redis(_) => None,
+        }
     }
 
     /// Drops refusals that were remembered to spare the store.
@@ -84,6 +92,7 @@ impl Store {
 
 #[cfg(feature = "redis")]
 impl Store {
+    #[cfg_attr(not(feature = "metrics"), allow(dead_code, reason = "only metrics read it"))]
     pub(crate) fn redis_stats(&self) -> Option<RedisStats> {
         self.failover().map(Failover::stats)
     }

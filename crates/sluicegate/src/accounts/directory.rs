@@ -24,6 +24,10 @@ impl<'a> Directory<'a> {
         Self { files, stored: stored.read() }
     }
 
+    pub(crate) fn of_files(files: &'a AccountTable) -> Self {
+        Self { files, stored: None }
+    }
+
     #[inline]
     pub(crate) fn is_empty(&self) -> bool {
         self.stored.is_none() && self.files.is_empty()

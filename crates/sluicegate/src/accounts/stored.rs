@@ -50,10 +50,15 @@ impl StoredAccounts {
         }
     }
 
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        !self.replica.occupied.load(Ordering::Acquire)
+    }
+
     /// `None` if there are no records.
     #[inline]
     pub(super) fn read(&self) -> Option<RwLockReadGuard<'_, AccountTable>> {
-        self.replica.occupied.load(Ordering::Acquire).then(|| self.replica.table.read())
+        (!self.is_empty()).then(|| self.replica.table.read())
     }
 
     /// Says whether there was such a record before.

@@ -28,6 +28,7 @@ impl TokenBucket {
         rule.amount.max(self.amount)
     }
 
+    #[inline]
     fn missing(&self, rule: &Rule, now: u64) -> u128 {
         let then = u128::from(self.missing_high) << 64 | u128::from(self.missing_low);
         then.saturating_sub(product(now.saturating_sub(self.at), self.speed(rule)))
@@ -57,6 +58,18 @@ impl Count for TokenBucket {
             missing = missing.min(product(most_debt(rule), rule.window_ms));
         }
         *self = Self::new(now.max(self.at), rule.amount, missing);
+    }
+
+    /// Works out the refill once, and compares without dividing.
+    #[inline]
+    fn charge_if_fits(&mut self, rule: &Rule, room: u64, cost: u64, now: u64) -> Option<Usage> {
+        let before = self.missing(rule, now);
+        if before > product(room, rule.window_ms) {
+            return None;
+        }
+        let (at, missing) = (now.max(self.at), before + product(cost, rule.window_ms));
+        *self = Self::new(at, rule.amount, missing);
+        Some(Usage { used: div_up(missing, rule.window_ms), reset_ms: at - now + div_up(missing, rule.amount) })
     }
 
     fn refund(&mut self, rule: &Rule, amount: u64, until: u64, now: u64) {

@@ -87,7 +87,7 @@ impl<'a> Attributes<'a> {
     }
 
     fn find_route(&mut self, policy: &'a Policy) {
-        if let (None, Some((sent, normal))) = (self.request.get(names::ROUTE), self.paths()) {
+        if let (None, Some((sent, normal))) = (self.request.value(names::ROUTE), self.paths()) {
             let by_normal_form = policy.routes.iter().find(|route| route.matches_normal(normal));
             let route = by_normal_form.or_else(|| policy.routes.iter().find(|route| route.matches_sent(sent)));
             self.put(names::ROUTE, Some(route.map_or(OTHER_ROUTE, |route| route.as_str()).into()), Origin::Request);
@@ -97,7 +97,7 @@ impl<'a> Attributes<'a> {
     fn find_path_parameters(&mut self, policy: &'a Policy) {
         for rule in &policy.attributes {
             if let Source::PathParameter { pattern, name } = &rule.source
-                && self.request.get(&rule.name).is_none()
+                && self.request.value(&rule.name).is_none()
                 && let Some(value) = self.value(names::PATH).and_then(|path| pattern.parameter(name, path))
             {
                 let value = policy.normal_value(&rule.name, value).into_owned();
@@ -149,8 +149,8 @@ impl<'a> Attributes<'a> {
     /// A path has a route even under a policy with no patterns.
     #[inline]
     fn given(&self, name: &str) -> Option<&'a str> {
-        let other_route = || (name == names::ROUTE && self.request.get(names::PATH).is_some()).then_some(OTHER_ROUTE);
-        self.request.get(name).or_else(other_route)
+        let other_route = || (name == names::ROUTE && self.request.value(names::PATH).is_some()).then_some(OTHER_ROUTE);
+        self.request.value(name).or_else(other_route)
     }
 
     #[inline]
@@ -171,11 +171,11 @@ impl Subject for Attributes<'_> {
     }
 
     fn address(&self) -> Option<IpAddr> {
-        parse_address(self.request.get(names::IP)?)
+        parse_address(self.request.value(names::IP)?)
     }
 
     fn paths(&self) -> Option<(&str, &str)> {
-        Some((sent_path(self.request.get(names::PATH)?), self.value(names::PATH)?))
+        Some((sent_path(self.request.value(names::PATH)?), self.value(names::PATH)?))
     }
 }
 

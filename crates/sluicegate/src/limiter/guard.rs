@@ -59,7 +59,7 @@ impl Drop for Guard {
         let (limiter, settlement) = (self.limiter.clone(), std::mem::take(&mut self.settlement));
         // If the store does not answer, the lease runs out and the estimate stands.
         let settling = async move { drop(limiter.settle(&ticket, &settlement).await) };
-        if self.limiter.0.shared.store.is_in_memory() {
+        if self.limiter.0.shared.store.memory().is_some() {
             let _ = pin!(settling).poll(&mut Context::from_waker(Waker::noop()));
         } else if let Some(runtime) = runtime.or_else(|| Handle::try_current().ok()) {
             runtime.spawn(settling);

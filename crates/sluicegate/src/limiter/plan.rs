@@ -5,12 +5,13 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::attributes::Attributes;
+use super::shortcut::Shortcut;
 use super::{Shared, calendar};
 use crate::accounts::{AccountTable, Directory};
 use crate::algorithm::{Algorithm, Rule};
 use crate::bounds::MAX_CHARGES;
 use crate::decision::{Block, LimitDecision};
-use crate::metrics::{Metrics, PolicyMetrics};
+use crate::metrics::PolicyMetrics;
 use crate::policy::{Allowance, Limit, OnMissing, Spelling, Subject, Window, names};
 use crate::request::Cost;
 use crate::store::{Charge, Charges, KeyMaker, LimitId, Op, Part, Verdict};
@@ -25,7 +26,8 @@ pub(super) struct Planner {
     pub(super) policy: Arc<Policy>,
     pub(super) file_accounts: AccountTable,
     pub(super) metrics: PolicyMetrics,
-    ids: Vec<LimitId>,
+    pub(super) ids: Vec<LimitId>,
+    pub(super) shortcut: Option<Shortcut>,
 }
 
 /// A decision that lacks only the store's verdicts. Its limits and the charges are in the same order.
@@ -60,13 +62,15 @@ pub(super) struct Meeting<'a> {
 }
 
 impl Planner {
-    pub(super) fn new(policy: Policy, metrics: &Metrics) -> Result<Self, Error> {
-        Ok(Self {
+    pub(super) fn new(policy: Policy, shared: &Shared) -> Result<Self, Error> {
+        let planner = Self {
             file_accounts: AccountTable::from_files(&policy)?,
-            metrics: metrics.for_policy(&policy),
+            metrics: shared.metrics.for_policy(&policy),
             ids: policy.limits.iter().map(LimitId::of).collect(),
+            shortcut: None,
             policy: Arc::new(policy),
-        })
+        };
+        Ok(Self { shortcut: Shortcut::of(&planner, shared), ..planner })
     }
 
     #[inline]

@@ -19,6 +19,7 @@ impl Cost {
     /// The unit of a limit that names none.
     pub(crate) const REQUESTS: &str = "requests";
 
+    #[inline]
     pub(crate) fn get(&self, unit: &str) -> Option<u64> {
         self.iter().find(|(own, _)| *own == unit).map(|(_, amount)| amount)
     }
@@ -30,10 +31,12 @@ impl Cost {
         }
     }
 
+    #[inline]
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, u64)> {
         self.amounts.iter().map(|(unit, amount)| (unit.as_str(), *amount))
     }
 
+    #[inline]
     pub(crate) fn check_bounds(&self) -> Result<(), Error> {
         match self.iter().find(|(_, amount)| *amount > MAX_AMOUNT) {
             Some((unit, amount)) => {

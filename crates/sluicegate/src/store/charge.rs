@@ -85,6 +85,7 @@ pub(crate) struct Verdict {
 }
 
 impl Verdict {
+    #[inline]
     pub(crate) fn fits(&self) -> bool {
         self.wait_ms == Some(0)
     }

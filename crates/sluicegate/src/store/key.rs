@@ -35,31 +35,53 @@ impl LimitId {
     }
 }
 
+/// What all of a limit's keys in this process are made from.
+#[derive(Clone, Copy)]
+pub(crate) struct KeySeed(u64, u64);
+
 impl KeyMaker {
     #[inline]
     pub(crate) fn key(&self, limit: &Limit, id: LimitId, window: Window, parts: &[Part<'_>]) -> Key {
         let window = window_code(limit.algorithm, window);
-        match *self {
-            Self::Secret(secret) => {
-                let seed = secret ^ id.0;
-                let mut hasher = SipHasher13::new_with_keys(seed as u64, (seed >> 64) as u64 ^ window);
-                for (part, name) in parts.iter().zip(&limit.per) {
-                    let Some((source, value)) = *part else {
-                        hasher.write_u32(u32::MAX);
-                        continue;
-                    };
-                    // The identity has the attribute's own name already.
-                    let source = if source == name { "" } else { source };
-                    hasher.write_u32((source.len() as u32) << 16 | value.len() as u32);
-                    if !source.is_empty() {
-                        hasher.write(source.as_bytes());
-                    }
-                    hasher.write(value.as_bytes());
-                }
-                Key { digest: hasher.finish128().as_bytes(), partition: 0 }
+        match (*self, parts) {
+            (Self::Stable { partitions }, _) => stable_key(id, window, parts, partitions),
+            (Self::Secret(secret), [Some((source, value))]) if *source == limit.per[0] => {
+                KeySeed::new(secret, id, window).key(value)
             }
-            Self::Stable { partitions } => stable_key(id, window, parts, partitions),
+            (Self::Secret(secret), _) => KeySeed::new(secret, id, window).key_of_parts(parts),
         }
+    }
+
+    /// `None` if keys are shared between processes.
+    pub(crate) fn seed(&self, limit: &Limit, id: LimitId, window: Window) -> Option<KeySeed> {
+        let Self::Secret(secret) = *self else { return None };
+        Some(KeySeed::new(secret, id, window_code(limit.algorithm, window)))
+    }
+}
+
+impl KeySeed {
+    #[inline]
+    fn new(secret: u128, id: LimitId, window: u64) -> Self {
+        let seed = secret ^ id.0;
+        Self(seed as u64, (seed >> 64) as u64 ^ window)
+    }
+
+    /// The key for a limit's only `per` attribute, when that supplied the value itself.
+    #[inline]
+    pub(crate) fn key(self, value: &str) -> Key {
+        let digest = SipHasher13::new_with_keys(self.0, self.1).hash(value.as_bytes());
+        Key { digest: digest.as_u128().to_le_bytes(), partition: 0 }
+    }
+
+    fn key_of_parts(self, parts: &[Part<'_>]) -> Key {
+        // Another hash key, so that no single value can spell a list of parts.
+        let mut hasher = SipHasher13::new_with_keys(!self.0, self.1);
+        for (source, value) in parts.iter().map(|part| part.unwrap_or_default()) {
+            hasher.write_u32((source.len() as u32) << 16 | value.len() as u32);
+            hasher.write(source.as_bytes());
+            hasher.write(value.as_bytes());
+        }
+        Key { digest: hasher.finish128().as_u128().to_le_bytes(), partition: 0 }
     }
 }
 

@@ -10,7 +10,8 @@ use smallvec::SmallVec;
 
 use self::judge::Judge;
 use self::shard::{Shard, Weight};
-use super::{Charge, Key, Op, Verdicts};
+use super::{Charge, Key, Op, Verdict, Verdicts};
+use crate::algorithm::Rule;
 
 /// With this many, growing one shard's index takes well under a millisecond at ten million keys.
 const MAX_SHARDS: usize = 256;
@@ -80,6 +81,15 @@ impl MemoryStore {
         verdicts
     }
 
+    /// The same as [`Op::Charge`] of one charge that has no use for holds.
+    #[inline]
+    pub(crate) fn charge(&self, key: &Key, rule: &Rule, cost: u64, now: u64) -> Verdict {
+        let mut shard = self.shards[self.shard_of(key)].0.lock();
+        let verdict = judge::count(&mut shard, key, rule, cost, now);
+        self.tidy(&mut shard, now);
+        verdict
+    }
+
     /// Also reclaims some expired keys, so that the figures fall when traffic stops.
     pub(crate) fn stats(&self, now: u64) -> MemoryStats {
         let keys = self.shards.iter().map(|shard| {
@@ -91,6 +101,7 @@ impl MemoryStore {
         MemoryStats { keys: keys.sum(), bytes: self.bytes.load(Relaxed), evictions: self.evictions.load(Relaxed) }
     }
 
+    #[inline]
     fn shard_of(&self, key: &Key) -> usize {
         usize::from(key.digest[15]) & (self.shards.len() - 1)
     }

@@ -80,3 +80,28 @@ async fn refusals_and_peeks_change_nothing() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_policy_of_one_plain_limit_decides_as_any_other_does() {
+    for seed in 0..40 {
+        let rng = &mut Rng::with_seed(seed);
+        let (algorithm, per) = (ALGORITHMS[rng.usize(..4)], ["ip", "user"][rng.usize(..2)]);
+        let rate = "{ default = '3/s', pro = '9/2s', closed = '0/s', daily = '5/day', free = 'unlimited' }";
+        let policy = format!("limits.api = {{ per = '{per}', algorithm = '{algorithm}', rate = {rate} }}");
+        // A condition that never matches keeps the second one off the short way.
+        let short = Fixture::new(&policy, None).await;
+        let general = Fixture::new(&format!("exempt = {{ host = 'never' }}\n{policy}"), None).await;
+        for _ in 0..300 {
+            short.pass(rng.u64(..100));
+            general.clock.set(short.clock.now_ms());
+            let name = if rng.u8(..10) == 0 { "other" } else { per };
+            let value = ["192.0.2.1", "::ffff:192.0.2.1", "2001:db8::1", "2001:db8::2", ""][rng.usize(..5)];
+            let tier = ["", "PRO", "closed", "daily", "free", "unlisted"][rng.usize(..6)];
+            let request = sluicegate::Request::new().with(name, value).with("tier", tier);
+            let request = if rng.bool() { request } else { request.cost(rng.u64(..5)) };
+            let json = |decision| serde_json::to_string(&decision).unwrap();
+            assert_eq!(json(short.check(&request).await), json(general.check(&request).await), "seed {seed}");
+            assert_eq!(short.used(&request).await, general.used(&request).await, "seed {seed}");
+        }
+    }
+}

@@ -1,8 +1,8 @@
-//! What each [`Op`] does to one counter and its holds. `redis/lua/decide.lua` and `amend.lua` are its twins.
+//! What each [`Op`] does to one counter and its holds. `redis/lua/judge.lua` is its twin.
 
 use super::shard::{Id, Shard, State};
-use crate::algorithm::{Algorithm, Count, Counter, Holds, Usage};
-use crate::store::{Basis, Charge, Op, Verdict};
+use crate::algorithm::{Algorithm, Count, Counter, Holds, Rule, Usage};
+use crate::store::{Basis, Charge, Key, Op, Verdict};
 
 /// Nobody knows when a request in flight will end, so a client with no slot is told to try again after this.
 const RETRY_SLOT_MS: u64 = 1000;
@@ -18,6 +18,9 @@ impl Judge {
     #[inline]
     pub(super) fn one(&self, op: Op, shard: &mut Shard, charge: &Charge) -> Verdict {
         let done = match op {
+            Op::Charge if !charge.uses_holds() => {
+                return count(shard, &charge.key, &charge.rule, charge.cost, self.now);
+            }
             Op::Charge | Op::Peek => {
                 let position = shard.find(Id::counter(&charge.key));
                 let verdict = self.look(shard, position, charge);
@@ -125,7 +128,7 @@ impl Judge {
             shard.update(position, |entry| {
                 let State::Counter(counter) = &mut entry.state else { return };
                 counter.refund(&charge.rule, charge.cost - charge.settled_cost, charge.until, self.now);
-                entry.fullness = fullness(counter.usage(&charge.rule, self.now), charge);
+                entry.fullness = fullness(counter.usage(&charge.rule, self.now), &charge.rule);
             });
         }
         true
@@ -133,14 +136,14 @@ impl Judge {
 
     #[inline]
     fn add(&self, shard: &mut Shard, position: Option<usize>, charge: &Charge, cost: u64) -> Usage {
-        let new = || Some(shard.insert(Id::counter(&charge.key), State::Counter(Counter::new(charge.rule.algorithm)?)));
+        let new = || create(shard, Id::counter(&charge.key), &charge.rule, true);
         let Some(position) = position.or_else(new) else { return Usage::default() };
         shard.update(position, |entry| {
             let State::Counter(counter) = &mut entry.state else { return Usage::default() };
             counter.charge(&charge.rule, cost, self.now);
             let usage = counter.usage(&charge.rule, self.now);
             entry.keep_until(self.now + usage.reset_ms);
-            entry.fullness = fullness(usage, charge);
+            entry.fullness = fullness(usage, &charge.rule);
             usage
         })
     }
@@ -182,6 +185,35 @@ impl Judge {
     }
 }
 
+/// Charges a counter whose holds do not matter, as most requests do.
+#[inline]
+pub(super) fn count(shard: &mut Shard, key: &Key, rule: &Rule, cost: u64, now: u64) -> Verdict {
+    let (id, room) = (Id::counter(key), rule.room_for(cost));
+    let position = shard.find(id).or_else(|| create(shard, id, rule, room.is_some() && cost > 0));
+    let judged = position.and_then(|position| {
+        shard.update(position, |entry| {
+            let State::Counter(counter) = &mut entry.state else { return None };
+            let Some(usage) = room.filter(|_| cost > 0).and_then(|room| counter.charge_if_fits(rule, room, cost, now))
+            else {
+                let usage = counter.usage(rule, now);
+                let wait_ms = room.map(|room| if usage.used <= room { 0 } else { counter.wait(rule, room, now) });
+                entry.fullness = if wait_ms > Some(0) { u16::MAX } else { entry.fullness };
+                return Some((wait_ms, usage));
+            };
+            entry.keep_until(now + usage.reset_ms);
+            entry.fullness = fullness(usage, rule);
+            Some((Some(0), usage))
+        })
+    });
+    let (wait_ms, usage) = judged.unwrap_or((room.map(|_| 0), Usage::default()));
+    Verdict { wait_ms, usage, capacity: rule.capacity, banned: false, until: now + usage.reset_ms, basis: Basis::Store }
+}
+
+#[cold]
+fn create(shard: &mut Shard, id: Id, rule: &Rule, wanted: bool) -> Option<usize> {
+    wanted.then(|| Counter::new(rule.algorithm)).flatten().map(|counter| shard.insert(id, State::Counter(counter)))
+}
+
 fn counter_at(shard: &Shard, position: usize) -> Option<&Counter> {
     match &shard[position].state {
         State::Counter(counter) => Some(counter),
@@ -197,6 +229,7 @@ fn holds_of<'s>(shard: &'s Shard, charge: &Charge) -> Option<&'s Holds> {
 }
 
 /// The top value is kept for clients that have been refused.
-fn fullness(usage: Usage, charge: &Charge) -> u16 {
-    ((usage.used as f32 / charge.rule.capacity as f32 * 65534.0) as u16).min(u16::MAX - 1)
+#[inline]
+fn fullness(usage: Usage, rule: &Rule) -> u16 {
+    ((usage.used as i64 as f32 / rule.capacity as i64 as f32 * 65534.0) as u16).min(u16::MAX - 1)
 }

@@ -52,6 +52,7 @@ const _: () = assert!(size_of::<Entry>() == 48);
 pub(super) struct Id([u8; 10]);
 
 impl Id {
+    #[inline]
     pub(super) fn counter(key: &Key) -> Self {
         let mut id: [u8; 10] = std::array::from_fn(|n| key.digest[n]);
         id[9] &= !1;
@@ -64,12 +65,14 @@ impl Id {
         id
     }
 
+    #[inline]
     fn hash(&self) -> u64 {
         u64::from_le_bytes(std::array::from_fn(|n| self.0[n]))
     }
 }
 
 impl Entry {
+    #[inline]
     pub(super) fn keep_until(&mut self, time_ms: u64) {
         // The extra second covers a thread that read the clock earlier than the one that sweeps.
         self.expires = u32::try_from(time_ms / 1000 + 1).unwrap_or(u32::MAX);
@@ -79,6 +82,7 @@ impl Entry {
         u64::from(self.expires) < now / 1000 && self.expires < u32::MAX
     }
 
+    #[inline]
     fn weight(&self) -> Weight {
         // What the allocator adds to a box and to the buffer behind it.
         const OVERHEAD: usize = 32;
@@ -183,6 +187,7 @@ impl Shard {
         self.changed = true;
     }
 
+    #[inline]
     pub(super) fn take_changed(&mut self) -> bool {
         std::mem::take(&mut self.changed)
     }
