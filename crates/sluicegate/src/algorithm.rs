@@ -21,6 +21,7 @@ use self::token_bucket::TokenBucket;
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Algorithm {
+    // Tickets hold a variant's position, so new ones go last.
     /// Remembers when each cost was admitted, so that no window ever holds more than the amount.
     #[default]
     SlidingLog,

@@ -1,6 +1,6 @@
 //! The sizes past which a policy or a request is refused.
 
-const DAY_MS: u64 = 86_400_000;
+pub(crate) const DAY_MS: u64 = 86_400_000;
 
 /// The largest amount, burst or cost.
 pub(crate) const MAX_AMOUNT: u64 = 1_000_000_000_000;

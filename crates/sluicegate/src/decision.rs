@@ -44,7 +44,7 @@ pub enum Reason {
     Blocked,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Block {
     Listed,
     Banned { wait_ms: u64 },
@@ -90,6 +90,15 @@ impl Decision {
     /// What to [settle](crate::Limiter::settle) once the request is over, if there is anything.
     pub fn ticket(&self) -> Option<&Ticket> {
         self.ticket.as_ref()
+    }
+
+    /// An operator's ban speaks for itself alone, but its wait must outlast every limit's.
+    #[inline]
+    pub(crate) fn fold_limits_into_ban(&mut self) {
+        if let Some(Block::Banned { wait_ms }) = self.block {
+            let wait_ms = self.limits().filter_map(|limit| limit.verdict.wait_ms).fold(wait_ms, u64::max);
+            (self.block, self.limits) = (Some(Block::Banned { wait_ms }), SmallVec::new());
+        }
     }
 
     pub(crate) fn retry_after_ms(&self) -> Option<u64> {
@@ -202,6 +211,7 @@ impl LimitDecision {
     }
 
     /// Tells this counter from the limiter's others without saying whose it is. It may differ between processes.
+    #[doc(hidden)]
     pub fn counter_id(&self) -> u128 {
         u128::from_le_bytes(self.counter)
     }

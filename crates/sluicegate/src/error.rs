@@ -16,7 +16,8 @@ pub enum ErrorKind {
     Input,
     /// A policy, or a file that it names, cannot be used.
     Policy,
-    /// The store could not be reached. A decision never fails in this way: it is degraded instead.
+    /// The store could not be reached, or the system gave no random bytes. A decision is degraded instead of failing
+    /// for the store.
     Store,
 }
 

@@ -152,11 +152,13 @@ impl HttpPolicy {
     }
 
     /// Every request header that is read. A server that must copy headers may leave out the rest.
+    #[doc(hidden)]
     pub fn request_headers(&self) -> &[HeaderName] {
         &self.request_headers
     }
 
     /// The response headers that [`record`](Self::record) reads.
+    #[doc(hidden)]
     pub fn cost_headers(&self) -> &[HeaderName] {
         &self.cost_headers
     }

@@ -34,6 +34,7 @@ pub mod http;
 mod limiter;
 pub mod metrics;
 mod policy;
+mod random;
 mod request;
 mod store;
 mod ticket;

@@ -3,6 +3,7 @@
 mod admin;
 mod attributes;
 mod calendar;
+mod client;
 mod explain;
 mod guard;
 mod plan;
@@ -13,8 +14,8 @@ use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 
-pub(crate) use self::attributes::parse_address;
-pub use self::explain::{Client, Explanation};
+pub use self::client::Client;
+pub use self::explain::Explanation;
 pub use self::guard::Guard;
 use self::plan::{Plan, Planner};
 use crate::accounts::{Accounts, Directory, StoredAccounts};
@@ -31,6 +32,8 @@ pub struct Limiter(Arc<Inner>);
 struct Inner {
     planner: ArcSwap<Planner>,
     shared: Arc<Shared>,
+    /// Whether the store is another limiter's, so that this one's policies have no say in it.
+    is_guest: bool,
 }
 
 /// What outlasts a change of policy.
@@ -54,13 +57,15 @@ impl Limiter {
     pub fn with_clock(policy: Policy, clock: Clock) -> Result<Self, Error> {
         let (store, keys) = Store::open(&policy.store, &clock)?;
         let accounts = StoredAccounts::open(&store);
-        Self::on(policy, Arc::new(Shared { store, keys, accounts, clock, metrics: Metrics::default() }))
+        Self::on(policy, Arc::new(Shared { store, keys, accounts, clock, metrics: Metrics::default() }), false)
     }
 
     /// A limiter with another policy on this one's store and connection, whatever store that policy names.
+    ///
+    /// Of that policy's `[store]` table, only `on_failure` counts.
     pub fn sharing_store(&self, mut policy: Policy) -> Result<Self, Error> {
         policy.store = self.policy().store.clone();
-        Self::on(policy, self.0.shared.clone())
+        Self::on(policy, self.0.shared.clone(), true)
     }
 
     /// Waits for the first contact with Redis and for its accounts, or until it is clear that Redis is away.
@@ -94,12 +99,16 @@ impl Limiter {
     }
 
     /// Charges for work that is already done, even past the capacity, as debt. The requests count as one.
+    ///
+    /// While the store is away, limits that fall back to this instance count it here. For others it is an error, and
+    /// trying again could charge twice.
     pub async fn record(&self, requests: &[Request<'_>]) -> Result<(), Error> {
         let mut plan = Plan::new(Op::Settle);
         self.0.planner.load().plan(&mut plan, requests, &self.0.shared, self.now_ms())?;
         plan.charges.retain(|charge| charge.rule.capacity > 0 && charge.rule.algorithm != Algorithm::Concurrency);
         plan.charges.iter_mut().for_each(|charge| charge.settled_cost = std::mem::take(&mut charge.cost));
-        self.amend(Op::Settle, &plan.charges).await.map(drop)
+        let recorded = self.amend(Op::Settle, &plan.charges).await;
+        recorded.map(drop).map_err(|_| Error::store("the store did not answer, so the cost may not be recorded"))
     }
 
     /// Waits until a request is admitted, for callers who pace their own work. It is refused only if it never can be.
@@ -151,7 +160,10 @@ impl Limiter {
     }
 
     /// Puts another policy in force and reads its account files, keeping usage. On an error, nothing changes.
-    pub fn set_policy(&self, policy: Policy) -> Result<(), Error> {
+    pub fn set_policy(&self, mut policy: Policy) -> Result<(), Error> {
+        if self.0.is_guest {
+            policy.store = self.policy().store.clone();
+        }
         let shared = &self.0.shared;
         let planner = match policy.store == self.policy().store {
             true => Planner::new(policy, shared),
@@ -181,8 +193,8 @@ impl Limiter {
         (&shared.metrics, &shared.store, &shared.clock)
     }
 
-    fn on(policy: Policy, shared: Arc<Shared>) -> Result<Self, Error> {
-        Ok(Self(Arc::new(Inner { planner: ArcSwap::from_pointee(Planner::new(policy, &shared)?), shared })))
+    fn on(policy: Policy, shared: Arc<Shared>, is_guest: bool) -> Result<Self, Error> {
+        Ok(Self(Arc::new(Inner { planner: ArcSwap::from_pointee(Planner::new(policy, &shared)?), shared, is_guest })))
     }
 
     #[inline]
@@ -201,6 +213,7 @@ impl Limiter {
         if !plan.charges.is_empty() {
             let verdicts = shared.store.apply(plan.op, &plan.charges, now).await;
             plan.record(&verdicts);
+            plan.decision.fold_limits_into_ban();
         }
         if op == Op::Charge {
             planner.metrics.record(&plan.decision, timer);

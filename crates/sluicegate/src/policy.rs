@@ -10,14 +10,17 @@ mod http_settings;
 mod info;
 mod limit;
 mod matcher;
+mod normal;
 mod parse;
 mod path;
 mod problem;
 mod rate;
+mod readings;
 mod settings;
 pub(crate) mod spelling;
 mod store_url;
 mod units;
+mod uses;
 mod warnings;
 
 use std::collections::HashSet;
@@ -35,11 +38,13 @@ pub(crate) use self::http_settings::{HeaderFamilies, HttpSettings, JwtKey, JwtSe
 pub use self::info::LimitInfo;
 pub(crate) use self::limit::{Allowance, Limit, OnMissing, StatusPattern, Tiers};
 pub(crate) use self::matcher::{Condition, Matcher, Spelling, Subject, Test};
-pub(crate) use self::path::{PathPattern, normal_path, sent_path};
+pub(crate) use self::normal::parse_address;
+pub(crate) use self::path::PathPattern;
 use self::problem::Problem;
 pub(crate) use self::problem::shown;
 pub use self::rate::Rate;
 pub(crate) use self::rate::{Period, Window};
+pub(crate) use self::readings::{Reading, Readings, normal_path, other_forms, sent_path};
 pub(crate) use self::settings::{OnFailure, StoreClock, StoreSettings, StoreUrl, Topology};
 use crate::Error;
 use crate::request::Cost;
@@ -127,17 +132,16 @@ impl Policy {
     }
 
     /// Whether two policies have the same `[store]` settings, so that their limiters can share a connection.
+    #[doc(hidden)]
     pub fn same_store(&self, other: &Self) -> bool {
         self.store == other.store
     }
 
     /// The same policy with another default rate for one limit. Its other tiers keep theirs.
+    #[doc(hidden)]
     pub fn with_rate(mut self, limit: &str, rate: Rate) -> Result<Self, Error> {
-        let Some(own) = self.limits.iter_mut().find(|own| own.name.eq_ignore_ascii_case(limit)) else {
-            let names: Vec<_> = self.limits().map(LimitInfo::name).collect();
-            let advice = spelling::advice(limit, &names);
-            return Err(Error::policy(format!("the policy has no limit `{}`; {advice}", shown(limit))));
-        };
+        let position = self.position_of(limit).map_err(Error::policy)?;
+        let own = &mut self.limits[position];
         own.rate.default = rate;
         parse::check_tiers(own).map_err(|message| Error::policy(format!("limits.{}.rate: {message}", own.name)))?;
         Ok(self)
@@ -154,6 +158,7 @@ impl Policy {
     }
 
     /// The attributes that a `first_of` chooses among, in order and through any other `first_of`, or else the one given.
+    #[doc(hidden)]
     pub fn sources_of<'a>(&'a self, attribute: &'a str) -> Vec<&'a str> {
         let (mut sources, mut waiting, mut seen) = (Vec::new(), vec![attribute], HashSet::new());
         while let Some(name) = waiting.pop() {
@@ -175,6 +180,7 @@ impl Policy {
     }
 
     /// A line of words for each account file that has a header row: whose accounts it holds, and which columns count.
+    #[doc(hidden)]
     pub fn describe_accounts(&self) -> Vec<String> {
         AccountFiles::of(self).describe()
     }
@@ -192,6 +198,29 @@ impl Policy {
     /// The files whose change calls for a reload: the policy's own, if it has one, then its account files.
     pub fn files(&self) -> impl Iterator<Item = &Path> {
         self.file.iter().chain(&self.account_files).map(PathBuf::as_path)
+    }
+
+    /// The error names the limits that there are.
+    pub(crate) fn position_of(&self, limit: &str) -> Result<usize, String> {
+        self.limits.iter().position(|own| own.name.eq_ignore_ascii_case(limit)).ok_or_else(|| {
+            let names: Vec<_> = self.limits().map(LimitInfo::name).collect();
+            format!("the policy has no limit `{}`; {}", shown(limit), spelling::advice(limit, &names))
+        })
+    }
+
+    /// Whether a rate from the calling code or from an account can stand in for the named limit's own.
+    pub(crate) fn check_rate(&self, name: &str, rate: Rate) -> Result<(), Error> {
+        let limit = &self.limits[self.position_of(name).map_err(Error::input)?];
+        let tiers = limit.burst.iter().flat_map(|burst| &burst.named).map(|(tier, _)| Some(tier.as_str()));
+        match tiers.chain([None]).find_map(|tier| limit.allowance(rate, tier).err()) {
+            Some(fault) => Err(Error::input(format!("the rate given for {name:?} does not suit it: {fault}"))),
+            None => Ok(()),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn attribute(&self, name: &str) -> Option<&AttributeRule> {
+        self.attributes.iter().find(|rule| rule.name == name)
     }
 
     fn read(text: &str, file: Option<&Path>, document: fn(&str) -> Result<Node, Problem>) -> Result<Self, Error> {

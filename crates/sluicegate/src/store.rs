@@ -31,7 +31,7 @@ impl Store {
     pub(crate) fn open(settings: &StoreSettings, clock: &Clock) -> Result<(Self, KeyMaker), Error> {
         match &settings.url {
             None => {
-                let secret = u128::from_le_bytes(crate::ticket::random()?);
+                let secret = u128::from_le_bytes(crate::random::bytes()?);
                 Ok((Self::Memory(MemoryStore::new(settings.max_memory)), KeyMaker::Secret(secret)))
             }
             #[cfg(feature = "redis")]

@@ -182,12 +182,6 @@ impl<'de> Deserialize<'de> for Ticket {
     }
 }
 
-pub(crate) fn random() -> Result<[u8; 16], Error> {
-    let mut bytes = [0; 16];
-    getrandom::fill(&mut bytes).map_err(|error| Error::store(format!("the system gave no random bytes: {error}")))?;
-    Ok(bytes)
-}
-
 fn encode(value: &impl Serialize) -> Vec<u8> {
     postcard::to_allocvec(value).expect("plain data with known lengths always encodes")
 }

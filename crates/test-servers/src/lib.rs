@@ -1,10 +1,11 @@
-//! Real servers on free loopback ports, for tests and benchmarks.
+//! Real servers on free loopback ports, for tests and benchmarks, and seeded input to send them.
 //!
 //! Everything here blocks, panics with the cause when it cannot do its job, and stops what it started when dropped.
 
 mod cluster;
 mod port;
 mod process;
+mod random;
 mod relay;
 mod sentinel;
 mod server;
@@ -15,6 +16,7 @@ pub use redis;
 pub use crate::cluster::Cluster;
 pub use crate::port::free_port;
 pub use crate::process::Process;
+pub use crate::random::{damaged, seeded};
 pub use crate::relay::Relay;
 pub use crate::sentinel::Sentinel;
 pub use crate::server::Redis;

@@ -119,6 +119,20 @@ struct Json {
     billing_day: Option<BillingDay>,
 }
 
+#[cfg(feature = "redis")]
+impl Account {
+    /// Skips the fields that a later version has added, so that a rolling upgrade loses no account.
+    pub(super) fn from_any_version<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        // Flattening hands `Json` only the fields that it knows.
+        #[derive(Deserialize)]
+        struct Known {
+            #[serde(flatten)]
+            json: Json,
+        }
+        Known::deserialize(deserializer)?.json.try_into().map_err(serde::de::Error::custom)
+    }
+}
+
 impl TryFrom<Json> for Account {
     type Error = String;
 

@@ -58,9 +58,12 @@ impl Policy {
         let sounds_secret = |name: &str| SECRETS.iter().any(|word| name.contains(word));
         sounds_secret(attribute)
             || self.attribute(attribute).is_some_and(|rule| match &rule.source {
+                // A path is in every access log already.
+                Source::PathParameter { .. } => false,
+                _ if rule.trust == Some(Trust::Accounts) => true,
                 Source::Bearer | Source::Cookie(_) => true,
-                Source::Header(name) => rule.trust == Some(Trust::Accounts) || sounds_secret(name.as_str()),
-                Source::Query(name) => rule.trust == Some(Trust::Accounts) || sounds_secret(&name.to_ascii_lowercase()),
+                Source::Header(name) => sounds_secret(name.as_str()),
+                Source::Query(name) => sounds_secret(&name.to_ascii_lowercase()),
                 Source::JsonField(keys) => keys.iter().any(|key| sounds_secret(&key.to_ascii_lowercase())),
                 _ => false,
             })

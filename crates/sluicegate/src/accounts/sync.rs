@@ -37,11 +37,14 @@ enum Place {
 }
 
 /// Stream entries: an id, then a field and its value.
-type Changes = Vec<(String, (String, String))>;
+type Changes = Vec<(String, Field)>;
+/// Bytes, so that one record which is not text does not spoil the reply for the others.
+type Field = (Vec<u8>, Vec<u8>);
 
 #[derive(Serialize, Deserialize)]
 struct Stored {
     label: SmolStr,
+    #[serde(deserialize_with = "Account::from_any_version")]
     account: Account,
 }
 
@@ -117,8 +120,7 @@ impl Follower {
                 continue;
             }
             if let [_, .., (newest, _)] = &changes[..] {
-                let records: Vec<_> =
-                    changes[1..].iter().filter_map(|(_, (field, value))| decode(field, value)).collect();
+                let records: Vec<_> = changes[1..].iter().filter_map(|(_, field)| decode(field)).collect();
                 self.replica.change(|table| {
                     for (identity, record) in records {
                         table.apply(identity, record);
@@ -142,9 +144,9 @@ impl Follower {
         loop {
             let mut scan = cmd("HSCAN");
             scan.arg(&self.records).arg(cursor).arg("COUNT").arg(PAGE);
-            let page: Vec<(String, String)>;
+            let page: Vec<Field>;
             (cursor, page) = self.query(scan).await?;
-            for (identity, record) in page.iter().filter_map(|(field, value)| decode(field, value)) {
+            for (identity, record) in page.iter().filter_map(decode) {
                 table.apply(identity, record);
             }
             if cursor == 0 {
@@ -177,8 +179,10 @@ fn encode(identity: &Identity, record: Record) -> (String, String) {
     (format!("{kind}:{}:{}", identity.attribute, hex::encode(identity.digest)), value.unwrap_or_default())
 }
 
-fn decode(field: &str, value: &str) -> Option<(Identity, Record)> {
+fn decode((field, value): &Field) -> Option<(Identity, Record)> {
+    let field = &*String::from_utf8_lossy(field);
     let parse = || {
+        let value = str::from_utf8(value).ok()?;
         let (kind, rest) = field.split_once(':')?;
         let (attribute, digest) = rest.rsplit_once(':')?;
         let (label, record) = match (kind, value) {

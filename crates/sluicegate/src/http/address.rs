@@ -8,12 +8,13 @@ use http::{HeaderMap, HeaderName};
 
 use super::{HttpPolicy, Incoming};
 use crate::Policy;
-use crate::limiter::parse_address;
+use crate::policy::parse_address;
 
 static X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 
 impl HttpPolicy {
     /// Whether `trusted_proxies` lists anything.
+    #[doc(hidden)]
     pub fn has_trusted_proxies(&self) -> bool {
         !self.policy.http.trusted_proxies.is_empty()
     }

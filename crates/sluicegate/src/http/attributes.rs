@@ -43,6 +43,7 @@ impl HttpPolicy {
     }
 
     /// Whether any attribute comes from a body.
+    #[doc(hidden)]
     pub fn reads_bodies(&self) -> bool {
         self.body_reaches().next().is_some()
     }
@@ -110,7 +111,11 @@ impl HttpPolicy {
         let (name, max_body) = (&rule.name, self.policy.http.max_body);
         let (status, detail) = match (doubt, stake) {
             (_, Stake::Nothing) => return Ok(None),
-            (_, Stake::Noted) | (Doubt::Unreadable, Stake::Counter) => return Ok(Some(UNREADABLE.into())),
+            (_, Stake::Noted) => return Ok(Some(UNREADABLE.into())),
+            // It would be no known account, and so would meet no limit.
+            (Doubt::Unreadable, Stake::Counter) if rule.trust != Some(Trust::Accounts) => {
+                return Ok(Some(UNREADABLE.into()));
+            }
             (Doubt::Repeated, _) => {
                 (StatusCode::BAD_REQUEST, format!("the request gives two values for {name}; send one"))
             }

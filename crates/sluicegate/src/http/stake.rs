@@ -10,7 +10,10 @@ use smol_str::SmolStr;
 
 use super::Incoming;
 use crate::Policy;
-use crate::policy::{AttributeRule, Condition, Limit, Matcher, Source, Spelling, Subject, Trust, names, normal_path};
+use crate::policy::{
+    AttributeRule, Condition, Limit, Matcher, Readings, Source, Spelling, Subject, Trust, names, normal_path,
+    other_forms,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Stake {
@@ -87,15 +90,18 @@ pub(super) struct BuiltIns<'a> {
     method: Cow<'a, str>,
     sent_path: &'a str,
     normal_path: Cow<'a, str>,
+    other_forms: Vec<String>,
     address: Option<IpAddr>,
 }
 
 impl<'a> BuiltIns<'a> {
     pub(super) fn new(policy: &Policy, incoming: &Incoming<'a>, address: Option<IpAddr>) -> Self {
+        let normal_path = normal_path(incoming.path);
         Self {
             method: policy.normal_value(names::METHOD, incoming.method),
             sent_path: incoming.path,
-            normal_path: normal_path(incoming.path),
+            other_forms: other_forms(incoming.path, &normal_path),
+            normal_path,
             address,
         }
     }
@@ -110,11 +116,11 @@ impl<'a> BuiltIns<'a> {
             names::IP => self.address.is_some(),
             name => name == names::METHOD || name == names::PATH,
         };
-        conditions.iter().filter(is_known).all(|condition| condition.matches(self, Spelling::Either))
+        conditions.iter().filter(is_known).all(|condition| condition.matches(self, Spelling::Any))
     }
 
     fn is_let_off_by(&self, matcher: &Option<Matcher>) -> bool {
-        matcher.as_ref().is_some_and(|matcher| matcher.matches(self, Spelling::Both))
+        matcher.as_ref().is_some_and(|matcher| matcher.matches(self, Spelling::Every))
     }
 }
 
@@ -127,7 +133,7 @@ impl Subject for BuiltIns<'_> {
         self.address
     }
 
-    fn paths(&self) -> Option<(&str, &str)> {
-        Some((self.sent_path, &self.normal_path))
+    fn paths(&self) -> Option<Readings<'_>> {
+        Some(Readings { sent: self.sent_path, normal: &self.normal_path, others: &self.other_forms })
     }
 }

@@ -7,7 +7,7 @@ use super::attributes::Attributes;
 use super::plan::{Meeting, Plan, allowance};
 use crate::accounts::{Directory, Identity, Record};
 use crate::bounds::{MAX_CHARGES, MAX_WINDOW_MS};
-use crate::policy::{Allowance, Limit, Subject, names, shown, spelling};
+use crate::policy::{Allowance, Limit, Subject, names};
 use crate::store::{Charge, Op, Part};
 use crate::{Decision, Error, Request};
 
@@ -48,17 +48,10 @@ impl Limiter {
     /// The same as [`reset`](Self::reset), under one limit, which may be one that everyone shares.
     pub async fn reset_limit(&self, client: &Request<'_>, limit: &str) -> Result<(), Error> {
         let policy = self.policy();
-        let Some(named) = policy.limit(limit) else {
-            let names: Vec<_> = policy.limits().map(|limit| limit.name()).collect();
-            return Err(Error::input(format!(
-                "there is no limit `{}`; {}",
-                shown(limit),
-                spelling::advice(limit, &names)
-            )));
-        };
-        if self.amend_counters(Op::Reset, client, |limit| limit.name == named.name()).await?.is_empty() {
-            let per = named.per().collect::<Vec<_>>().join(" and ");
-            return Err(Error::input(format!("`{}` counts by {per}; give the client's value of each", named.name())));
+        let named = &policy.limits[policy.position_of(limit).map_err(Error::input)?];
+        if self.amend_counters(Op::Reset, client, |limit| limit.name == named.name).await?.is_empty() {
+            let per = named.per.join(" and ");
+            return Err(Error::input(format!("`{}` counts by {per}; give the client's value of each", named.name)));
         }
         Ok(())
     }

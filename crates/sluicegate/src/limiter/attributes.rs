@@ -3,23 +3,28 @@
 //! Built-ins are normalised, then accounts are looked up, then each `first_of` is chosen.
 
 use std::borrow::Cow;
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 
-use ipnet::Ipv6Net;
 use smallvec::SmallVec;
 
 use crate::accounts::{Account, BillingDay, Directory};
-use crate::policy::{Source, Subject, Trust, names, normal_path, sent_path};
+use crate::policy::{Reading, Readings, Source, Subject, Trust, names, other_forms, parse_address, sent_path};
 use crate::store::Part;
 use crate::{Policy, Rate, Request};
 
 /// The `route` of every path that no pattern matches.
 const OTHER_ROUTE: &str = "(other)";
+/// A path parameter that depends on whether the app resolves dot segments.
+const AMBIGUOUS: &str = "(ambiguous)";
 
 pub(super) struct Attributes<'a> {
     pub(super) request: &'a Request<'a>,
     /// What differs from the request as it was given.
     derived: SmallVec<[Derived<'a>; 4]>,
+    /// The path as it was sent, and its forms besides the normal one.
+    sent_path: Option<(&'a str, Vec<String>)>,
+    /// What the attributes that come from the path are in its other readings, where that differs.
+    other_values: Vec<(&'a str, Option<String>)>,
     /// Most specific first: an API key's before its tenant's.
     accounts: SmallVec<[&'a Account; 2]>,
 }
@@ -43,9 +48,16 @@ pub(super) enum Origin<'a> {
 impl<'a> Attributes<'a> {
     #[inline]
     pub(super) fn resolve(policy: &'a Policy, request: &'a Request<'a>, directory: &'a Directory<'a>) -> Self {
-        let mut attributes = Self { request, derived: SmallVec::new(), accounts: SmallVec::new() };
+        let (derived, accounts) = (SmallVec::new(), SmallVec::new());
+        let mut attributes = Self { request, derived, sent_path: None, other_values: Vec::new(), accounts };
         for (name, value) in request.attributes() {
             let normal = policy.normal_value(name, value);
+            if name == names::PATH {
+                attributes.sent_path = Some(match &normal {
+                    Cow::Borrowed(plain) => (plain, Vec::new()),
+                    Cow::Owned(normal) => (sent_path(value), other_forms(sent_path(value), normal)),
+                });
+            }
             if matches!(normal, Cow::Owned(_)) || normal.len() != value.len() {
                 attributes.put(name, Some(normal), Origin::Request);
             }
@@ -87,22 +99,30 @@ impl<'a> Attributes<'a> {
     }
 
     fn find_route(&mut self, policy: &'a Policy) {
-        if let (None, Some((sent, normal))) = (self.request.value(names::ROUTE), self.paths()) {
-            let by_normal_form = policy.routes.iter().find(|route| route.matches_normal(normal));
-            let route = by_normal_form.or_else(|| policy.routes.iter().find(|route| route.matches_sent(sent)));
-            self.put(names::ROUTE, Some(route.map_or(OTHER_ROUTE, |route| route.as_str()).into()), Origin::Request);
-        }
+        let (None, Some(readings)) = (self.request.value(names::ROUTE), self.paths()) else { return };
+        let route = |reading| policy.routes.iter().find(|route| route.matches(reading)).map(|route| route.as_str());
+        let routes: SmallVec<[_; 2]> = readings.iter().map(route).collect();
+        let first = routes.iter().copied().flatten().next();
+        let others = routes.into_iter().filter(|route| *route != first);
+        self.other_values.extend(others.map(|route| (names::ROUTE, Some(route.unwrap_or(OTHER_ROUTE).into()))));
+        self.put(names::ROUTE, Some(first.unwrap_or(OTHER_ROUTE).into()), Origin::Request);
     }
 
     fn find_path_parameters(&mut self, policy: &'a Policy) {
-        for rule in &policy.attributes {
-            if let Source::PathParameter { pattern, name } = &rule.source
-                && self.request.value(&rule.name).is_none()
-                && let Some(value) = self.value(names::PATH).and_then(|path| pattern.parameter(name, path))
-            {
-                let value = policy.normal_value(&rule.name, value).into_owned();
-                self.put(&rule.name, Some(value.into()), Origin::Request);
-            }
+        for rule in policy.attributes.iter().filter(|rule| self.request.value(&rule.name).is_none()) {
+            let (Source::PathParameter { pattern, name }, Some(readings)) = (&rule.source, self.paths()) else {
+                continue;
+            };
+            let forms = readings.iter().filter(|reading| matches!(reading, Reading::Normal(_)));
+            let read = |form| Some(policy.normal_value(&rule.name, pattern.parameter(name, form)?).into_owned());
+            let values: SmallVec<[_; 1]> = forms.map(read).collect();
+            let Some(first) = values.iter().flatten().next() else { continue };
+            let climbs = readings.others.iter().any(|form| form.split('/').any(|part| matches!(part, "." | "..")));
+            let is_ambiguous = climbs && values.iter().flatten().any(|value| value != first);
+            let value = if is_ambiguous { AMBIGUOUS.to_owned() } else { first.clone() };
+            let others = values.into_iter().filter(|other| other.as_ref() != Some(&value));
+            self.other_values.extend(others.map(|other| (rule.name.as_str(), other)));
+            self.put(&rule.name, Some(value.into()), Origin::Request);
         }
     }
 
@@ -174,56 +194,14 @@ impl Subject for Attributes<'_> {
         parse_address(self.request.value(names::IP)?)
     }
 
-    fn paths(&self) -> Option<(&str, &str)> {
-        Some((sent_path(self.request.value(names::PATH)?), self.value(names::PATH)?))
-    }
-}
-
-impl Policy {
-    /// The one spelling of a value that keys, accounts and conditions use.
     #[inline]
-    pub(crate) fn normal_value<'v>(&self, name: &str, value: &'v str) -> Cow<'v, str> {
-        match name {
-            // An IPv4 address with no port has only one spelling.
-            names::IP if value.bytes().all(|b| b.is_ascii_digit() || b == b'.') => value.into(),
-            names::IP => normal_address(value, self.ipv6_prefix),
-            names::PATH => normal_path(value),
-            names::METHOD if value.bytes().any(|b| b.is_ascii_lowercase()) => value.to_ascii_uppercase().into(),
-            names::HOST => normal_host(value),
-            _ if self.attribute(name).is_some_and(|rule| rule.fold) => {
-                value.split_whitespace().collect::<String>().to_lowercase().into()
-            }
-            _ => value.into(),
-        }
+    fn paths(&self) -> Option<Readings<'_>> {
+        let (sent, others) = self.sent_path.as_ref()?;
+        let normal = self.derived(names::PATH).and_then(|derived| derived.value.as_deref()).unwrap_or(sent);
+        Some(Readings { sent, normal, others })
     }
 
-    #[inline]
-    pub(crate) fn attribute(&self, name: &str) -> Option<&crate::policy::AttributeRule> {
-        self.attributes.iter().find(|rule| rule.name == name)
+    fn other_values(&self, attribute: &str) -> impl Iterator<Item = Option<&str>> {
+        self.other_values.iter().filter(move |(name, _)| *name == attribute).map(|(_, value)| value.as_deref())
     }
-}
-
-/// Takes an address with or without a port, brackets or a zone, and unmaps an IPv4-mapped one.
-pub(crate) fn parse_address(text: &str) -> Option<IpAddr> {
-    let text = text.trim();
-    let bare = text.strip_prefix('[').and_then(|rest| rest.split(']').next()).unwrap_or(text);
-    let address = bare.split('%').next()?.parse().or_else(|_| text.parse().map(|socket: SocketAddr| socket.ip()));
-    address.ok().map(|address| address.to_canonical())
-}
-
-/// Text that is no address, such as a host name in a log, names a client as it stands.
-fn normal_address(text: &str, ipv6_prefix: u8) -> Cow<'_, str> {
-    match parse_address(text) {
-        Some(IpAddr::V4(address)) => address.to_string().into(),
-        Some(IpAddr::V6(address)) => Ipv6Net::new_assert(address, ipv6_prefix.min(128)).trunc().to_string().into(),
-        None => text.into(),
-    }
-}
-
-pub(crate) fn normal_host(text: &str) -> Cow<'_, str> {
-    let is_port = |(host, port): &(&str, &str)| {
-        port.bytes().all(|b| b.is_ascii_digit()) && (host.ends_with(']') || !host.contains(':'))
-    };
-    let host = text.rsplit_once(':').filter(is_port).map_or(text, |(host, _)| host).trim_end_matches('.');
-    if host.bytes().any(|b| b.is_ascii_uppercase()) { host.to_ascii_lowercase().into() } else { host.into() }
 }

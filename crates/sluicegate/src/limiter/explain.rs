@@ -6,10 +6,10 @@ use serde::Serialize;
 
 use super::Limiter;
 use super::attributes::{Attributes, Origin};
+use super::client::label;
 use super::plan::{Planner, Skip, meet};
 use crate::decision::Block;
-use crate::policy::{Limit, Spelling, Subject, names};
-use crate::store::Part;
+use crate::policy::{Limit, Spelling};
 use crate::{Algorithm, Error, Policy, Rate, Request};
 
 /// The attributes that a request has, the limits that apply to it, and why the others do not.
@@ -39,47 +39,10 @@ struct Verdict {
     detail: String,
 }
 
-/// Whose counter a request reaches under one limit. See [`Limiter::clients`].
-#[derive(Clone, Debug)]
-pub struct Client {
-    limit: String,
-    tier: Option<String>,
-    label: String,
-    request: Request<'static>,
-    period_end_ms: Option<u64>,
-}
-
 impl Explanation {
     /// The names of the attributes that the request has, once accounts and `first_of` have added theirs.
     pub fn attributes(&self) -> impl Iterator<Item = &str> {
         self.attributes.iter().filter(|found| found.value.is_some()).map(|found| found.name.as_str())
-    }
-}
-
-impl Client {
-    /// The limit's name.
-    pub fn limit(&self) -> &str {
-        &self.limit
-    }
-
-    /// The tier that picked the rate, as the policy spells it, or `None` for the default.
-    pub fn tier(&self) -> Option<&str> {
-        self.tier.as_deref()
-    }
-
-    /// The client for people, such as `tenant=acme user=u1` or `everyone`, with credentials masked.
-    pub fn label(&self) -> &str {
-        &self.label
-    }
-
-    /// When the current period of a calendar quota ends, in Unix milliseconds.
-    pub fn period_end_ms(&self) -> Option<u64> {
-        self.period_end_ms
-    }
-
-    /// A request that reaches the same counter, for [`Limiter::usage`] and [`Limiter::reset_limit`]. Nothing is masked.
-    pub fn request(&self) -> &Request<'static> {
-        &self.request
     }
 }
 
@@ -100,45 +63,6 @@ impl Limiter {
                 limits: limits.map(|limit| verdict(planner, limit, attributes, now)).collect(),
             }
         })
-    }
-
-    /// Whose counter the request reaches under each limit that applies, in the policy's order.
-    pub fn clients(&self, request: &Request<'_>) -> Vec<Client> {
-        let now = self.0.shared.clock.now_ms();
-        let clients = self.with_attributes(request, |planner, attributes, _| {
-            let client = |(position, limit): (usize, &Limit)| {
-                let meeting = meet(limit, attributes, now).ok()?;
-                let calendar = planner.charge(position, &meeting, attributes, &self.0.shared.keys, now).rule.calendar;
-                let (parts, period_end_ms) = (meeting.parts, calendar.map(|[_, end, _]| end));
-                let tier =
-                    limit.rate.position(attributes.value(names::TIER)).map(|at| limit.rate.named[at].0.to_string());
-                let mut request = Request::new();
-                for (name, value) in
-                    parts.iter().flatten().copied().chain(tier.as_deref().map(|tier| (names::TIER, tier)))
-                {
-                    request.set(name.to_owned(), value.to_owned());
-                }
-                Some(Client {
-                    limit: limit.name.to_string(),
-                    tier,
-                    label: label(&planner.policy, limit, &parts),
-                    request,
-                    period_end_ms,
-                })
-            };
-            if planner.exempts(attributes) {
-                Vec::new()
-            } else {
-                planner.policy.limits.iter().enumerate().filter_map(client).collect()
-            }
-        });
-        clients.unwrap_or_default()
-    }
-
-    /// A value in its normal form, or masked as `sha256:` and twelve digits if the attribute holds credentials.
-    pub fn label(&self, attribute: &str, value: &str) -> String {
-        let (policy, attribute) = (self.policy(), attribute.to_ascii_lowercase());
-        policy.label(&attribute, &policy.normal_value(&attribute, value)).into()
     }
 }
 
@@ -173,7 +97,7 @@ fn verdict(planner: &Planner, limit: &Limit, attributes: &Attributes<'_>, now: u
         Err(Skip::When) => {
             let conditions = limit.when.iter().flat_map(|when| when.alternatives.iter().flatten());
             let mut failed: Vec<_> = conditions
-                .filter(|one| !one.matches(attributes, Spelling::Either))
+                .filter(|one| !one.matches(attributes, Spelling::Any))
                 .map(|one| one.attribute.as_str())
                 .collect();
             failed.sort_unstable();
@@ -186,18 +110,6 @@ fn verdict(planner: &Planner, limit: &Limit, attributes: &Attributes<'_>, now: u
         Err(Skip::Unlimited) => "its rate is unlimited".into(),
     };
     Verdict { name: limit.name.to_string(), applies: meeting.is_ok(), detail }
-}
-
-fn label(policy: &Policy, limit: &Limit, parts: &[Part<'_>]) -> String {
-    let word = |(part, name): (&Part<'_>, _)| match *part {
-        Some((source, value)) => format!("{source}={}", policy.label(source, value)),
-        None => format!("(no {name})"),
-    };
-    if parts.is_empty() {
-        "everyone".into()
-    } else {
-        parts.iter().zip(&limit.per).map(word).collect::<Vec<_>>().join(" ")
-    }
 }
 
 impl fmt::Display for Explanation {

@@ -15,7 +15,7 @@ use crate::metrics::PolicyMetrics;
 use crate::policy::{Allowance, Limit, OnMissing, Spelling, Subject, Window, names};
 use crate::request::Cost;
 use crate::store::{Charge, Charges, KeyMaker, LimitId, Op, Part, Verdict};
-use crate::ticket::{self, Item};
+use crate::ticket::Item;
 use crate::{Decision, Error, Policy, Request, Ticket};
 
 /// One bit each in [`LimitDecision::requests`].
@@ -89,10 +89,15 @@ impl Planner {
         for (number, request) in requests.iter().enumerate() {
             self.check_input(request)?;
             let attributes = Attributes::resolve(&self.policy, request, &directory);
-            if let Some(block) = self.block(&attributes, &directory, now) {
-                plan.charges.clear();
-                plan.decision = Decision { block: Some(block), at_ms: now, ..Decision::default() };
-                return Ok(());
+            match self.block(&attributes, &directory, now) {
+                Some(Block::Listed) => {
+                    plan.charges.clear();
+                    plan.decision = Decision { block: Some(Block::Listed), at_ms: now, ..Decision::default() };
+                    return Ok(());
+                }
+                // The limits are still asked, since they may refuse for longer.
+                Some(ban) => (plan.op, plan.decision.block) = (Op::Peek, plan.decision.block.max(Some(ban))),
+                None => {}
             }
             if self.exempts(&attributes) {
                 continue;
@@ -124,7 +129,7 @@ impl Planner {
     }
 
     pub(super) fn block(&self, attributes: &Attributes<'_>, directory: &Directory<'_>, now: u64) -> Option<Block> {
-        if self.policy.block.as_ref().is_some_and(|block| block.matches(attributes, Spelling::Either)) {
+        if self.policy.block.as_ref().is_some_and(|block| block.matches(attributes, Spelling::Any)) {
             return Some(Block::Listed);
         }
         let until = directory.banned_until(|name| attributes.value(name));
@@ -132,22 +137,24 @@ impl Planner {
     }
 
     pub(super) fn exempts(&self, attributes: &Attributes<'_>) -> bool {
-        self.policy.exempt.as_ref().is_some_and(|exempt| exempt.matches(attributes, Spelling::Both))
+        self.policy.exempt.as_ref().is_some_and(|exempt| exempt.matches(attributes, Spelling::Every))
     }
 
     /// What the calling code said, or else the policy's price, or else one request and nothing of other units.
     pub(super) fn cost(&self, limit: &Limit, attributes: &Attributes<'_>) -> u64 {
         let priced = || {
-            let mut prices = self.policy.prices.iter();
-            prices.find_map(|price| {
-                let cost = price.cost.get(&limit.unit)?;
-                // A doubtful spelling must not get a route for free.
-                let spelling = if cost == 0 { Spelling::Both } else { Spelling::Either };
-                price.when.matches(attributes, spelling).then_some(cost)
-            })
+            // A doubtful spelling pays the most of the prices that it might have.
+            let mut doubtful = 0;
+            for price in &self.policy.prices {
+                match price.cost.get(&limit.unit) {
+                    Some(cost) if price.when.matches(attributes, Spelling::Every) => return cost.max(doubtful),
+                    Some(cost) if price.when.matches(attributes, Spelling::Any) => doubtful = cost.max(doubtful),
+                    _ => {}
+                }
+            }
+            doubtful.max(u64::from(limit.unit == Cost::REQUESTS))
         };
-        let cost = attributes.request.cost.get(&limit.unit).or_else(priced);
-        let cost = cost.unwrap_or(u64::from(limit.unit == Cost::REQUESTS));
+        let cost = attributes.request.cost.get(&limit.unit).unwrap_or_else(priced);
         if limit.algorithm == Algorithm::Concurrency { cost.min(1) } else { cost }
     }
 
@@ -219,10 +226,10 @@ impl Planner {
 /// Whether a limit applies to a request, and on what terms.
 #[inline]
 pub(super) fn meet<'a>(limit: &'a Limit, attributes: &'a Attributes<'_>, now: u64) -> Result<Meeting<'a>, Skip<'a>> {
-    if limit.when.as_ref().is_some_and(|when| !when.matches(attributes, Spelling::Either)) {
+    if limit.when.as_ref().is_some_and(|when| !when.matches(attributes, Spelling::Any)) {
         return Err(Skip::When);
     }
-    if limit.unless.as_ref().is_some_and(|unless| unless.matches(attributes, Spelling::Both)) {
+    if limit.unless.as_ref().is_some_and(|unless| unless.matches(attributes, Spelling::Every)) {
         return Err(Skip::Unless);
     }
     if limit.algorithm == Algorithm::Concurrency && attributes.request.ticketless {
@@ -304,7 +311,7 @@ impl Plan {
 
     /// Gives a hold to each charge that goes on the ticket.
     fn draft_ticket(&mut self, policy: &Policy) -> Result<(), Error> {
-        let mut draft = Draft { nonce: ticket::random()?, items: Vec::new() };
+        let mut draft = Draft { nonce: crate::random::bytes()?, items: Vec::new() };
         for (at, (charge, decision)) in self.charges.iter_mut().zip(&self.decision.limits).enumerate() {
             let limit = &policy.limits[decision.position];
             if !decision.ticketed || limit.algorithm == Algorithm::Concurrency && charge.cost == 0 {
@@ -325,23 +332,5 @@ impl Plan {
         }
         self.ticket = Some(Box::new(draft));
         Ok(())
-    }
-}
-
-impl Policy {
-    /// Whether a rate from the calling code or from an account can stand in for the named limit's own.
-    pub(crate) fn check_rate(&self, name: &str, rate: crate::Rate) -> Result<(), Error> {
-        let Some(limit) = self.limits.iter().find(|limit| limit.name.eq_ignore_ascii_case(name)) else {
-            let known: Vec<_> = self.limits.iter().take(20).map(|limit| limit.name.as_str()).collect();
-            let name = &name[..name.floor_char_boundary(80)];
-            return Err(Error::input(format!(
-                "a rate is given for {name:?}, but the limits are: {}",
-                known.join(", ")
-            )));
-        };
-        let tiers = limit.burst.iter().flat_map(|burst| &burst.named).map(|(tier, _)| Some(tier.as_str()));
-        let fault = tiers.chain([None]).find_map(|tier| limit.allowance(rate, tier).err());
-        fault
-            .map_or(Ok(()), |fault| Err(Error::input(format!("the rate given for {name:?} does not suit it: {fault}"))))
     }
 }

@@ -50,6 +50,7 @@ impl<'a> LimitInfo<'a> {
     }
 
     /// The window of the default tier, or if that is unlimited, of the first tier that is not.
+    #[doc(hidden)]
     pub fn window(self) -> Option<Duration> {
         self.rate().window().or_else(|| self.tiers().find_map(|(_, rate)| rate.window()))
     }
@@ -65,21 +66,25 @@ impl<'a> LimitInfo<'a> {
     }
 
     /// Whether it gives the cost back for some statuses.
+    #[doc(hidden)]
     pub fn refunds(self) -> bool {
         !self.0.refund_on.is_empty()
     }
 
     /// Whether it gives the cost back for this status.
+    #[doc(hidden)]
     pub fn refunds_on(self, status: u16) -> bool {
         self.0.refund_on.iter().any(|statuses| statuses.matches(status))
     }
 
     /// Whether its capacity is a `burst`, rather than the rate's amount.
+    #[doc(hidden)]
     pub fn has_burst(self) -> bool {
         self.0.burst.is_some()
     }
 
     /// Whether it takes the true cost from a response header.
+    #[doc(hidden)]
     pub fn reads_cost_header(self) -> bool {
         self.0.cost_header.is_some()
     }

@@ -6,7 +6,7 @@ use smol_str::SmolStr;
 
 use super::{Matcher, OnFailure, Period, Rate, Window};
 use crate::algorithm::Algorithm;
-use crate::bounds::MAX_REFILL_MS;
+use crate::bounds::{DAY_MS, MAX_REFILL_MS};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Limit {
@@ -54,7 +54,6 @@ impl Limit {
     ///
     /// The error says why the two do not go together.
     pub(crate) fn allowance(&self, rate: Rate, tier: Option<&str>) -> Result<Option<Allowance>, &'static str> {
-        const DAY_MS: u64 = 86_400_000;
         let Some((amount, window)) = rate.0 else { return Ok(None) };
         let window = match (self.algorithm, window) {
             (Algorithm::Concurrency, _) => Window::Millis(self.lease_ms),

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use smol_str::SmolStr;
 
-use super::PathPattern;
+use super::{PathPattern, Reading, Readings};
 
 /// Matches when all the conditions of any one alternative do.
 #[derive(Clone, Debug, PartialEq)]
@@ -36,17 +36,30 @@ pub(crate) enum Test {
 pub(crate) trait Subject {
     fn value(&self, attribute: &str) -> Option<&str>;
     fn address(&self) -> Option<IpAddr>;
-    /// The path as it was sent, without its query, and its normal form.
-    fn paths(&self) -> Option<(&str, &str)>;
+    fn paths(&self) -> Option<Readings<'_>>;
+    /// What an attribute that was read from the path would be in the path's other readings.
+    fn other_values(&self, _attribute: &str) -> impl Iterator<Item = Option<&str>> {
+        std::iter::empty()
+    }
 }
 
-/// An app may route on the path as sent or on its normal form, so a doubtful path gets the stricter treatment.
+/// An app may route on any reading of a path, so a doubtful one gets the stricter treatment.
 #[derive(Clone, Copy)]
 pub(crate) enum Spelling {
     /// For what brings a limit on.
-    Either,
+    Any,
     /// For what lets a request off.
-    Both,
+    Every,
+}
+
+impl Spelling {
+    #[inline]
+    fn holds<T>(self, mut readings: impl Iterator<Item = T>, test: impl Fn(T) -> bool) -> bool {
+        match self {
+            Self::Any => readings.any(test),
+            Self::Every => readings.all(test),
+        }
+    }
 }
 
 impl Matcher {
@@ -72,24 +85,24 @@ impl Test {
 
 impl Condition {
     pub(crate) fn matches(&self, subject: &impl Subject, spelling: Spelling) -> bool {
+        let own = || [subject.value(&self.attribute)].into_iter().chain(subject.other_values(&self.attribute));
         match &self.test {
-            Test::Values(values) => subject
-                .value(&self.attribute)
-                .is_some_and(|own| values.binary_search_by(|value| value.as_str().cmp(own)).is_ok()),
+            Test::Values(values) => spelling.holds(own(), |own| {
+                own.is_some_and(|own| values.binary_search_by(|value| value.as_str().cmp(own)).is_ok())
+            }),
             Test::ValuesInAnyCase(values) => {
-                subject.value(&self.attribute).is_some_and(|own| values.iter().any(|v| v.eq_ignore_ascii_case(own)))
+                spelling.holds(own(), |own| own.is_some_and(|own| values.iter().any(|v| v.eq_ignore_ascii_case(own))))
             }
             Test::Ranges(ranges) => subject.address().is_some_and(|ip| {
                 ranges[..ranges.partition_point(|range| range.network() <= ip)]
                     .last()
                     .is_some_and(|range| range.contains(&ip))
             }),
-            Test::Paths(patterns) => subject.paths().is_some_and(|(sent, normal)| {
-                let in_normal_form = patterns.iter().any(|pattern| pattern.matches_normal(normal));
-                let as_sent = || patterns.iter().any(|pattern| pattern.matches_sent(sent));
+            Test::Paths(patterns) => subject.paths().is_some_and(|readings| {
+                let matches = |reading| patterns.iter().any(|pattern| pattern.matches(reading));
                 match spelling {
-                    Spelling::Either => in_normal_form || as_sent(),
-                    Spelling::Both => in_normal_form && as_sent(),
+                    Spelling::Any if readings.is_plain() => matches(Reading::Normal(readings.normal)),
+                    _ => spelling.holds(readings.iter(), matches),
                 }
             }),
         }

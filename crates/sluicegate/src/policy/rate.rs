@@ -7,8 +7,9 @@ use std::time::Duration;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::problem::shown;
-use super::units::{self, DAY_MS};
+use super::units;
 use crate::Error;
+use crate::bounds::DAY_MS;
 use crate::bounds::{MAX_AMOUNT, MAX_WINDOW_MS};
 
 /// An amount in a window, such as `100/min`, or no limit at all.
@@ -57,6 +58,7 @@ impl Rate {
     }
 
     /// Another amount in the same window or calendar period. An unlimited rate has neither, and stays unlimited.
+    #[doc(hidden)]
     pub fn with_amount(self, amount: u64) -> Result<Self, Error> {
         Ok(Self(Some(checked_amount(amount)?).zip(self.0.map(|(_, window)| window))))
     }

@@ -62,6 +62,7 @@ pub(crate) enum StoreClock {
 /// What a limit does while its store cannot answer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) enum OnFailure {
+    // Tickets hold a variant's position, so new ones go last.
     /// Enforce this instance's share in memory.
     #[default]
     Local,

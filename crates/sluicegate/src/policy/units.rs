@@ -1,9 +1,7 @@
 //! Counts, durations and sizes, as people type them. Each error says what to write instead.
 
 use super::problem::shown;
-use crate::bounds::{MAX_AMOUNT, MAX_WINDOW_MS};
-
-pub(super) const DAY_MS: u64 = 86_400_000;
+use crate::bounds::{DAY_MS, MAX_AMOUNT, MAX_WINDOW_MS};
 
 /// Longest first: the length, the spelling that we write, the word, and other spellings.
 const TIME_UNITS: [(u64, &str, &str, &[&str]); 6] = [

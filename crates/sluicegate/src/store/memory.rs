@@ -36,6 +36,7 @@ pub(crate) struct MemoryStore {
 struct Padded(Mutex<Shard>);
 
 #[derive(Clone, Copy, Debug, Default)]
+#[cfg_attr(not(feature = "metrics"), allow(dead_code, reason = "only metrics read it"))]
 pub(crate) struct MemoryStats {
     pub(crate) keys: usize,
     pub(crate) bytes: usize,

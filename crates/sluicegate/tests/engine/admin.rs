@@ -57,3 +57,33 @@ async fn unbanning_ends_a_limits_ban_and_keeps_usage() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn the_wait_for_a_short_ban_outlasts_a_limit_that_is_used_up() {
+    on_both_stores("limits.api = { per = 'user', rate = '1/hour' }", async |f| {
+        assert_eq!(f.admitted(&user("u"), 1).await, 1);
+        f.limiter.ban("user", "u", Duration::from_secs(60)).await.unwrap();
+        let refusal = f.check(&user("u")).await;
+        assert_eq!((refusal.reason(), wait_ms(&refusal)), (Some(Reason::Banned), Some(3_600_000)));
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_limiter_on_anothers_store_can_change_its_policy() {
+    on_both_stores(POLICY, async |f| {
+        let guest = f.limiter.sharing_store("limits.login.rate = '1/min'".parse().unwrap()).unwrap();
+        guest.set_policy("limits.login.rate = '2/min'".parse().unwrap()).unwrap();
+        assert_eq!(guest.policy().describe_store(), f.limiter.policy().describe_store());
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_value_that_names_an_account_is_masked_wherever_it_is_read() {
+    for source in ["basic = true", "json = 'id'", "header = 'x-id'"] {
+        let policy = format!("attributes.customer = {{ {source}, trust = 'accounts' }}\n{POLICY}");
+        let f = crate::Fixture::new(&policy, None).await;
+        assert!(f.limiter.label("customer", "sk_1").starts_with("sha256:"), "{source}");
+    }
+}

@@ -23,7 +23,7 @@ fn cost(rng: &mut Rng) -> u64 {
 #[tokio::test]
 async fn the_log_never_admits_more_than_its_amount_in_any_window() {
     for seed in 0..60 {
-        let rng = &mut Rng::with_seed(seed);
+        let rng = &mut test_servers::seeded(seed);
         let (amount, window) = (if seed % 3 == 0 { rng.u64(1001..4000) } else { rng.u64(1..50) }, rng.u64(1..20_000));
         let fixture = Fixture::new(&one_limit("sliding-log", &format!("{amount}/{window}ms")), None).await;
         let (mut admitted, mut fullest) = (Vec::new(), 0);
@@ -43,7 +43,7 @@ async fn the_log_never_admits_more_than_its_amount_in_any_window() {
 async fn a_retry_passes_at_the_given_time_and_not_a_millisecond_earlier() {
     let mut retries = 0;
     for seed in 0..150 {
-        let rng = &mut Rng::with_seed(seed);
+        let rng = &mut test_servers::seeded(seed);
         let (policy, window) = policy(rng);
         let fixture = Fixture::new(&policy, None).await;
         for _ in 0..100 {
@@ -63,7 +63,7 @@ async fn a_retry_passes_at_the_given_time_and_not_a_millisecond_earlier() {
 #[tokio::test]
 async fn refusals_and_peeks_change_nothing() {
     for seed in 0..100 {
-        let rng = &mut Rng::with_seed(seed);
+        let rng = &mut test_servers::seeded(seed);
         let (policy, window) = policy(rng);
         // One sees everything, the other only what the first admits.
         let (all, admitted) = (Fixture::new(&policy, None).await, Fixture::new(&policy, None).await);
@@ -84,7 +84,7 @@ async fn refusals_and_peeks_change_nothing() {
 #[tokio::test]
 async fn a_policy_of_one_plain_limit_decides_as_any_other_does() {
     for seed in 0..40 {
-        let rng = &mut Rng::with_seed(seed);
+        let rng = &mut test_servers::seeded(seed);
         let (algorithm, per) = (ALGORITHMS[rng.usize(..4)], ["ip", "user"][rng.usize(..2)]);
         let rate = "{ default = '3/s', pro = '9/2s', closed = '0/s', daily = '5/day', free = 'unlimited' }";
         let policy = format!("limits.api = {{ per = '{per}', algorithm = '{algorithm}', rate = {rate} }}");

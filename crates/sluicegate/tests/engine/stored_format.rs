@@ -72,22 +72,30 @@ async fn this_version_writes_format_1() {
     assert_eq!(without_random_parts(written), without_random_parts(released()));
 }
 
+/// Puts `state` in Redis, with each value and member as `change` leaves it.
+fn restore(redis: &Redis, state: &State, mut change: impl FnMut(Vec<u8>) -> Vec<u8>) {
+    let mut restore = redis::pipe();
+    restore.cmd("FLUSHALL");
+    for (key, value) in &state.strings {
+        restore.set(key, change(hex::decode(value).unwrap()));
+    }
+    for (key, members) in &state.sorted_sets {
+        for (member, score) in members {
+            restore.zadd(key, change(hex::decode(member).unwrap()), *score);
+        }
+    }
+    for (key, fields) in &state.hashes {
+        for (field, value) in fields {
+            restore.hset(key, field, change(value.clone().into_bytes()));
+        }
+    }
+    restore.exec(&mut redis.connection()).unwrap();
+}
+
 #[tokio::test]
 async fn this_version_reads_format_1() {
     let (redis, state) = (Redis::start(), released());
-    let mut restore = redis::pipe();
-    for (key, value) in &state.strings {
-        restore.set(key, hex::decode(value).unwrap());
-    }
-    for (key, (member, score)) in
-        state.sorted_sets.iter().flat_map(|(key, members)| members.iter().map(move |member| (key, member)))
-    {
-        restore.zadd(key, hex::decode(member).unwrap(), *score);
-    }
-    for (key, fields) in &state.hashes {
-        restore.cmd("HSET").arg(key).arg(fields);
-    }
-    restore.exec(&mut redis.connection()).unwrap();
+    restore(&redis, &state, |value| value);
 
     let f = Fixture::new(POLICY, Some(&redis)).await;
     f.pass(2000);
@@ -97,4 +105,51 @@ async fn this_version_reads_format_1() {
     assert_eq!(wait_ms(&f.check(&Request::new().with("user", "mallory")).await), Some(7_198_000));
     assert!(f.limiter.settle(&state.ticket.parse().unwrap(), &Settlement::new().cost_in("tokens", 50)).await.unwrap());
     assert_eq!(f.used(&client()).await, [3, 250, 3, 3, 4, 3, 0]);
+}
+
+/// Its own client may be misjudged, but it must not fail the call, which decides for other clients too.
+#[tokio::test]
+async fn a_damaged_value_degrades_no_decision_and_a_reset_mends_it() {
+    let (redis, state, rng) = (Redis::start(), released(), &mut test_servers::seeded(1));
+    let scraps = [b"\0".as_slice(), b"\xff", b"\xff\xff\xff", b"\"", b"9"];
+    for _ in 0..60 {
+        restore(&redis, &state, |mut value| match rng.u8(..4) {
+            0 => test_servers::damaged(rng, &value, &scraps),
+            1 => {
+                let (start, byte) = (rng.usize(..value.len()), [0, 1, 0xff][rng.usize(..3)]);
+                value.iter_mut().skip(start).take(rng.usize(1..9)).for_each(|own| *own = byte);
+                value
+            }
+            _ => value,
+        });
+        let f = Fixture::new(POLICY, Some(&redis)).await;
+        let request = client().with("tenant", "acme").with("name", "eve").cost_in("tokens", 4500);
+        for wait_ms in [2000, 59_000, 3_600_000] {
+            f.pass(wait_ms);
+            let _ = f.check(&request).await;
+            f.limiter.settle(&state.ticket.parse().unwrap(), &Settlement::new().cost_in("tokens", 50)).await.unwrap();
+        }
+        f.limiter.reset(&request).await.unwrap();
+        assert!(f.check(&request).await.allowed());
+    }
+}
+
+#[tokio::test]
+async fn one_unreadable_account_does_not_hide_the_others() {
+    let (redis, state) = (Redis::start(), released());
+    restore(&redis, &state, |value| if value.iter().all(u8::is_ascii_digit) { vec![0xff] } else { value });
+    let f = Fixture::new(POLICY, Some(&redis)).await;
+    assert_eq!(f.limiter.accounts().get("api_key", "k-1"), Some(account()));
+}
+
+#[tokio::test]
+async fn an_account_with_a_field_from_a_later_version_is_read() {
+    let (redis, mut state) = (Redis::start(), released());
+    for value in state.hashes.values_mut().flat_map(BTreeMap::values_mut) {
+        *value = value.replace(r#""account":{"#, r#""later":1,"account":{"later":[2],"#);
+    }
+    assert_ne!(state, released());
+    restore(&redis, &state, |value| value);
+    let f = Fixture::new(POLICY, Some(&redis)).await;
+    assert_eq!(f.limiter.accounts().get("api_key", "k-1"), Some(account()));
 }

@@ -74,7 +74,7 @@ async fn a_ticket_settles_on_another_instance() {
 async fn an_altered_ticket_settles_nothing() {
     on_both_stores(LOGIN, async |f| {
         let text = f.ticket(user("u")).await.to_string();
-        let (rng, mut parsed) = (&mut fastrand::Rng::with_seed(1), 0);
+        let (rng, mut parsed) = (&mut test_servers::seeded(1), 0);
         for _ in 0..2000 {
             let mut altered = text.clone().into_bytes();
             (0..rng.u8(1..4)).for_each(|_| altered[rng.usize(..text.len())] = rng.alphanumeric() as u8);

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
+use http::{HeaderName, HeaderValue};
 use tracing::field::Field;
 use tracing::span;
 
@@ -108,4 +109,30 @@ impl tracing::Subscriber for Log {
     fn record_follows_from(&self, _: &span::Id, _: &span::Id) {}
     fn enter(&self, _: &span::Id) {}
     fn exit(&self, _: &span::Id) {}
+}
+
+#[test]
+fn nothing_that_a_client_writes_changes_the_address_that_its_proxy_adds() {
+    let scraps =
+        [",", ";", "\"", "[", "]", ":", "%", "=", " ", "\t", "for=", "10.0.0.2", "::ffff:", "é"].map(str::as_bytes);
+    let (rng, proxy) = (&mut test_servers::seeded(1), "10.0.0.1".parse().unwrap());
+    for (name, written, added) in [
+        ("x-forwarded-for", "203.0.113.9:80, [2001:db8::1%eth0]:443, 10.0.0.3", "198.51.100.7"),
+        ("forwarded", r#"for="[2001:db8::1]:443";by=a, proto=http;For=10.0.0.3"#, "for=198.51.100.7"),
+    ] {
+        let policy = App::new(&format!("http.client_ip_header = '{name}'\n{POLICY}")).http.policy();
+        let client_in = |line: &[u8]| {
+            let headers = [(HeaderName::from_static(name), HeaderValue::from_bytes(line).ok()?)];
+            Some(policy.client_address(proxy, &headers.into_iter().collect()).to_string())
+        };
+        let mut moved = 0;
+        for _ in 0..10_000 {
+            let written = test_servers::damaged(rng, written.as_bytes(), &scraps);
+            let Some(alone) = client_in(&written) else { continue };
+            moved += usize::from(alone != "2001:db8::1");
+            let line = [&written, b", ".as_slice(), added.as_bytes()].concat();
+            assert_eq!(client_in(&line).unwrap(), "198.51.100.7", "{}", line.escape_ascii());
+        }
+        assert!((1000..9900).contains(&moved), "{moved}");
+    }
 }

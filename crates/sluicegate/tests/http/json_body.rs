@@ -119,3 +119,10 @@ async fn a_body_that_breaks_off_reaches_the_app_as_broken() {
     assert_eq!(reply.status, 400);
     assert!(String::from_utf8_lossy(&reply.body).contains("reset"));
 }
+
+#[tokio::test]
+async fn an_unreadable_body_cannot_hide_an_account() {
+    let app =
+        App::new("attributes.id = { json = 'id', trust = 'accounts' }\nlimits.api = { per = 'id', rate = '1/s' }");
+    assert_eq!(app.send(post("/", "id=k-1")).await.status, 400);
+}

@@ -10,24 +10,18 @@ fn pieces(rng: &mut Rng, choices: &str, most: usize) -> String {
     (0..rng.usize(..=most)).map(|_| choices[rng.usize(..choices.len())]).collect()
 }
 
-/// `text` with a few short stretches replaced.
 fn damaged(rng: &mut Rng, text: &str) -> String {
     const SCRAPS: &str =
         "\"¦'¦[¦]¦{¦}¦=¦,¦;¦.¦\n¦\r¦\t¦ ¦#¦/¦*¦\\¦0¦-1¦1e400¦nan¦99999999999999999999¦é¦İ¦\u{a0}¦\0¦@¦true";
-    let mut text = text.to_owned();
-    for _ in 0..rng.usize(1..4) {
-        let start = text.floor_char_boundary(rng.usize(..text.len()));
-        let end = text.floor_char_boundary(start + rng.usize(..6));
-        text.replace_range(start..end, &pieces(rng, SCRAPS, 2));
-    }
-    text
+    let scraps: Vec<_> = SCRAPS.split('¦').map(str::as_bytes).collect();
+    String::from_utf8_lossy(&test_servers::damaged(rng, text.as_bytes(), &scraps)).into_owned()
 }
 
 #[test]
 fn a_rate_that_parses_prints_as_itself() {
     const AMOUNT: &str = "1¦0¦25¦000¦999999999999¦.¦,¦_¦ ¦\u{a0}¦’¦k¦M¦r¦-¦İ¦é¦rpm";
     const WINDOW: &str = "1¦0¦7¦24¦366¦.5¦ ¦s¦ms¦m¦M¦h¦d¦week¦month¦year¦İ¦/";
-    let mut rng = Rng::with_seed(1);
+    let mut rng = test_servers::seeded(1);
     let mut parsed = 0;
     for _ in 0..50_000 {
         let text = pieces(&mut rng, AMOUNT, 3) + &pieces(&mut rng, "/¦ per ¦ ", 1) + &pieces(&mut rng, WINDOW, 3);
@@ -42,7 +36,7 @@ fn a_rate_that_parses_prints_as_itself() {
 #[test]
 fn a_path_is_never_both_let_off_by_a_pattern_and_outside_it() {
     const PATH: &str = "/¦/¦/¦a¦A¦b¦.¦..¦%2e¦%2F¦%¦%ff¦İ¦?¦#¦://¦*¦**¦{x}¦{";
-    let mut rng = Rng::with_seed(2);
+    let mut rng = test_servers::seeded(2);
     let mut let_off = 0;
     for _ in 0..400 {
         let pattern = format!("/{}", pieces(&mut rng, PATH, 3));
@@ -61,7 +55,7 @@ fn a_path_is_never_both_let_off_by_a_pattern_and_outside_it() {
 
 #[test]
 fn a_damaged_policy_loads_or_names_a_line() {
-    let mut rng = Rng::with_seed(3);
+    let mut rng = test_servers::seeded(3);
     let mut loaded = 0;
     for _ in 0..3000 {
         let text = damaged(&mut rng, EXAMPLE);
@@ -79,7 +73,7 @@ fn a_damaged_account_file_loads_or_names_itself() {
     const POLICY: &str = "accounts.files = 'accounts.csv'\n[limits.api]\nper = 'api_key'\nrate = '1/s'";
     const ACCOUNTS: &str =
         "api_key,tier,rates.api,rates_expire,billing_day\na,pro,5/s,31 Jan 2030,31\nb,,,,2024-02-29\n";
-    let mut rng = Rng::with_seed(4);
+    let mut rng = test_servers::seeded(4);
     let (folder, policy) = with_accounts(POLICY, ACCOUNTS);
     let mut loaded = 0;
     for _ in 0..1500 {

@@ -81,7 +81,7 @@ fn trust_must_have_something_to_rest_on() {
         ("attributes.tier = { header = 'x-plan', trust = 'client' }", "anyone may have the best rate"),
         ("http.trusted_proxies = '0.0.0.0/0'", "any client can forge"),
         ("http.client_ip_header = 'x-real-ip'", "set `trusted_proxies`"),
-        ("store = { url = 'redis://cache', ca_file = 'ca.pem' }", "start it with `rediss`"),
+        ("store = { url = 'redis://cache', ca_file = 'ca.pem' }", "start that with `rediss`"),
     ];
     for (line, warning) in cases {
         assert_warns(&format!("{line}\n[limits.api]\nrate = '5/s'"), &[warning]);

@@ -122,3 +122,12 @@ fn a_settle_or_reset_that_redis_missed_is_an_error() {
     assert_eq!(settled.unwrap_err().kind(), ErrorKind::Store);
     assert_eq!(instance.run(instance.limiter.reset(&user("a"))).unwrap_err().kind(), ErrorKind::Store);
 }
+
+#[test]
+fn work_that_is_recorded_during_an_outage_counts_here() {
+    let mut redis = Redis::start();
+    let instance = Instance::start(&redis.url(), PATIENT, &per_user("10/hour", ""));
+    redis.kill();
+    instance.run(instance.limiter.record(&[user(0).cost(7)])).unwrap();
+    assert_eq!(admitted(&instance.burst((0..10).map(|_| user(0)))), 3);
+}

@@ -42,6 +42,11 @@ impl Parser<'_> {
             (Some(trust), _) => Some(trust.choice(TRUSTS)?),
             (None, _) => return Err(fields.place.problem(NO_TRUST)),
         };
+        if matches!((&source, trust), (Source::PathParameter { .. }, Some(Trust::SetByProxy))) {
+            return Err(fields
+                .place
+                .problem("a path is the client's choice; write trust = \"accounts\" or \"client\""));
+        }
         let fold = match (fields.take("fold"), &source) {
             (Some(fold), Source::FirstOf(_)) => return Err(fold.problem("set `fold` on the attributes that it names")),
             (Some(fold), _) => fold.flag()?,

@@ -112,7 +112,7 @@ pub(in crate::policy) fn check_tiers(limit: &Limit) -> Result<(), String> {
     Ok(())
 }
 
-/// It stands in quotes in headers, and before the hash tag in key names.
+/// It stands in quotes in headers, and in key names, where a brace could be taken for a hash tag.
 fn limit_name(node: &Node) -> Parsed<SmolStr> {
     let is_plain = |b: u8| (b' '..=b'~').contains(&b) && !b"\"\\{}".contains(&b);
     if !(1..=MAX_NAME_BYTES).contains(&node.key.len()) || !node.key.bytes().all(is_plain) {
@@ -161,6 +161,9 @@ fn tiers<T>(node: Node, read: impl Fn(Node) -> Parsed<T>) -> Parsed<Tiers<T>> {
     let mut entries = node.entries("{ default = \"60/min\", pro = \"600/min\" }")?;
     let default = entries.iter().position(|entry| entry.key.eq_ignore_ascii_case("default")).ok_or(no_default)?;
     let default = read(entries.remove(default))?;
+    if let Some(nameless) = entries.iter().find(|entry| entry.key.is_empty()) {
+        return Err(nameless.problem("give this tier a name; a request with no tier gets `default`"));
+    }
     let named = entries.into_iter().map(|entry| Ok((entry.key.as_str().into(), read(entry)?)));
     Ok(Tiers { default, named: named.collect::<Parsed<_>>()? })
 }

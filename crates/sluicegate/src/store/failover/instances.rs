@@ -22,7 +22,7 @@ pub(super) struct Instances {
 
 impl Instances {
     pub(super) fn new(redis: &RedisStore, callers_clock: Option<Clock>) -> Result<Self, Error> {
-        let name = format!("{:032x}", u128::from_le_bytes(crate::ticket::random()?));
+        let name = format!("{:032x}", u128::from_le_bytes(crate::random::bytes()?));
         let key = redis.layout().shared_key("instances", "live");
         Ok(Self { link: redis.link(), key, name, callers_clock, recent: [1; 4] })
     }

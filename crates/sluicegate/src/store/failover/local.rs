@@ -44,7 +44,13 @@ impl Local {
     pub(super) fn stand_in(&self, op: Op, charges: &[Charge], now: u64) -> Verdicts {
         self.troubled_at.fetch_max(now, Relaxed);
         if !matches!(op, Op::Charge | Op::Peek) {
-            let unanswered = |charge| Verdict { basis: Basis::Uncounted, ..Verdict::plain(charge, false) };
+            let unanswered = |charge: &Charge| match op {
+                // Work that is already done, with no ticket.
+                Op::Settle if charge.hold.is_none() && charge.cost == 0 && charge.on_failure == OnFailure::Local => {
+                    self.count(op, &[self.share(charge)], now)[0]
+                }
+                _ => Verdict { basis: Basis::Uncounted, ..Verdict::plain(charge, false) },
+            };
             return self.follow(op, charges, charges.iter().map(unanswered).collect(), now);
         }
         let mut verdicts: Verdicts = charges.iter().map(Verdict::uncounted).collect();

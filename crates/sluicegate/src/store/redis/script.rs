@@ -117,13 +117,13 @@ impl Call {
             return Some(Reply { now_ms, verdicts: None });
         }
         rmp::decode::read_array_len(reply).ok()?;
-        let mut number = || rmp::decode::read_int::<i64, _>(reply).ok();
+        let mut number = || read_number(reply);
         let mut verdict = |op: Op, capacity: u64| {
             let (wait, used, reset) = match op {
                 Op::Charge | Op::Peek => (number()?, number()?, number()?),
                 _ => (number()? - 1, 0, 0),
             };
-            let usage = Usage { used: used.max(!used) as u64, reset_ms: reset.try_into().ok()? };
+            let usage = Usage { used: used.max(!used) as u64, reset_ms: reset.max(0) as u64 };
             let until = if matches!(op, Op::Charge | Op::Peek) { now_ms + usage.reset_ms } else { 0 };
             Some(Verdict {
                 wait_ms: wait.try_into().ok(),
@@ -140,6 +140,17 @@ impl Call {
             .map(|(op, capacities)| capacities.iter().map(|&capacity| verdict(*op, capacity)).collect());
         Some(Reply { now_ms, verdicts: Some(jobs.collect::<Option<_>>()?) })
     }
+}
+
+/// A damaged counter can give a number past 64 bits, which comes as a float. It must not spoil the batch's reply.
+fn read_number(reply: &mut &[u8]) -> Option<i64> {
+    const MOST: i64 = 1 << 53;
+    let number = match rmp::Marker::from_u8(*reply.first()?) {
+        rmp::Marker::F32 => rmp::decode::read_f32(reply).ok()? as i64,
+        rmp::Marker::F64 => rmp::decode::read_f64(reply).ok()? as i64,
+        _ => rmp::decode::read_int(reply).ok()?,
+    };
+    Some(number.clamp(-MOST, MOST))
 }
 
 fn is_string(charge: &Charge) -> bool {
@@ -262,7 +273,9 @@ impl Writer {
     }
 
     fn numbers<const N: usize>(&mut self, numbers: [u64; N]) -> &mut Self {
-        numbers.into_iter().for_each(|number| drop(write_uint(&mut self.0, number)));
+        for number in numbers {
+            let _ = write_uint(&mut self.0, number);
+        }
         self
     }
 

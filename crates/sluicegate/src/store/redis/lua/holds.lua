@@ -36,7 +36,7 @@ local function make_holds()
   function holds.reserved(key)
     local sum = 0
     for _, member in ipairs(call('ZRANGE', key, after_now, '+inf', 'BYSCORE')) do
-      sum = sum + unpack_value('>I5', member, 23)
+      if #member == 27 then sum = sum + unpack_value('>I5', member, 23) end
     end
     return sum
   end

@@ -5,8 +5,11 @@
 local function sliding_log()
   local SHORT, LONG, MAX_ENTRIES, algorithm = '>I6BB', '>I6I7I7', 1000, {}
 
+  -- A member that is not ours counts as long gone. An error would fail the whole batch.
   local function decode(member)
-    return unpack_value(#member == 8 and SHORT or LONG, member)
+    if #member == 8 then return unpack_value(SHORT, member) end
+    if #member == 20 then return unpack_value(LONG, member) end
+    return 0, 0, 0
   end
 
   local function encode(at, cost, total)

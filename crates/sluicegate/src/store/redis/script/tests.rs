@@ -109,10 +109,9 @@ fn job(rng: &mut Rng, counters: &[Vec<Charge>], earlier: &[Charges]) -> (Op, Cha
 fn lua_and_rust_agree_on_random_batches() {
     let (redis, layout) = (Redis::start(), Layout::new("sg", 32));
     let connection = &mut redis.connection();
-    let seeds = std::env::var("SLUICEGATE_TEST_SEEDS").map_or(300, |seeds| seeds.parse().unwrap());
     let (mut refused, mut banned, mut settled) = (0, 0, 0);
-    for seed in 0..seeds {
-        let rng = &mut Rng::with_seed(seed);
+    for seed in 0..300 {
+        let rng = &mut test_servers::seeded(seed);
         let (memory, mut now) = (MemoryStore::new(1 << 30), rng.u64(..1 << 47));
         let counters: Vec<_> = (0..rng.usize(1..4)).map(|_| counter(rng, now)).collect();
         let mut earlier = Vec::new();
@@ -155,7 +154,7 @@ fn lua_and_rust_agree_on_long_logs_and_on_a_clock_that_steps_back() {
     let (redis, layout) = (Redis::start(), Layout::new("sg", 32));
     let connection = &mut redis.connection();
     for (seed, amount) in [(0, 300), (1, 1000), (2, 5000)] {
-        let rng = &mut Rng::with_seed(seed);
+        let rng = &mut test_servers::seeded(seed);
         let (memory, mut now) = (MemoryStore::new(1 << 30), 1_800_000_000_000);
         let charge = |algorithm| {
             let rule = Rule { algorithm, amount, window_ms: 10_000, capacity: amount, calendar: None };
@@ -181,7 +180,8 @@ fn a_call_past_its_deadline_writes_nothing() {
     let (redis, layout) = (Redis::start(), Layout::new("sg", 32));
     let connection = &mut redis.connection();
     let rule = Rule { algorithm: Algorithm::SlidingLog, amount: 5, window_ms: 60_000, capacity: 5, calendar: None };
-    let jobs = [(Op::Charge, [Charge { rule, ..counter(&mut Rng::with_seed(0), 0).remove(0) }].into_iter().collect())];
+    let jobs =
+        [(Op::Charge, [Charge { rule, ..counter(&mut test_servers::seeded(0), 0).remove(0) }].into_iter().collect())];
     let now = run(connection, &layout, &[], Timing::default()).now_ms;
 
     assert!(run(connection, &layout, &jobs, Timing { deadline_ms: Some(now - 1), now_ms: None }).verdicts.is_none());
