@@ -2,7 +2,6 @@
 
 mod browser;
 mod decisions;
-mod problem;
 mod routes;
 
 use std::net::SocketAddr;
@@ -17,8 +16,8 @@ use http::{Method, StatusCode};
 use serde_json::{Value, json};
 
 use self::browser::Hosts;
-pub(crate) use self::problem::{JsonBody, Problem};
 pub(crate) use self::routes::Routes;
+use crate::problem::{self, Problem};
 use crate::server::Server;
 use crate::{admin, dashboard, forward_auth};
 

@@ -19,9 +19,9 @@ use tonic_prost::ProstCodec;
 
 use self::descriptor::{Ask, Purpose};
 use self::messages::{RateLimitRequest, RateLimitResponse};
-use crate::control::Problem;
 use crate::forward_auth::warn_of_unseen_responses;
 use crate::logging::Sampled;
+use crate::problem::Problem;
 use crate::server::{Access, Server, listener};
 
 const SERVICE: &str = "envoy.service.ratelimit.v3.RateLimitService";
@@ -98,8 +98,10 @@ async fn should_rate_limit(server: &Server, call: &RateLimitRequest) -> Result<R
     let decision = decide(server, &asks).await?;
     let spent: Vec<_> =
         asks.iter().filter(|ask| ask.purpose == Purpose::Spent).map(|ask| ask.request.clone()).collect();
-    if !spent.is_empty() {
-        server.limiter().record(&spent).await?;
+    match server.limiter().record(&spent).await {
+        // The decision stands, and the store has logged its failure.
+        Err(error) if error.kind() == ErrorKind::Store => {}
+        recorded => recorded?,
     }
     Ok(reply::decided(&server.front().policy(), &decision, &asks))
 }
@@ -115,12 +117,14 @@ async fn decide(server: &Server, asks: &[Ask<'_>]) -> Result<Decision, sluicegat
             .collect()
     };
     if has(Purpose::CheckOnly) {
-        let peek = server.limiter().peek_all(&costing(&[Purpose::Charge, Purpose::CheckOnly])).await?;
+        let requests = costing(&[Purpose::Charge, Purpose::CheckOnly]);
+        let peek = server.limiter().peek_all(&requests).await?;
         let is_checked = |limit: &LimitDecision| {
             let mut met = asks.iter().enumerate().filter(|(index, _)| limit.applies_to(*index));
             met.any(|(_, ask)| ask.purpose == Purpose::CheckOnly && ask.unit == limit.unit())
         };
         if !has(Purpose::Charge) || peek.limits().any(|limit| !limit.allowed() && is_checked(limit)) {
+            server.observe(&requests, &peek);
             return Ok(peek);
         }
     }

@@ -15,8 +15,9 @@ use sluicegate::http::{HttpPolicy, Incoming, Rejection};
 use self::dialect::Dialect;
 pub(crate) use self::dialect::for_ext_authz;
 pub(crate) use self::unseen::warn_of_unseen_responses;
-use crate::control::{Problem, Routes};
+use crate::control::Routes;
 use crate::logging::Sampled;
+use crate::problem::Problem;
 use crate::server::Server;
 
 /// Mounted under the decision guard. The route picks the dialect, never the headers, which a client can add to.

@@ -25,8 +25,8 @@ use tokio::time::timeout;
 use self::forwarding::Peer;
 use self::tunnel::Tunnel;
 pub(crate) use self::upstream::{Upstream, UpstreamUrl};
-use crate::control::Problem;
 use crate::forward_auth::{for_ext_authz, warn_of_unseen_responses};
+use crate::problem::Problem;
 use crate::server::{Server, listener};
 
 const MAX_DISCARDED_BYTES: usize = 64 << 10;
@@ -113,7 +113,7 @@ impl Gate {
     ) -> Reply {
         let mut guard = decision.ticket().map(|ticket| self.server.limiter().guard(ticket.clone()));
         let tunnel = Tunnel::asked_for(&mut head);
-        forwarding::prepare_request(&mut head, &self.peer, policy.trusts(self.peer.address), tunnel.is_some());
+        forwarding::prepare_request(&mut head, &self.peer, policy, tunnel.is_some());
         match upstream.send(Request::from_parts(head, body), tunnel.is_some()).await {
             Ok(mut response) => {
                 if let Some(tunnel) = tunnel.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS) {

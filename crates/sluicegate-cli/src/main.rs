@@ -8,6 +8,7 @@ mod envoy;
 mod forward_auth;
 mod gate;
 mod logging;
+mod problem;
 mod reload;
 mod replay;
 mod server;

@@ -25,10 +25,11 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
-use sluicegate::{Decision, LimitBuilder, LimitDecision, Policy};
+use sluicegate::{Decision, LimitDecision};
 
 use self::input::{Columns, Input, Mapping};
 use self::run::Run;
+use crate::commands::rates::{self, NamedRate};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -40,7 +41,7 @@ pub(crate) struct Args {
     config: Option<PathBuf>,
     /// Try another default rate for a limit, as in api=30/min. Without --config, a rate for each address
     #[arg(long, value_name = "[LIMIT=]RATE")]
-    rate: Vec<String>,
+    rate: Vec<NamedRate>,
     /// A policy to compare with: who is newly refused, and who is newly let through
     #[arg(long, value_name = "FILE")]
     baseline: Option<PathBuf>,
@@ -77,7 +78,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
 }
 
 fn replay(mut args: Args) -> Result<()> {
-    let policy = args.policy()?;
+    let policy = rates::policy(args.config.as_deref(), &args.rate)?;
     let mut run = Run::new(&policy, args.baseline.as_deref())?;
     args.check_files()?;
     let progress = args.progress();
@@ -106,26 +107,6 @@ fn replay(mut args: Args) -> Result<()> {
 }
 
 impl Args {
-    fn policy(&self) -> Result<Policy> {
-        let mut policy = match (&self.config, &self.rate[..]) {
-            (Some(path), _) => Policy::from_file(path)?,
-            (None, [rate]) if !rate.contains('=') => {
-                return Ok(Policy::builder().limit(LimitBuilder::new("default", rate)).build()?);
-            }
-            (None, _) => bail!("without --config, give one rate alone, as in --rate 60/min"),
-        };
-        for text in &self.rate {
-            let names: Vec<_> = policy.limits().map(|limit| limit.name().to_owned()).collect();
-            let (name, rate) = match (text.rsplit_once('='), &names[..]) {
-                (Some(named), _) => named,
-                (None, [only]) => (only.as_str(), text.as_str()),
-                (None, _) => bail!("write --rate LIMIT={text}, where LIMIT is one of: {}", names.join(", ")),
-            };
-            policy = policy.with_rate(name.trim(), rate.parse()?)?;
-        }
-        Ok(policy)
-    }
-
     fn check_files(&mut self) -> Result<()> {
         if self.files.is_empty() {
             if io::stdin().is_terminal() {

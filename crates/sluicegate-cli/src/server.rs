@@ -34,7 +34,6 @@ struct Inner {
 pub(crate) struct Reloads {
     pub(crate) succeeded: u64,
     pub(crate) failed: u64,
-    pub(crate) last_success: Option<Timestamp>,
     /// Why the files on disk are not in force. A reload that succeeds clears it.
     pub(crate) last_error: Option<String>,
 }
@@ -94,7 +93,6 @@ impl Server {
         let mut reloads = self.lock_reloads();
         if outcome.is_ok() {
             reloads.succeeded += 1;
-            reloads.last_success = Some(Timestamp::now());
         } else {
             reloads.failed += 1;
         }
@@ -115,7 +113,8 @@ impl Server {
         let _already = self.0.draining.set(());
     }
 
-    fn observe(&self, requests: &[Request<'_>], decision: &Decision) {
+    /// Lets the operator see a decision, in the log and among the top clients.
+    pub(crate) fn observe(&self, requests: &[Request<'_>], decision: &Decision) {
         self.0.activity.observe(self.limiter(), requests, decision);
         logging::decision(self.limiter(), requests, decision);
     }

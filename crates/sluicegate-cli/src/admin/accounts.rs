@@ -9,7 +9,7 @@ use serde_json::json;
 use sluicegate::Account;
 
 use super::clients::{Reply, is_masked, unknown_mask};
-use crate::control::{JsonBody, Problem};
+use crate::problem::{JsonBody, Problem};
 use crate::server::Server;
 
 const MAX_PAGE: usize = 1000;

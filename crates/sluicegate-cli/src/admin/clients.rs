@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 use sluicegate::{Account, LimitDecision, Limiter, Request};
 
-use crate::control::{JsonBody, Problem};
+use crate::problem::{JsonBody, Problem};
 use crate::server::Server;
 
 #[derive(Deserialize)]

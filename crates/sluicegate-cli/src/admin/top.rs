@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::activity::Ranked;
 use super::clients::{Reply, labels};
-use crate::control::Problem;
+use crate::problem::Problem;
 use crate::server::Server;
 
 const MAX_COUNT: usize = 100;

@@ -8,7 +8,7 @@ use http::header::{HOST, ORIGIN};
 use http::uri::Authority;
 use http::{StatusCode, Uri};
 
-use super::Problem;
+use crate::problem::Problem;
 use crate::server::is_loopback;
 
 /// The names by which a browser may reach the port.

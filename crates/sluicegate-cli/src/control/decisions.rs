@@ -11,7 +11,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 use sluicegate::{Decision, Request, Ticket};
 
-use super::{JsonBody, Problem, Routes};
+use super::Routes;
+use crate::problem::{JsonBody, Problem};
 use crate::server::Server;
 
 type Fields = Map<String, Value>;

@@ -10,7 +10,7 @@ use sluicegate::{Decision, LimitDecision};
 
 use super::descriptor::Ask;
 use super::messages::{self, Code, DescriptorStatus, Pair, RateLimit, RateLimitResponse, Unit};
-use crate::control::Problem;
+use crate::problem::Problem;
 
 /// Envoy's own rate-limit headers cannot say "20 every 5 seconds", so ours go with the reply.
 pub(super) fn decided(policy: &HttpPolicy, decision: &Decision, asks: &[Ask<'_>]) -> RateLimitResponse {

@@ -5,8 +5,9 @@ use std::net::IpAddr;
 use http::header::{CONNECTION, CONTENT_LENGTH, COOKIE, EXPECT, HOST, HeaderName, TE, TRANSFER_ENCODING, UPGRADE};
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method, Response, StatusCode, Uri, Version};
+use sluicegate::http::HttpPolicy;
 
-use crate::control::Problem;
+use crate::problem::Problem;
 
 const X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 const X_FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
@@ -37,11 +38,14 @@ pub(super) fn check(head: &Parts) -> Result<(), Problem> {
 }
 
 /// Leaves a request as HTTP/1.1 spells it, with a path for its target and the host in `Host`.
-pub(super) fn prepare_request(head: &mut Parts, peer: &Peer, is_trusted: bool, is_websocket: bool) {
+pub(super) fn prepare_request(head: &mut Parts, peer: &Peer, policy: &HttpPolicy, is_websocket: bool) {
+    let is_trusted = policy.trusts(peer.address);
     let headers = &mut head.headers;
     let takes_trailers = tokens(headers, TE).any(|token| token.eq_ignore_ascii_case("trailers"));
     // hyper has answered an `Expect` already, or does when the body is first read.
-    strip(headers, |name| name == EXPECT || !is_trusted && claims_an_origin(name.as_str()));
+    strip(headers, |name| {
+        name == EXPECT || !is_trusted && claims_an_origin(name.as_str()) || is_disguised(name, policy)
+    });
     if takes_trailers {
         headers.insert(TE, HeaderValue::from_static("trailers"));
         headers.insert(CONNECTION, HeaderValue::from_static("te"));
@@ -123,13 +127,22 @@ fn is_hop_by_hop(name: &str) -> bool {
     )
 }
 
-/// Apps believe these of their proxy. CGI, WSGI and Rack read `_` in a name as `-`.
+/// Apps believe these of their proxy.
 fn claims_an_origin(name: &str) -> bool {
-    let starts_with = |start: &str| {
-        let same = |(own, other): (u8, u8)| own == other || (own, other) == (b'_', b'-');
-        name.len() >= start.len() && name.bytes().zip(start.bytes()).all(same)
-    };
+    let starts_with = |start: &str| name.get(..start.len()).is_some_and(|own| read_alike(own, start));
     name == "forwarded" || starts_with("x-forwarded-") || starts_with("x-real-ip")
+}
+
+/// Whether an app could take it for a header that the policy reads, though the limiter did not.
+fn is_disguised(name: &HeaderName, policy: &HttpPolicy) -> bool {
+    let read = policy.request_headers();
+    read.iter().any(|own| read_alike(own.as_str(), name.as_str())) && !read.contains(name)
+}
+
+/// CGI, WSGI and Rack do not tell `_` in a name from `-`.
+fn read_alike(one: &str, other: &str) -> bool {
+    let fold = |byte: u8| if byte == b'_' { b'-' } else { byte };
+    one.len() == other.len() && one.bytes().map(fold).eq(other.bytes().map(fold))
 }
 
 fn announce_websocket(headers: &mut HeaderMap) {

@@ -21,8 +21,8 @@ use sluicegate::http::RequestBody;
 
 use super::pool::Pool;
 use super::upload::{Progress, Upload};
-use crate::control::Problem;
 use crate::logging::Sampled;
+use crate::problem::Problem;
 use crate::server::listener::BoxError;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);

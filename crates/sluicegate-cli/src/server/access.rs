@@ -9,7 +9,7 @@ use http::header::AUTHORIZATION;
 use http::{HeaderMap, StatusCode};
 use subtle::ConstantTimeEq;
 
-use crate::control::Problem;
+use crate::problem::Problem;
 
 const API_TOKEN: &str = "SLUICEGATE_API_TOKEN";
 const ADMIN_TOKEN: &str = "SLUICEGATE_ADMIN_TOKEN";

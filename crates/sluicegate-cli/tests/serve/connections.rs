@@ -120,3 +120,16 @@ fn a_connection_outlives_a_small_body_that_nobody_wanted() {
         assert_eq!(client.status(), status);
     }
 }
+
+#[test]
+fn pings_do_not_keep_an_idle_http2_connection() {
+    const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0";
+    const GET: &[u8] = b"\0\0\x06\x01\x05\0\0\0\x01\x82\x86\x84\x01\x01a";
+    const PING: &[u8] = b"\0\0\x08\x06\0\0\0\0\x0012345678";
+    let timeouts = ["--header-timeout", "1s", "--idle-timeout", "1s", "--upstream-timeout", "1s"];
+    let server = Sluicegate::with_rate("1/hour").args(timeouts).start();
+    let mut client = Wire::connect(server.gate);
+    client.send([PREFACE, GET].concat());
+    wait_until("the gate hangs up", || client.socket().write_all(PING).is_err());
+    assert_eq!(server.get("/").send().status, 429, "the request on it was admitted");
+}

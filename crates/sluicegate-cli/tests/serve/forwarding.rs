@@ -207,3 +207,12 @@ fn clients_share_a_connection_to_the_app() {
     connection.send(OK);
     assert_eq!(connection.until_closed(), "", "an idle connection is dropped");
 }
+
+#[test]
+fn a_header_that_the_limiter_did_not_read_as_a_key_cannot_be_one_for_the_app() {
+    let policy =
+        "attributes.key = { header = 'x-api-key', trust = 'client' }\nlimits.api = { per = 'key', rate = '9/s' }";
+    let request = "GET / HTTP/1.1\r\nhost: a.test\r\nX_Api_Key: k\r\nx_own: 1\r\n\r\n";
+    let seen = as_the_app_sees(Sluicegate::with_policy(policy), request);
+    assert_eq!([seen.header("x_api_key"), seen.header("x_own")], [None, Some("1")]);
+}

@@ -151,6 +151,7 @@ fn an_https_app_is_reached_only_if_its_certificate_is_trusted() {
     certify(folder.path(), "other");
     let certificate = CertificateDer::from_pem_file(file("app.pem")).unwrap();
     let key = PrivateKeyDer::from_pem_file(file("app.key")).unwrap();
+    #[allow(deprecated, reason = "it takes the one provider that is built in")]
     let tls = Arc::new(ServerConfig::builder().with_no_client_auth().with_single_cert(vec![certificate], key).unwrap());
     let app = App::new();
     let trusting = |name| {

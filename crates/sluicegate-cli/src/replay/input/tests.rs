@@ -88,15 +88,12 @@ fn no_damage_to_a_line_causes_a_panic() {
     let pieces =
         ["\"", "\\", "[", "]", " ", " - ", "é", "\0", "\\u0000", "9", "99999999999", ".", ":", "-", "?", "{", ","];
     let mut columns = columns(&["a=http_x_forwarded_for", "b=query.k", "c=request.é.é"], &["n=n", "n=body_bytes_sent"]);
-    let mut random = fastrand::Rng::with_seed(8);
+    let mut random = test_servers::seeded(8);
     let mut readable = 0;
     for round in 0..40_000 {
-        let mut line = lines[round % lines.len()].to_owned();
-        for _ in 0..random.u8(1..4) {
-            let start = line.floor_char_boundary(random.usize(..=line.len()));
-            let end = line.floor_char_boundary(start + [0, 1, 3, 30][random.usize(..4)]);
-            line.replace_range(start..end, &pieces[random.usize(..pieces.len())].repeat(random.usize(..3)));
-        }
+        let line =
+            test_servers::damaged(&mut random, lines[round % lines.len()].as_bytes(), &pieces.map(str::as_bytes));
+        let line = String::from_utf8_lossy(&line);
         let Ok(entry) = parse(&line, &mut columns) else { continue };
         readable += 1;
         assert!(entry.at_ms <= time::LATEST_MS, "{line}");

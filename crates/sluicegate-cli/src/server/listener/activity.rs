@@ -80,11 +80,12 @@ pub(super) struct Watchdog<'a> {
     quiet: Duration,
     /// For how long a request's headers have been awaited, at least.
     awaiting_head: Option<Duration>,
+    was_idle: bool,
 }
 
 impl<'a> Watchdog<'a> {
     pub(super) fn new(activity: &'a Activity, bounds: Bounds) -> Self {
-        Self { activity, bounds, quiet: Duration::ZERO, awaiting_head: Some(Duration::ZERO) }
+        Self { activity, bounds, quiet: Duration::ZERO, awaiting_head: Some(Duration::ZERO), was_idle: true }
     }
 
     /// Returns when the connection should close: never early, and late by a fifth of the shorter timeout at most.
@@ -95,14 +96,19 @@ impl<'a> Watchdog<'a> {
             tokio::time::sleep(pause).await;
             let Activity { in_flight, began, moved, answered, multiplexed, .. } = self.activity;
             let is_idle = in_flight.load(Relaxed) == 0;
-            self.quiet = if moved.swap(false, Relaxed) { Duration::ZERO } else { self.quiet + pause };
+            let was_idle = std::mem::replace(&mut self.was_idle, is_idle);
             let began = began.swap(false, Relaxed);
+            // HTTP/2's pings must not keep a connection that has no use.
+            let is_chatter = is_idle && was_idle && !began && multiplexed.load(Relaxed);
+            self.quiet = if moved.swap(false, Relaxed) && !is_chatter { Duration::ZERO } else { self.quiet + pause };
             let head_has_started = is_idle && !answered.load(Relaxed) && !multiplexed.load(Relaxed);
             self.awaiting_head = match self.awaiting_head {
                 Some(waited) if !began => Some(waited + pause),
                 _ => head_has_started.then_some(Duration::ZERO),
             };
-            if self.awaiting_head >= Some(header_timeout) || self.quiet >= stall_timeout {
+            // An idle one is first asked to go, and has a while to do so.
+            let longest_quiet = if is_idle { stall_timeout + header_timeout } else { stall_timeout };
+            if self.awaiting_head >= Some(header_timeout) || self.quiet >= longest_quiet {
                 return Finding::Stalled;
             }
             let patience = if port_is_full() { pause } else { idle_timeout };
