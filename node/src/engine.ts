@@ -40,7 +40,9 @@ export class Engine {
   /** Keeps a ticket open until the returned function settles it. */
   hold(ticket: string): (outcome: object) => boolean | Promise<boolean> {
     const hold = this.#native.hold(ticket);
-    return (outcome) => this.#receive<boolean>(hold.settle(JSON.stringify(outcome)));
+    // It must not throw, or the ticket would stay open.
+    const replacer = (_: string, value: unknown): unknown => (typeof value === 'bigint' ? Number(value) : value);
+    return (outcome) => this.#receive<boolean>(hold.settle(JSON.stringify(outcome, replacer)));
   }
 
   async close(): Promise<void> {

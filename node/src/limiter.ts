@@ -1,5 +1,6 @@
 import { Accounts } from './accounts.js';
 import { Engine } from './engine.js';
+import { claim, limitName } from './names.js';
 import { checkIsOptions, policySource } from './policy.js';
 import { encodeCost, encodeRequest } from './request.js';
 import type { Decision, LimiterOptions, LimiterRequest, Settlement } from './types.js';
@@ -14,27 +15,32 @@ export class Limiter {
   readonly accounts: Accounts;
   /** @internal */
   readonly engine: Engine;
+  /** @internal What a cost that is a bare number counts, if not requests. */
+  readonly unit: string | undefined;
 
   /** Throws if an option or the policy is wrong. It does not wait for Redis, but connects in the background. */
   constructor(options: LimiterOptions) {
     checkIsOptions(options);
     this.engine = new Engine(policySource(options));
+    this.unit = options.unit;
+    if (options.policy === undefined && options.name === undefined)
+      claim(limitName(options), this.engine, options.store);
     this.accounts = new Accounts(this.engine);
   }
 
   /** Charges a request to every limit that applies, or to none. A failing store degrades it, and never rejects it. */
   async check(request: LimiterRequest | string = {}): Promise<Decision> {
-    return this.engine.call({ check: encode(request) });
+    return this.engine.call({ check: encode(request, this.unit) });
   }
 
   /** Says whether a request would be admitted, without charging it. */
   async peek(request: LimiterRequest | string = {}): Promise<Decision> {
-    return this.engine.call({ peek: encode(request) });
+    return this.engine.call({ peek: encode(request, this.unit) });
   }
 
   /** Corrects a charge and frees its slots. `false` means that the ticket had expired or was settled before. */
   async settle(ticket: string, settlement: Settlement = {}): Promise<boolean> {
-    return this.engine.call({ settle: [ticket, { ...settlement, cost: encodeCost(settlement.cost) }] });
+    return this.engine.call({ settle: [ticket, { ...settlement, cost: encodeCost(settlement.cost, this.unit) }] });
   }
 
   /** Keeps a ticket open for another lease. `false` means that it was no longer open. */
@@ -63,6 +69,6 @@ export class Limiter {
   }
 }
 
-function encode(request: LimiterRequest | string): object {
-  return encodeRequest(typeof request === 'object' ? request : { key: request });
+function encode(request: LimiterRequest | string, unit?: string): object {
+  return encodeRequest(typeof request === 'object' ? request : { key: request }, unit);
 }

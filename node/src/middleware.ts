@@ -20,7 +20,7 @@ export interface RateLimitMiddleware extends RequestHandler {
  */
 export function rateLimit(options: RateLimitOptions): RateLimitMiddleware {
   const limiter = limiterFor(options);
-  const { engine } = limiter;
+  const { engine, unit } = limiter;
   const { skip, onRefused, actualCost } = options;
   const makeRequest = requestMaker(options);
 
@@ -28,7 +28,9 @@ export function rateLimit(options: RateLimitOptions): RateLimitMiddleware {
     // Before any waiting: a socket that has closed no longer knows its peer.
     const incoming = describeIncoming(req, engine.traits);
     return after(makeRequest(req, res), (request) =>
-      engine.call<Decision>({ http: { incoming, request: encodeRequest(request), earlier: earlierHeaders(res) } }),
+      engine.call<Decision>({
+        http: { incoming, request: encodeRequest(request, unit), earlier: earlierHeaders(res) },
+      }),
     );
   }
 
@@ -36,7 +38,7 @@ export function rateLimit(options: RateLimitOptions): RateLimitMiddleware {
     res.locals.rateLimit = decision;
     writeHeaders(res, decision.headers);
     if (decision.allowed) {
-      if (decision.ticket) settleAtEnd(engine, decision.ticket, req, res, actualCost);
+      if (decision.ticket) settleAtEnd(limiter, decision.ticket, req, res, actualCost);
       // The ticket is the middleware's to settle, and must not reach the client in a handler's reply.
       decision.ticket &&= undefined;
       return next();

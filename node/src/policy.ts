@@ -2,6 +2,7 @@
 
 import { fileURLToPath } from 'node:url';
 import { wrongOption } from './error.js';
+import { limitName } from './names.js';
 import type { LimiterOptions, Policy } from './types.js';
 
 export interface PolicySource {
@@ -40,14 +41,6 @@ export function policySource(options: LimiterOptions): PolicySource {
   return { policy: typeof file === 'string' ? { file } : { json: toJson(file) }, storeUrl: store };
 }
 
-/** The name of a limit written in place. It depends on nothing but the options, so every process agrees on it. */
-export function limitName({ name, rate, concurrency }: LimiterOptions): string {
-  const amount = rate ?? concurrency;
-  const text = String(typeof amount === 'object' ? amount.default : amount).trim();
-  const plain = text.replace(/[^\w/.]+/g, '-').slice(0, 60);
-  return name ?? (rate ? plain : concurrency === undefined ? 'default' : `${plain}-at-once`);
-}
-
 /** An option that is `undefined`, as an unset environment variable is, counts as left out. */
 export function givenKeys(options: object): string[] {
   return Object.entries(options).flatMap(([key, value]) => (value === undefined ? [] : [key]));
@@ -57,13 +50,15 @@ export function checkIsOptions(options: unknown): void {
   if (!isPlainObject(options)) wrongOption("give an object of options, such as { rate: '100/min' }");
 }
 
-/** Without `per`, it counts by `key`, or else by address, or else everything together. */
+/** Without `per`, it counts by `key`. A request with no key counts by its address, or else with all others. */
 function oneLimit(options: LimiterOptions): Policy {
   const { name: _name, policy: _policy, store, http, ...limit } = options;
-  const byKey = limit.per === undefined;
+  const per = [limit.per ?? 'key'].flat();
+  const byKey = per.includes('key');
+  const onMissing = limit.onMissing ?? (limit.per === undefined ? 'shared' : undefined);
   return {
     limits: {
-      [limitName(options)]: byKey ? { ...limit, per: 'client', onMissing: limit.onMissing ?? 'shared' } : limit,
+      [limitName(options)]: { ...limit, per: per.map((name) => (name === 'key' ? 'client' : name)), onMissing },
     },
     attributes: byKey ? { client: { firstOf: ['key', 'ip'] } } : undefined,
     store: typeof store === 'string' ? { url: store } : store,

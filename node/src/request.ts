@@ -2,13 +2,20 @@
 
 import type { Attributes, AttributeValue, Cost, LimiterRequest } from './types.js';
 
-export function encodeRequest({ key, attributes, cost, ...rest }: LimiterRequest): object {
-  return { ...rest, attributes: encodeAttributes(attributes, key), cost: encodeCost(cost) };
+export function encodeRequest({ key, attributes, cost, ...rest }: LimiterRequest, unit?: string): object {
+  return { ...rest, attributes: encodeAttributes(attributes, key), cost: encodeCost(cost, unit) };
 }
 
-/** JSON would turn `NaN` and `Infinity` into `null`, which is the default cost. As text, they are refused. */
-export function encodeCost(cost: Cost | undefined): unknown {
-  return typeof cost === 'number' && !Number.isFinite(cost) ? String(cost) : cost;
+/**
+ * A bare number is in `unit`, that of a limit written in place.
+ *
+ * JSON would turn `NaN` and `Infinity` into `null`, which is the default cost. As text, they are refused.
+ */
+export function encodeCost(cost: Cost | undefined, unit?: string): unknown {
+  if (typeof cost === 'bigint') return encodeCost(Number(cost), unit);
+  if (typeof cost !== 'number') return cost;
+  const amount = Number.isFinite(cost) ? cost : String(cost);
+  return unit === undefined ? amount : { [unit]: amount };
 }
 
 export function encodeValue(value: AttributeValue): unknown {

@@ -124,6 +124,8 @@ export interface Admission extends Standing {
   retryAfterMs: 0;
   /** What to settle once the work is over, if there is anything. Keep it from the client. */
   ticket?: string;
+  /** How long the ticket stays open without being renewed. */
+  leaseMs?: number;
 }
 
 export interface Refusal extends Standing {

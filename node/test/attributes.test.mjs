@@ -119,3 +119,29 @@ onEachExpress((express) => {
     assert.deepEqual([await as('cy', 'wrong'), await as('di', 'wrong')], [200, 429]);
   });
 });
+
+onEachExpress((express) => {
+  test('a request with no key counts by its address, beside other attributes too', async (t) => {
+    const client = await serve(
+      t,
+      express().use(rateLimit({ rate: '1/hour', key: () => null, per: ['key', 'method'] })),
+    );
+    assert.deepEqual(await client.statuses(2), [200, 429]);
+  });
+
+  test("a cost that is a bare number is in the limit's unit", async (t) => {
+    const options = { rate: '1000/hour', unit: 'tokens', cost: () => 400, actualCost: () => 300n };
+    const client = await serve(t, express().use(rateLimit(options)));
+    assert.deepEqual(await client.statuses(4), [200, 200, 200, 429]);
+  });
+
+  test('whatever Express routes to a limited path meets its limit', async (t) => {
+    const app = express().use(rateLimit({ rate: '1/hour', when: { path: '/files/{id}' } }));
+    const client = await serve(
+      t,
+      app.get('/files/:id', ok).use((_req, res) => res.sendStatus(404)),
+    );
+    assert.equal(await client.status('/FILES/a%2fb'), 200);
+    for (const path of ['/files/a', '/Files/..', '/FILES/a;b\\c']) assert.equal(await client.status(path), 429, path);
+  });
+});

@@ -104,6 +104,7 @@ test('middlewares on one Redis share a counter only by name', async (t) => {
   for (const path of Object.keys(routes)) assert.deepEqual(await client.statuses(2, path), [200, 429], path);
   assert.equal(await client.status('/same-name'), 429);
   assert.throws(() => rateLimit(routes['/unnamed']), /would share the counter "1\/hour"; give each a `name`/);
+  assert.throws(() => new Limiter(routes['/unnamed']), /would share the counter/);
 });
 
 test('a middleware made again finds its counter', async (t) => {

@@ -21,6 +21,8 @@ struct View<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     ticket: Option<&'a Ticket>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    lease_ms: Option<u128>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     reason: Option<Reason>,
     #[serde(skip_serializing_if = "Option::is_none")]
     status: Option<u16>,
@@ -67,6 +69,7 @@ pub(crate) fn encode(decision: &Decision, policy: &HttpPolicy, mut headers: Head
         shadows: decision.shadows().map(LimitView::from).collect(),
         headers,
         ticket: decision.ticket(),
+        lease_ms: decision.ticket().map(|ticket| ticket.lease().as_millis()),
         reason: decision.reason(),
         status,
         body,

@@ -7,7 +7,8 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use sluicegate::http::HttpLimiter;
 use sluicegate::{Limiter, Policy};
-use tracing_subscriber::filter::LevelFilter;
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
 
 use crate::answer::Failure;
 use crate::runtime;
@@ -82,10 +83,15 @@ pub(crate) fn open(source: &str) -> Result<Arc<HttpLimiter>, Failure> {
 
 /// The engine's warnings, such as that Redis is away, go to standard error.
 fn start_logging() -> Result<(), Failure> {
-    let level = env::var("SLUICEGATE_LOG_LEVEL").map_or(Ok(LevelFilter::WARN), |level| level.parse());
+    let level = match env::var("SLUICEGATE_LOG_LEVEL").unwrap_or_default().to_ascii_lowercase().as_str() {
+        "" | "warning" => Ok(LevelFilter::WARN),
+        level => level.parse(),
+    };
     let level = level.map_err(|error| Failure::input(format!("SLUICEGATE_LOG_LEVEL: {error}")).at_set_up())?;
-    let logger = tracing_subscriber::fmt().with_max_level(level).with_ansi(false).with_writer(io::stderr);
+    // At their lower levels, libraries print what they send and receive, credentials included.
+    let filter = Targets::new().with_default(level.min(LevelFilter::WARN)).with_target("sluicegate", level);
+    let lines = tracing_subscriber::fmt::layer().with_ansi(false).with_writer(io::stderr).log_internal_errors(false);
     // It fails only when an earlier limiter has started it.
-    let _ = logger.log_internal_errors(false).try_init();
+    let _ = tracing_subscriber::registry().with(lines).with(filter).try_init();
     Ok(())
 }

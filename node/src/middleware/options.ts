@@ -2,7 +2,8 @@ import type { NextFunction, Request, Response } from 'express';
 import { binding, read } from '../binding.js';
 import { SluicegateError, wrongOption } from '../error.js';
 import { Limiter } from '../limiter.js';
-import { checkIsOptions, givenKeys, limitName } from '../policy.js';
+import { claim, limitName } from '../names.js';
+import { checkIsOptions, givenKeys } from '../policy.js';
 import { encodeCost } from '../request.js';
 import type { Attributes, AttributeValue, Cost, Limit, LimiterOptions, LimiterRequest, Refusal } from '../types.js';
 import { after, type MaybePromise } from './sync-or-async.js';
@@ -29,9 +30,6 @@ export interface RateLimitOptions extends Omit<LimiterOptions, 'rate'> {
   onRefused?: (req: Request, res: Response, next: NextFunction, decision: Refusal) => unknown;
 }
 
-/** The limiters of unnamed middlewares on Redis, by store and name. */
-const unnamed = new Map<string, Limiter>();
-
 /** Checks the options, and opens the limiter that they describe. */
 export function limiterFor(options: RateLimitOptions): Limiter {
   checkIsOptions(options);
@@ -46,6 +44,7 @@ export function limiterFor(options: RateLimitOptions): Limiter {
     for (const name of givenKeys(rest)) wrongOption(`\`${name}\` does not go with \`limiter\`, which has its policy`);
     return limiter;
   }
+  if (rates && typeof rest.rate === 'function') wrongOption('give `rates` or a function as `rate`, not both');
   // A computed rate comes with every request, so the limit's own is never used.
   const described = { ...rest, rate: typeof rest.rate === 'function' ? 'unlimited' : rest.rate };
   if (rest.policy !== undefined) return new Limiter(described);
@@ -55,7 +54,7 @@ export function limiterFor(options: RateLimitOptions): Limiter {
   }
   const name = nameOf(options);
   const opened = new Limiter({ ...described, name, per: rest.per ?? (key ? undefined : 'ip') });
-  if (rest.name === undefined && !opened.engine.inMemory) claim(name, opened, rest.store);
+  if (rest.name === undefined) claim(name, opened.engine, rest.store);
   return opened;
 }
 
@@ -90,14 +89,4 @@ function ownRate(name: string, compute: FromRequest<string>): FromRequest<Limite
 function nameOf({ name, rate, concurrency, key, per = key ? 'key' : 'ip' }: RateLimitOptions): string {
   const counted = per === 'ip' ? '' : `-by-${[per].flat().join('-') || 'all'}`.replace(/[^\w-]/g, '_').slice(0, 60);
   return name ?? limitName({ rate: typeof rate === 'function' ? undefined : rate, concurrency }) + counted;
-}
-
-/** In Redis a name is a counter. Numbering twins would move their counters whenever the code is reordered. */
-function claim(name: string, limiter: Limiter, store: LimiterOptions['store']): void {
-  const place = JSON.stringify([limiter.engine.traits.store, typeof store === 'object' ? store.prefix : null, name]);
-  if (unnamed.get(place)?.engine.closed === false) {
-    void limiter.close();
-    wrongOption(`two middlewares on one Redis would share the counter "${name}"; give each a \`name\` of its own`);
-  }
-  unnamed.set(place, limiter);
 }

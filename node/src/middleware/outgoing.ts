@@ -1,8 +1,8 @@
 /** What a decision does to the response, and what the response does to the ticket. */
 
 import type { Request, Response } from 'express';
-import type { Engine } from '../engine.js';
 import { warnOnce } from '../error.js';
+import type { Limiter } from '../limiter.js';
 import { encodeCost } from '../request.js';
 import type { RateLimitOptions } from './options.js';
 
@@ -20,7 +20,7 @@ export function writeHeaders(res: Response, headers: Record<string, string>): vo
 
 /** Holds a ticket until the response ends or the client goes away. */
 export function settleAtEnd(
-  engine: Engine,
+  { engine, unit }: Limiter,
   ticket: string,
   req: Request,
   res: Response,
@@ -36,7 +36,7 @@ export function settleAtEnd(
     const status = res.headersSent ? res.statusCode : undefined;
     const outcome = { status, headers: pick(res, engine.traits.costHeaders), cost: undefined as unknown };
     try {
-      if (actualCost) outcome.cost = encodeCost(await actualCost(req, res));
+      if (actualCost) outcome.cost = encodeCost(await actualCost(req, res), unit);
     } finally {
       await settle(outcome);
     }
