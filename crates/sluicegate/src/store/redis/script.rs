@@ -72,6 +72,12 @@ impl Call {
                 [charge] if op == Op::Charge && is_plain(charge) => {
                     list.numbers([keys.place(layout, charge, false), terms.number(charge)]);
                 }
+                _ if op == Op::Charge && charges.iter().all(|charge| is_plain(charge) && !charge.shadow) => {
+                    list.numbers([0]).array(2 * charges.len());
+                    for charge in charges {
+                        list.numbers([keys.place(layout, charge, false), terms.number(charge)]);
+                    }
+                }
                 _ => {
                     list.signed(-op_number(op)).array(charges.len());
                     charges
