@@ -1,7 +1,5 @@
 //! Puts each fault to three instances under steady traffic, measures what a decision costs Redis, and prints the
-//! tables in `docs/redis.md`.
-//!
-//! `cargo run --release -p sluicegate-faults`
+//! tables in `docs/redis.md`. Start it with `bench/run faults`.
 #![allow(clippy::unwrap_used, reason = "a panic is how the tests' helpers report")]
 
 #[path = "../../crates/sluicegate/tests/redis/scenarios.rs"]

@@ -48,6 +48,17 @@ pub(crate) fn run() -> Result<()> {
         keys.time(1, |key| admits(&limiter, &Request::new().with("user", key.as_str())))
     })?;
     ALGORITHMS.iter().zip(figures).for_each(|(algorithm, [ns])| println!("| {algorithm} | {ns:.0} |"));
+
+    // Any condition, or a second limit, takes a policy off the limiter's shortcut.
+    table(&["Token buckets with an `unless`", "ns a decision"]);
+    let limit = |n| {
+        format!("limits.l{n} = {{ per = 'user', algorithm = 'token-bucket', rate = '1000/min', unless.tier = 'x' }}\n")
+    };
+    let figures = in_turns(&[1, 3], |count| {
+        let limiter = Limiter::new((0..count).map(limit).collect::<String>().parse()?)?;
+        keys.time(1, |key| admits(&limiter, &Request::new().with("user", key.as_str())))
+    })?;
+    [1, 3].iter().zip(figures).for_each(|(count, [ns])| println!("| {count} | {ns:.0} |"));
     Ok(())
 }
 

@@ -68,6 +68,10 @@ use crate::{Error, Limiter, Policy};
 #[doc = include_str!("../../../docs/rust.md")]
 struct Guide;
 
+#[cfg(all(doctest, feature = "tower"))]
+#[doc = include_str!("../../../README.md")]
+struct Readme;
+
 /// A [`Limiter`], with what HTTP needs of its policy. Clones are cheap, and share everything.
 #[derive(Clone, Debug)]
 pub struct HttpLimiter(Arc<Inner>);

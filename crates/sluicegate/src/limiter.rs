@@ -20,7 +20,7 @@ pub use self::guard::Guard;
 use self::plan::{Plan, Planner};
 use crate::accounts::{Accounts, Directory, StoredAccounts};
 use crate::metrics::Metrics;
-use crate::store::{Basis, KeyMaker, Op, Store, Verdict};
+use crate::store::{Basis, KeyMaker, MemoryStore, Op, Store, Verdict};
 use crate::{Algorithm, Clock, Decision, Error, Policy, Request, Settlement, Ticket};
 
 /// Decides requests by a [`Policy`]. Clones are cheap, and share everything.
@@ -188,6 +188,7 @@ impl Limiter {
     }
 
     /// The parts that [`crate::metrics`] reads.
+    #[cfg(feature = "metrics")]
     pub(crate) fn observed(&self) -> (&Metrics, &Store, &Clock) {
         let shared = &*self.0.shared;
         (&shared.metrics, &shared.store, &shared.clock)
@@ -197,24 +198,43 @@ impl Limiter {
         Ok(Self(Arc::new(Inner { planner: ArcSwap::from_pointee(Planner::new(policy, &shared)?), shared, is_guest })))
     }
 
+    /// Waiting for Redis is boxed, to keep the future of a decision in memory a few words long.
     #[inline]
     async fn decide(&self, op: Op, requests: &[Request<'_>]) -> Result<Decision, Error> {
-        let shared = &*self.0.shared;
+        match self.0.shared.store.memory() {
+            Some(memory) => self.decide_in_memory(memory, op, requests),
+            None => Box::pin(self.decide_in_any_store(op, requests)).await,
+        }
+    }
+
+    async fn decide_in_any_store(&self, op: Op, requests: &[Request<'_>]) -> Result<Decision, Error> {
+        let (shared, planner) = (&*self.0.shared, self.0.planner.load_full());
         let (timer, now) = (shared.metrics.start(), shared.clock.now_ms());
-        let planner = self.0.planner.load();
+        let mut plan = Plan::new(op);
+        planner.plan(&mut plan, requests, shared, now)?;
+        if !plan.charges.is_empty() {
+            plan.conclude(&shared.store.apply(plan.op, &plan.charges, now).await);
+        }
+        if op == Op::Charge {
+            planner.metrics.record(&plan.decision, timer);
+        }
+        Ok(plan.decision)
+    }
+
+    /// The same, with no waiting.
+    fn decide_in_memory(&self, memory: &MemoryStore, op: Op, requests: &[Request<'_>]) -> Result<Decision, Error> {
+        let (shared, planner) = (&*self.0.shared, self.0.planner.load());
+        let (timer, now) = (shared.metrics.start(), shared.clock.now_ms());
         if let (Op::Charge, [request], Some(shortcut)) = (op, requests, &planner.shortcut)
-            && let Some(decision) = shortcut.check(&planner, shared, request, now)
+            && let Some(terms) = shortcut.terms(&planner, shared, request)
         {
+            let decision = terms.charge(memory, now);
             planner.metrics.record(&decision, timer);
             return Ok(decision);
         }
         let mut plan = Plan::new(op);
         planner.plan(&mut plan, requests, shared, now)?;
-        if !plan.charges.is_empty() {
-            let verdicts = shared.store.apply(plan.op, &plan.charges, now).await;
-            plan.record(&verdicts);
-            plan.decision.fold_limits_into_ban();
-        }
+        plan.conclude(&memory.apply(plan.op, &plan.charges, now));
         if op == Op::Charge {
             planner.metrics.record(&plan.decision, timer);
         }

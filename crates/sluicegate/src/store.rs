@@ -49,9 +49,8 @@ impl Store {
     pub(crate) async fn apply(&self, op: Op, charges: &[Charge], now: u64) -> Verdicts {
         match self {
             Self::Memory(memory) => memory.apply(op, charges, now),
-            // Boxed, to keep the future of a decision in memory small.
             #[cfg(feature = "redis")]
-            Self::Redis(failover) => Box::pin(failover.apply(op, charges, now)).await,
+            Self::Redis(failover) => failover.apply(op, charges, now).await,
         }
     }
 

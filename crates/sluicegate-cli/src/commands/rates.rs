@@ -18,7 +18,7 @@ pub(crate) fn policy(file: Option<&Path>, rates: &[NamedRate]) -> Result<Policy>
         (Some(file), rates) => rates.iter().try_fold(Policy::from_file(file)?, replace_rate),
         (None, []) => bail!("there is no policy; pass a rate, as in `--rate 100/min`, or a file with --config"),
         (None, [NamedRate(name, rate)]) => {
-            let limit = LimitBuilder::new(name.as_deref().unwrap_or(LIMIT), &rate.to_string());
+            let limit = LimitBuilder::new(name.as_deref().unwrap_or(LIMIT), rate.to_string());
             Policy::builder().limit(limit).build().context("--rate")
         }
         (None, _) => bail!("--rate makes one limit; for several, write a policy file and pass it with --config"),

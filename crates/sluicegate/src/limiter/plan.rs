@@ -270,12 +270,18 @@ impl Plan {
         Self { op, charges: Charges::new(), decision: Decision::default(), ticket: None }
     }
 
-    /// Completes the decision.
     #[inline]
     pub(super) fn record(&mut self, verdicts: &[Verdict]) {
         for (limit, verdict) in self.decision.limits.iter_mut().zip(verdicts) {
             limit.verdict = *verdict;
         }
+    }
+
+    /// Completes the decision.
+    #[inline]
+    pub(super) fn conclude(&mut self, verdicts: &[Verdict]) {
+        self.record(verdicts);
+        self.decision.fold_limits_into_ban();
         if let Some(draft) = self.ticket.take().filter(|_| self.decision.allowed()) {
             let charged = draft.items.into_iter().filter(|(at, _)| verdicts[*at].fits());
             let items: Vec<_> = charged.map(|(at, item)| (item, verdicts[at].until)).collect();

@@ -11,7 +11,7 @@ use super::plan::{Planner, meet};
 use crate::accounts::Directory;
 use crate::algorithm::Rule;
 use crate::policy::{Window, names};
-use crate::store::KeySeed;
+use crate::store::{Key, KeySeed, MemoryStore};
 use crate::{Decision, LimitDecision, Request};
 
 pub(super) struct Shortcut {
@@ -26,6 +26,13 @@ struct Terms {
     seed: KeySeed,
     rule: Rule,
     template: LimitDecision,
+}
+
+/// A request that can take the short way.
+pub(super) struct Match<'a> {
+    terms: &'a Terms,
+    key: Key,
+    cost: u64,
 }
 
 impl Shortcut {
@@ -59,16 +66,9 @@ impl Shortcut {
         one_burst.then(|| Self { per: per.clone(), normalise, tiers: tiers.map(terms).collect() })
     }
 
-    /// `None`, with nothing charged, if the request needs the general path.
+    /// `None` if the request needs the general path.
     #[inline]
-    pub(super) fn check(
-        &self,
-        planner: &Planner,
-        shared: &Shared,
-        request: &Request<'_>,
-        now: u64,
-    ) -> Option<Decision> {
-        let memory = shared.store.memory()?;
+    pub(super) fn terms(&self, planner: &Planner, shared: &Shared, request: &Request<'_>) -> Option<Match<'_>> {
         if request.reserve
             || !request.rates.is_empty()
             || !shared.accounts.is_empty()
@@ -80,15 +80,23 @@ impl Shortcut {
             1 => None,
             _ => planner.policy.limits[0].rate.position(request.value(names::TIER)),
         };
-        let Terms { seed, rule, template } = self.tiers[tier.map_or(0, |named| named + 1)].as_ref()?;
+        let terms @ Terms { seed, template, .. } = self.tiers[tier.map_or(0, |named| named + 1)].as_ref()?;
         let value = request.value(&self.per)?;
         let key = match self.normalise {
             true => seed.key(&planner.policy.normal_value(&self.per, value)),
             false => seed.key(value),
         };
-        let cost = request.cost.get(&template.unit).unwrap_or(template.cost);
+        Some(Match { terms, key, cost: request.cost.get(&template.unit).unwrap_or(template.cost) })
+    }
+}
+
+impl Match<'_> {
+    #[inline]
+    pub(super) fn charge(self, memory: &MemoryStore, now: u64) -> Decision {
+        let Self { terms: Terms { rule, template, .. }, key, cost } = self;
         let verdict = memory.charge(&key, rule, cost, now);
-        let limit = LimitDecision { counter: key.digest, cost, verdict, ..template.clone() };
-        Some(Decision { limits: SmallVec::from_buf([limit]), block: None, ticket: None, at_ms: now })
+        let (name, unit) = (template.name.clone(), template.unit.clone());
+        let limit = LimitDecision { name, unit, counter: key.digest, cost, verdict, ..*template };
+        Decision { limits: SmallVec::from_buf([limit]), block: None, ticket: None, at_ms: now }
     }
 }

@@ -11,6 +11,7 @@ pub(crate) struct Histogram {
 }
 
 /// A histogram at one moment.
+#[cfg_attr(not(feature = "metrics"), allow(dead_code, reason = "only metrics read it"))]
 pub(crate) struct Buckets {
     pub(crate) bounds: &'static [u64],
     /// Not cumulative. The last is of the values above every bound.

@@ -121,6 +121,7 @@ pub(crate) enum Basis {
     /// The store that the policy names.
     Store,
     /// This instance's share, counted in memory while that store is away.
+    #[cfg_attr(not(feature = "redis"), allow(dead_code, reason = "only Redis can be away"))]
     Local,
     /// Nothing: the limit fails open.
     Uncounted,

@@ -21,6 +21,7 @@ pub(crate) enum KeyMaker {
     /// For this process alone. The secret keeps clients from choosing values that collide.
     Secret(u128),
     /// The same in every process and release: see `docs/stored-format.md`.
+    #[cfg_attr(not(feature = "redis"), allow(dead_code, reason = "only Redis is shared"))]
     Stable { partitions: u16 },
 }
 

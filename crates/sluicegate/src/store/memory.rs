@@ -1,5 +1,6 @@
 //! Counters in this process: sharded, under a cap, and reclaimed a little at a time.
 
+mod index;
 mod judge;
 mod shard;
 

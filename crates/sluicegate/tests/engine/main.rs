@@ -1,5 +1,6 @@
 //! The engine through its public API. Each test runs on the memory store and on real Redis.
 #![cfg(feature = "redis")]
+#![allow(clippy::unwrap_used, reason = "a panic is how a test's helper fails")]
 
 mod accounts;
 mod admin;

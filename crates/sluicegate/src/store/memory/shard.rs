@@ -2,21 +2,20 @@
 //!
 //! Dense entries cost 48 bytes whatever the index's load, and can be sampled and swept by position.
 
-use std::ops::{Index, IndexMut};
+use std::ops;
 
-use hashbrown::HashTable;
-
+use super::index::Index;
 use crate::algorithm::{Counter, Holds};
 use crate::store::Key;
 
 /// Entries come in chunks, so that growing never copies them or leaves a large hole behind.
-const CHUNK: usize = 32;
+const CHUNK: usize = 128;
 /// How many keys compete to stay at each eviction.
 const SAMPLE: usize = 8;
 
 #[derive(Default)]
 pub(super) struct Shard {
-    index: HashTable<u32>,
+    index: Index,
     chunks: Vec<Vec<Entry>>,
     /// Whether it has grown or shrunk, or wanted to, since it was last tidied.
     changed: bool,
@@ -66,8 +65,8 @@ impl Id {
     }
 
     #[inline]
-    fn hash(&self) -> u64 {
-        u64::from_le_bytes(std::array::from_fn(|n| self.0[n]))
+    fn hash(&self) -> u32 {
+        u32::from_le_bytes(std::array::from_fn(|n| self.0[n]))
     }
 }
 
@@ -99,13 +98,13 @@ impl Entry {
 
 impl Shard {
     pub(super) fn len(&self) -> usize {
-        self.index.len()
+        self.chunks.last().map_or(0, |last| (self.chunks.len() - 1) * CHUNK + last.len())
     }
 
     /// A position is good until the next removal.
     #[inline]
     pub(super) fn find(&self, id: Id) -> Option<usize> {
-        self.index.find(id.hash(), |&position| self[position as usize].id == id).map(|&position| position as usize)
+        self.index.find(id.hash(), |position| self[position].id == id)
     }
 
     pub(super) fn insert(&mut self, id: Id, state: State) -> usize {
@@ -113,10 +112,11 @@ impl Shard {
         let entry = Entry { id, fullness: 0, expires: 0, state };
         self.reweigh(Weight::default(), entry.weight());
         if position.is_multiple_of(CHUNK) {
-            self.chunks.push(Vec::with_capacity(CHUNK));
+            // The first grows as it fills, since most shards of most stores have few keys.
+            self.chunks.push(Vec::with_capacity(position.min(CHUNK)));
         }
         self.chunks[position / CHUNK].push(entry);
-        self.index.insert_unique(id.hash(), position as u32, hash_in(&self.chunks));
+        self.index.push(position, hash_in(&self.chunks));
         position
     }
 
@@ -136,21 +136,14 @@ impl Shard {
     /// The last entry takes the place of the one removed.
     pub(super) fn remove(&mut self, position: usize) {
         let last = self.len() - 1;
-        if let Ok(slot) = self.index.find_entry(self[position].id.hash(), |&own| own as usize == position) {
-            slot.remove();
-        }
-        if let Some(slot) = self.index.find_mut(self[last].id.hash(), |&own| own as usize == last) {
-            *slot = position as u32;
-        }
+        self.index.swap_remove(position, last, hash_in(&self.chunks));
         let Some(mut removed) = self.chunks[last / CHUNK].pop() else { return };
         self.chunks.pop_if(|chunk| chunk.is_empty());
         if position != last {
             std::mem::swap(&mut self[position], &mut removed);
         }
         self.reweigh(removed.weight(), Weight::default());
-        if self.index.capacity() > 4 * self.len().max(CHUNK) {
-            self.index.shrink_to(2 * self.len(), hash_in(&self.chunks));
-        }
+        self.index.shrink(last, hash_in(&self.chunks));
     }
 
     /// Looks at the next `count` entries in turn, and removes those that have expired.
@@ -195,7 +188,7 @@ impl Shard {
     /// The change in weight since the last call, wrapping if it fell.
     pub(super) fn take_growth(&mut self) -> Weight {
         let fixed = self.len() * size_of::<Entry>() + self.chunks.capacity() * size_of::<Vec<Entry>>();
-        let weight = Weight { bytes: fixed + self.index.allocation_size() + self.heap.bytes, ..self.heap };
+        let weight = Weight { bytes: fixed + self.index.bytes() + self.heap.bytes, ..self.heap };
         let before = std::mem::replace(&mut self.published, weight);
         self.changed = false;
         Weight { bytes: weight.bytes.wrapping_sub(before.bytes), pinned: weight.pinned.wrapping_sub(before.pinned) }
@@ -208,11 +201,11 @@ impl Shard {
     }
 }
 
-fn hash_in(chunks: &[Vec<Entry>]) -> impl Fn(&u32) -> u64 {
-    |&position| chunks[position as usize / CHUNK][position as usize % CHUNK].id.hash()
+fn hash_in(chunks: &[Vec<Entry>]) -> impl Fn(usize) -> u32 {
+    |position| chunks[position / CHUNK][position % CHUNK].id.hash()
 }
 
-impl Index<usize> for Shard {
+impl ops::Index<usize> for Shard {
     type Output = Entry;
 
     #[inline]
@@ -221,7 +214,7 @@ impl Index<usize> for Shard {
     }
 }
 
-impl IndexMut<usize> for Shard {
+impl ops::IndexMut<usize> for Shard {
     #[inline]
     fn index_mut(&mut self, position: usize) -> &mut Entry {
         &mut self.chunks[position / CHUNK][position % CHUNK]
