@@ -31,6 +31,7 @@ async function admitsAHundredThroughRedis(client, redis) {
 /** What each example must do, by the heading above it. */
 const expectations = {
   sluicegate: admitsAHundredThroughRedis,
+  Express: admitsAHundredThroughRedis,
   Redis: admitsAHundredThroughRedis,
   'Other frameworks': admitsAHundredThroughRedis,
   async 'First limits'(client) {
@@ -71,7 +72,8 @@ function blocks(section, language) {
 async function load(t, code) {
   const program = `${HANDLER}${code.startsWith('import') ? '' : APP}${code}export const served = () => app;`;
   const resolved = program.replace(/from '(.+)'/g, (_, name) => `from '${import.meta.resolve(name)}'`);
-  const module = await import(`data:text/javascript,${encodeURIComponent(resolved)}`);
+  // Node would run two equal programs only once.
+  const module = await import(`data:text/javascript,${encodeURIComponent(`${resolved}// ${t.name}`)}`);
   if (!code.includes('app')) return module;
   const app = module.served();
   if (!app.addHook) return serve(t, app);
@@ -80,7 +82,9 @@ async function load(t, code) {
   return clientOf({ port: app.server.address().port });
 }
 
-const pages = ['../README.md', '../../docs/express.md'].map((page) => readFileSync(new URL(page, import.meta.url)));
+const pages = ['../README.md', '../../README.md', '../../docs/express.md'].map((page) =>
+  readFileSync(new URL(page, import.meta.url)),
+);
 const examples = `${pages.join('\n')}`.split(/^#+ /m).flatMap((section) => {
   const [policy = ''] = blocks(section, 'toml');
   return blocks(section, 'js').map((code) => ({ heading: section.split('\n')[0], code, policy }));

@@ -67,3 +67,42 @@ fn the_table_of_flags_has_every_flag_with_its_default_and_each_has_its_variable(
     });
     assert_eq!(flags.collect::<BTreeSet<_>>(), documented);
 }
+
+#[test]
+fn the_first_screen_of_the_readme_gets_to_a_429() {
+    let readme = page("../README.md");
+    let line = |start| readme.lines().find_map(|line| line.strip_prefix(start)).expect(start);
+    let server = Sluicegate::serve().args(line("cargo run --release -- serve ").split(' ')).start();
+    let curls = format!("for {}", line("for ")).replace("127.0.0.1:8080", &server.gate.to_string());
+    let output = Command::new("sh").args(["-c", &curls]).env("no_proxy", "127.0.0.1").output().unwrap();
+    assert_eq!(String::from_utf8(output.stdout).unwrap(), "200\n200\n200\n200\n200\n429\n");
+}
+
+#[test]
+fn the_readmes_replay_runs_as_it_stands() {
+    let readme = page("../README.md");
+    let args = readme.lines().find_map(|line| line.strip_prefix("sluicegate replay ")).unwrap().split(' ');
+    let output = binary().arg("replay").args(args).current_dir(repository("")).output().unwrap();
+    assert!(String::from_utf8(output.stdout).unwrap().contains("The policy would refuse 1,646 of 12,549 requests"));
+}
+
+#[test]
+fn every_link_in_the_manual_leads_to_a_file_and_a_heading() {
+    let pages = fs::read_dir(repository("docs")).unwrap().map(|entry| entry.unwrap().path());
+    for path in pages.chain([repository("README.md")]).filter(|path| path.extension().unwrap() == "md") {
+        let text = fs::read_to_string(&path).unwrap();
+        let links = text.split("](").skip(1).map(|rest| rest.split(')').next().unwrap());
+        for link in links.filter(|link| !link.starts_with("https:")) {
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { path.clone() } else { path.parent().unwrap().join(file) };
+            let anchor_of = |heading: &str| {
+                let words = heading.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-");
+                words.replace(|c: char| !c.is_alphanumeric() && !"-_".contains(c), "")
+            };
+            let has_heading =
+                |text: String| text.lines().any(|line| line.starts_with('#') && anchor_of(line) == anchor);
+            let is_there = target.exists() && (anchor.is_empty() || fs::read_to_string(&target).is_ok_and(has_heading));
+            assert!(is_there, "{} links to {link}", path.display());
+        }
+    }
+}
