@@ -5,6 +5,7 @@
 mod account_files;
 mod attribute;
 mod builder;
+mod by_path;
 mod document;
 mod http_settings;
 mod info;
@@ -33,6 +34,7 @@ use std::str::FromStr;
 use self::account_files::AccountFiles;
 pub(crate) use self::attribute::{AttributeRule, Source, Trust, names};
 pub use self::builder::{LimitBuilder, PolicyBuilder};
+pub(crate) use self::by_path::LimitsByPath;
 use self::document::Node;
 pub(crate) use self::http_settings::{HeaderFamilies, HttpSettings, JwtKey, JwtSettings, RefusalBody};
 pub use self::info::LimitInfo;

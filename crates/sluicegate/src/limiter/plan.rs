@@ -12,7 +12,7 @@ use crate::algorithm::{Algorithm, Rule};
 use crate::bounds::MAX_CHARGES;
 use crate::decision::{Block, LimitDecision};
 use crate::metrics::PolicyMetrics;
-use crate::policy::{Allowance, Limit, OnMissing, Spelling, Subject, Window, names};
+use crate::policy::{Allowance, Limit, LimitsByPath, OnMissing, Spelling, Subject, Window, names};
 use crate::request::Cost;
 use crate::store::{Charge, Charges, KeyMaker, LimitId, Op, Part, Verdict};
 use crate::ticket::Item;
@@ -28,6 +28,7 @@ pub(super) struct Planner {
     pub(super) metrics: PolicyMetrics,
     pub(super) ids: Vec<LimitId>,
     pub(super) shortcut: Option<Shortcut>,
+    by_path: LimitsByPath,
 }
 
 /// A decision that lacks only the store's verdicts. Its limits and the charges are in the same order.
@@ -68,6 +69,7 @@ impl Planner {
             metrics: shared.metrics.for_policy(&policy),
             ids: policy.limits.iter().map(LimitId::of).collect(),
             shortcut: None,
+            by_path: LimitsByPath::new(&policy.limits),
             policy: Arc::new(policy),
         };
         Ok(Self { shortcut: Shortcut::of(&planner, shared), ..planner })
@@ -102,7 +104,8 @@ impl Planner {
             if self.exempts(&attributes) {
                 continue;
             }
-            for (position, limit) in self.policy.limits.iter().enumerate() {
+            for position in self.by_path.candidates(attributes.paths()).into_iter().map(usize::from) {
+                let limit = &self.policy.limits[position];
                 let Ok(meeting) = meet(limit, &attributes, now) else { continue };
                 let charge = self.charge(position, &meeting, &attributes, &shared.keys, now);
                 if meeting.denied && !limit.shadow && plan.op == Op::Charge {

@@ -9,7 +9,7 @@ use super::shown;
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct PathPattern {
     written: SmolStr,
-    /// What every path in normal form that matches starts with. Most patterns are ruled out by this alone.
+    /// What every path in normal form that matches starts with.
     stem: SmolStr,
     segments: Vec<Segment>,
     open_ended: bool,
@@ -43,6 +43,10 @@ impl PathPattern {
 
     pub(crate) fn as_str(&self) -> &str {
         &self.written
+    }
+
+    pub(super) fn stem(&self) -> &str {
+        &self.stem
     }
 
     /// The segment that stands at `{name}`, if the path matches.

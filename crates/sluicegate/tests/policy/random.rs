@@ -54,6 +54,26 @@ fn a_path_is_never_both_let_off_by_a_pattern_and_outside_it() {
 }
 
 #[test]
+fn a_limit_among_many_applies_to_the_same_paths_as_it_does_alone() {
+    const PATH: &str = "/¦/¦/¦/¦a¦a¦A¦b¦.¦..¦%61¦%2F¦;¦\\¦İ¦*¦**";
+    let (mut rng, mut met) = (test_servers::seeded(5), 0);
+    for _ in 0..60 {
+        let limit = |n| format!("limits.l{n} = {{ rate = '1/s', when.path = '/{}' }}\n", pieces(&mut rng, PATH, 3));
+        let limits: Vec<_> = (0..20).map(limit).filter(|limit| Policy::from_toml(limit).is_ok()).collect();
+        let alone: Vec<_> = limits.iter().map(|limit| Engine::new(policy(limit))).collect();
+        let together = Engine::new(policy(&limits.concat()));
+        for _ in 0..50 {
+            let path = pieces(&mut rng, PATH, 5);
+            let each = alone.iter().map(|engine| engine.capacities(&call("GET", &path)));
+            let each: Vec<_> = each.filter(|met| !met.is_empty()).collect();
+            assert_eq!(together.capacities(&call("GET", &path)), each.join(", "), "{path}");
+            met += each.len();
+        }
+    }
+    assert!(met > 1000, "{met}");
+}
+
+#[test]
 fn a_damaged_policy_loads_or_names_a_line() {
     let mut rng = test_servers::seeded(3);
     let mut loaded = 0;
