@@ -22,7 +22,7 @@ export interface NativeEngine {
   open(source: string): string;
   call(command: string): Reply;
   /** Answers with a list of answers, in one wake-up of the event loop. */
-  callAll(commands: string[]): Reply;
+  callAll(commands: string[], inMemory: boolean): Reply;
   hold(ticket: string): NativeHold;
   close(): void;
 }

@@ -1,7 +1,10 @@
-import { setImmediate } from 'node:timers';
+import * as timers from 'node:timers';
 import { type Answer, binding, type NativeEngine, type Reply, read, type Traits, unwrap } from './binding.js';
 import { SluicegateError } from './error.js';
 import type { PolicySource } from './policy.js';
+
+/** Taken now, so that a test's fake timers do not stop decisions. */
+const { setImmediate } = timers;
 
 /** A batch leaves at this size without waiting for the end of the turn, so that Redis works while Node does. */
 const BATCH_SIZE = 32;
@@ -14,8 +17,8 @@ interface Batch {
 /**
  * Carries commands to the addon.
  *
- * With Redis, those of one turn of the event loop go together: they cost one hand-over to the addon's thread, one
- * script call and one wake-up.
+ * Those of one turn of the event loop can go together. With Redis they then cost one hand-over to the addon's thread,
+ * one script call and one wake-up.
  */
 export class Engine {
   readonly traits: Traits;
@@ -32,9 +35,15 @@ export class Engine {
 
   /** Gives the result itself if it is ready at once. */
   call<T>(command: object): T | Promise<T> {
-    if (this.closed) throw new SluicegateError('SLUICEGATE_CLOSED', 'this limiter is closed');
-    const text = JSON.stringify(command);
-    return this.inMemory ? this.#receive<T>(this.#native.call(text)) : this.#enqueue<T>(text).then(unwrap);
+    return this.inMemory ? this.#receive<T>(this.#native.call(this.#encode(command))) : this.callInBatch(command);
+  }
+
+  /**
+   * Waits for the other commands of this turn. A busy server gains by that even in memory, since taking many requests
+   * through each stage together is kinder to the processor's caches than taking each through all stages.
+   */
+  callInBatch<T>(command: object): Promise<T> {
+    return this.#enqueue<T>(this.#encode(command)).then(unwrap);
   }
 
   /** Keeps a ticket open until the returned function settles it. */
@@ -54,6 +63,11 @@ export class Engine {
     this.#native.close();
   }
 
+  #encode(command: object): string {
+    if (this.closed) throw new SluicegateError('SLUICEGATE_CLOSED', 'this limiter is closed');
+    return JSON.stringify(command);
+  }
+
   #enqueue<T>(command: string): Promise<Answer<T>> {
     if (!this.#batch) {
       this.#batch = { commands: [], resolvers: [] };
@@ -69,7 +83,7 @@ export class Engine {
     if (!this.#batch) return;
     const { commands, resolvers } = this.#batch;
     this.#batch = undefined;
-    const send = async (): Promise<Answer<unknown>[]> => this.#receive(this.#native.callAll(commands));
+    const send = async (): Promise<Answer<unknown>[]> => this.#receive(this.#native.callAll(commands, this.inMemory));
     send().then(
       (answers) => {
         for (const [index, answer] of answers.entries()) resolvers[index]?.(answer);

@@ -28,7 +28,7 @@ export function rateLimit(options: RateLimitOptions): RateLimitMiddleware {
     // Before any waiting: a socket that has closed no longer knows its peer.
     const incoming = describeIncoming(req, engine.traits);
     return after(makeRequest(req, res), (request) =>
-      engine.call<Decision>({
+      engine.callInBatch<Decision>({
         http: { incoming, request: encodeRequest(request, unit), earlier: earlierHeaders(res) },
       }),
     );

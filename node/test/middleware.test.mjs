@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { AsyncLocalStorage } from 'node:async_hooks';
 import { test } from 'node:test';
 import { Limiter, rateLimit } from 'sluicegate';
 import { ok, onEachExpress, serve, withHeaders } from './support/http.mjs';
@@ -23,17 +24,21 @@ onEachExpress((express) => {
     assert.deepEqual(JSON.parse(refusal.body)['violated-policies'], ['api']);
   });
 
-  test('in memory, the next handler runs at once and finds the decision', async (t) => {
-    const middleware = rateLimit({ rate: '5/min' });
-    const app = express().use((req, res) => {
-      let seen = 'later';
-      middleware(req, res, () => {
-        seen = res.locals.rateLimit.limits;
-      });
-      res.json(seen);
-    });
-    const { body } = await (await serve(t, app)).send();
-    assert.deepEqual(JSON.parse(body), [{ name: '5/min', allowed: true, limit: 5, remaining: 4, resetMs: 60_000 }]);
+  test('the next handler finds the decision, and keeps its own async context', async (t) => {
+    const context = new AsyncLocalStorage();
+    const app = express().use((req, _res, next) => context.run(req.path, next), rateLimit({ rate: '5/min' }));
+    const client = await serve(
+      t,
+      app.use((_req, res) => res.json([context.getStore(), res.locals.rateLimit.limits])),
+    );
+    const limit = { name: '5/min', allowed: true, limit: 5, remaining: 4, resetMs: 60_000 };
+    assert.deepEqual(JSON.parse((await client.send()).body), ['/', [limit]]);
+    const paths = ['/a', '/b', '/c', '/d'];
+    const replies = await Promise.all(paths.map((path) => client.send(path)));
+    assert.deepEqual(
+      replies.map(({ body }) => JSON.parse(body)[0]),
+      paths,
+    );
   });
 
   for (const [kind, wrap] of Object.entries({ sync: (compute) => compute, async: (f) => async (req) => f(req) })) {

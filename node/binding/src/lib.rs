@@ -49,14 +49,15 @@ impl Engine {
         runtime::now_or_later(env, async move { command::run(&front, &command).await })
     }
 
-    /// Runs commands side by side on the runtime's thread, so that the store gets them as one batch.
+    /// Runs commands side by side. For Redis that is on the runtime's thread, so that it gets them as one batch.
     #[napi(catch_unwind)]
-    pub fn call_all<'env>(&self, env: &'env Env, commands: Vec<String>) -> napi::Result<Reply<'env>> {
+    pub fn call_all<'env>(&self, env: &'env Env, commands: Vec<String>, in_memory: bool) -> napi::Result<Reply<'env>> {
         let front = self.front()?.clone();
-        runtime::later(env, async move {
+        let work = async move {
             let answers = join_all(commands.iter().map(|command| command::run(&front, command))).await;
             format!(r#"{{"Ok":[{}]}}"#, answers.join(","))
-        })
+        };
+        if in_memory { runtime::now_or_later(env, work) } else { runtime::later(env, work) }
     }
 
     /// Starts renewing a ticket.
