@@ -130,7 +130,8 @@ async fn a_damaged_value_degrades_no_decision_and_a_reset_mends_it() {
             f.limiter.settle(&state.ticket.parse().unwrap(), &Settlement::new().cost_in("tokens", 50)).await.unwrap();
         }
         f.limiter.reset(&request).await.unwrap();
-        assert!(f.check(&request).await.allowed());
+        f.limiter.reset_limit(&request, "fixed").await.unwrap();
+        assert_eq!(f.used(&request).await, [0; 8]);
     }
 }
 
