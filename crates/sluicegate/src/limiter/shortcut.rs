@@ -16,8 +16,6 @@ use crate::{Decision, LimitDecision, Request};
 
 pub(super) struct Shortcut {
     per: SmolStr,
-    /// Whether the attribute's values have other spellings.
-    normalise: bool,
     /// The default tier, then the named ones. `None` leaves a tier to the general path.
     tiers: Vec<Option<Terms>>,
 }
@@ -60,10 +58,9 @@ impl Shortcut {
             Some(Terms { seed, rule: charge.rule, template: planner.limit_decision(0, &charge, &attributes) })
         };
         let tiers = [""].into_iter().chain(limit.rate.named.iter().map(|(tier, _)| tier.as_str()));
-        let normalise = [names::IP, names::METHOD, names::PATH, names::HOST].contains(&per.as_str());
         // Terms are picked by the rate's tiers, so the burst must have none of its own.
         let one_burst = limit.burst.as_ref().is_none_or(|burst| burst.named.is_empty());
-        one_burst.then(|| Self { per: per.clone(), normalise, tiers: tiers.map(terms).collect() })
+        one_burst.then(|| Self { per: per.clone(), tiers: tiers.map(terms).collect() })
     }
 
     /// `None` if the request needs the general path.
@@ -81,11 +78,7 @@ impl Shortcut {
             _ => planner.policy.limits[0].rate.position(request.value(names::TIER)),
         };
         let terms @ Terms { seed, template, .. } = self.tiers[tier.map_or(0, |named| named + 1)].as_ref()?;
-        let value = request.value(&self.per)?;
-        let key = match self.normalise {
-            true => seed.key(&planner.policy.normal_value(&self.per, value)),
-            false => seed.key(value),
-        };
+        let key = seed.key(&planner.policy.normal_value(&self.per, request.value(&self.per)?));
         Some(Match { terms, key, cost: request.cost.get(&template.unit).unwrap_or(template.cost) })
     }
 }
