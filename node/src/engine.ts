@@ -43,7 +43,15 @@ export class Engine {
    * through each stage together is kinder to the processor's caches than taking each through all stages.
    */
   callInBatch<T>(command: object): Promise<T> {
-    return this.#enqueue<T>(this.#encode(command)).then(unwrap);
+    const text = this.#encode(command);
+    if (!this.#batch) {
+      this.#batch = { commands: [], resolvers: [] };
+      setImmediate(() => this.#flush());
+    }
+    const { commands, resolvers } = this.#batch;
+    const answer = new Promise<Answer<unknown>>((resolve) => resolvers.push(resolve));
+    if (commands.push(text) === BATCH_SIZE) this.#flush();
+    return (answer as Promise<Answer<T>>).then(unwrap);
   }
 
   /** Keeps a ticket open until the returned function settles it. */
@@ -66,17 +74,6 @@ export class Engine {
   #encode(command: object): string {
     if (this.closed) throw new SluicegateError('SLUICEGATE_CLOSED', 'this limiter is closed');
     return JSON.stringify(command);
-  }
-
-  #enqueue<T>(command: string): Promise<Answer<T>> {
-    if (!this.#batch) {
-      this.#batch = { commands: [], resolvers: [] };
-      setImmediate(() => this.#flush());
-    }
-    const { commands, resolvers } = this.#batch;
-    const answer = new Promise<Answer<unknown>>((resolve) => resolvers.push(resolve));
-    if (commands.push(command) === BATCH_SIZE) this.#flush();
-    return answer as Promise<Answer<T>>;
   }
 
   #flush(): void {

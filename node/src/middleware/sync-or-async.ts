@@ -1,8 +1,8 @@
-/** Steps that wait only if they must, so that a middleware with nothing to wait for stays synchronous. */
+/** Steps that wait only if they must, so that an option which answers at once costs no promise. */
 
 export type MaybePromise<T> = T | PromiseLike<T>;
 
-export function isThenable(value: unknown): value is PromiseLike<unknown> {
+function isThenable(value: unknown): value is PromiseLike<unknown> {
   return typeof (value as PromiseLike<unknown> | undefined)?.then === 'function';
 }
 
