@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::process::{Child, Command, ExitStatus, Stdio};
 
+use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
 use tempfile::NamedTempFile;
 
 use crate::wait_until;
@@ -38,11 +39,27 @@ impl Process {
         String::from_utf8_lossy(&fs::read(self.log.path()).expect("the output file")).into_owned()
     }
 
-    /// Sends a signal, named as `kill` names it: `"TERM"`, `"HUP"`, `"STOP"`, `"CONT"`.
+    /// Sends a signal, named as `kill` names it: `"TERM"`, `"HUP"`.
     #[track_caller]
     pub fn signal(&self, name: &str) {
         let sent = Command::new("sh").args(["-c", r#"kill -s "$0" "$1""#, name, &self.id().to_string()]).status();
         assert!(sent.is_ok_and(|status| status.success()), "cannot send {name} to `{}`", self.program);
+    }
+
+    /// Stops it where it stands, and blocks until every thread has stopped: the signal reaches one thread first, and
+    /// the others can still answer a request until that one runs.
+    #[track_caller]
+    pub fn freeze(&self) {
+        self.signal("STOP");
+        let changes = WaitIdOptions::STOPPED | WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+        let status = waitid(WaitId::Pid(Pid::from_child(&self.child)), changes).expect("the status of a child");
+        assert!(status.is_some_and(|status| status.stopped()), "`{}` has ended", self.program);
+    }
+
+    /// Lets it go on after [`freeze`](Self::freeze).
+    #[track_caller]
+    pub fn thaw(&self) {
+        self.signal("CONT");
     }
 
     /// How it ended, if it has.

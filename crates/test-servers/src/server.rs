@@ -86,12 +86,12 @@ impl Redis {
 
     /// Stops the process where it stands. Connections are still accepted, and never answered.
     pub fn freeze(&self) {
-        self.process.signal("STOP");
+        self.process.freeze();
     }
 
     /// Lets a frozen server go on.
     pub fn thaw(&self) {
-        self.process.signal("CONT");
+        self.process.thaw();
     }
 
     /// Ends the process at once. Its keys are lost.

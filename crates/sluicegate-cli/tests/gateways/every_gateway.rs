@@ -231,9 +231,9 @@ fn a_dead_or_silent_limiter_admits_where_the_gateway_can(example: Example) {
     let admitted = (200, Some(r#""POST /login?a=1" 8"#.to_owned()));
     // Traefik's ForwardAuth waits for 30 seconds.
     if example != Traefik {
-        stack.sluicegate.signal("STOP");
+        stack.sluicegate.process.freeze();
         assert_eq!(outcome(&stack), admitted);
-        stack.sluicegate.signal("CONT");
+        stack.sluicegate.process.thaw();
         wait_until("limits apply again", || login(&stack) == 429);
     }
     stack.sluicegate.process.kill();
