@@ -3,6 +3,8 @@
 //! Files are merged a batch at a time into a buffer of bounded size, which is sorted before its earliest part leaves.
 
 mod columns;
+mod cut;
+mod field;
 mod file;
 mod json;
 #[cfg(test)]
@@ -14,6 +16,7 @@ use std::fmt::Display;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
+use bstr::ByteSlice;
 use indicatif::ProgressBar;
 use serde::Serialize;
 use sluicegate::Request;
@@ -150,7 +153,9 @@ impl Input {
 fn parse(line: &str, columns: &mut Columns) -> Result<Entry, String> {
     match line.as_bytes() {
         // Otherwise the first request would stand for the whole file.
-        bytes if bytes.contains(&b'\r') => Err("it has a carriage return inside; lines must end in LF or CRLF".into()),
+        bytes if bytes.find_byte(b'\r').is_some() => {
+            Err("it has a carriage return inside; lines must end in LF or CRLF".into())
+        }
         [b'{', ..] => json::parse(line.trim_end_matches(','), columns),
         [b'['] | [b'[', b'{', ..] => {
             Err("it starts a JSON array; write one object a line, as `jq -c '.[]'` does".into())

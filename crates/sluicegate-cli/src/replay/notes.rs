@@ -1,7 +1,6 @@
 //! What a log cannot tell about a policy.
 
-use std::collections::BTreeSet;
-
+use foldhash::HashSet;
 use sluicegate::{Algorithm, Limiter, Request};
 
 use super::input::{Entry, Input};
@@ -19,9 +18,9 @@ pub(super) struct Coverage {
     requests: u64,
     any_milliseconds: bool,
     /// The attributes that lines gave.
-    given: BTreeSet<String>,
+    given: HashSet<String>,
     /// The attributes that the policy made of them.
-    resolved: BTreeSet<String>,
+    resolved: HashSet<String>,
 }
 
 impl Coverage {

@@ -1,7 +1,6 @@
 //! What one limit did to each of its clients. Memory follows the clients, not the requests.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use sluicegate::{Client, LimitDecision, LimitInfo, Rate};
 
 use super::input::Entry;
@@ -41,7 +40,7 @@ struct Stint {
 
 impl<'p> Tally<'p> {
     pub(super) fn new(limit: LimitInfo<'p>) -> Self {
-        let (refusals, clients) = (Timeline::default(), HashMap::new());
+        let (refusals, clients) = (Timeline::default(), HashMap::default());
         Self { limit, requests: 0, refusals, any_cost: false, any_status: false, clients }
     }
 

@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 use std::str::FromStr;
 
-use percent_encoding::percent_decode_str;
 use sluicegate::Request;
 
+use super::cut::Cut;
+use super::field::{Field, Fields};
 use super::{Body, Entry, time};
 
 // The fields of nginx come first, since text logs use its names. Caddy's, Traefik's and common ones follow.
@@ -22,12 +23,7 @@ const ATTRIBUTES: [(&str, &str); 5] = [
     ("user", "remote_user user_id ClientUsername"),
 ];
 /// Ends each packed value. An entry's values share one allocation, since many entries wait in the buffer.
-const END: char = '\0';
-
-/// A log line, as fields by name.
-pub(super) trait Fields {
-    fn get(&self, name: &str) -> Option<Cow<'_, str>>;
-}
+const END: u8 = 0;
 
 /// The argument of `--field` or `--cost`.
 #[derive(Clone)]
@@ -52,7 +48,7 @@ impl FromStr for Mapping {
 struct Column {
     name: String,
     /// The first that a line has counts.
-    fields: Vec<String>,
+    fields: Vec<Field>,
     /// Whether a flag named the fields.
     mapped: bool,
     found: bool,
@@ -62,7 +58,7 @@ impl Column {
     fn usual(name: &str, fields: &str) -> Self {
         Self {
             name: name.into(),
-            fields: fields.split_whitespace().map(Into::into).collect(),
+            fields: fields.split_whitespace().map(Field::named).collect(),
             mapped: false,
             found: false,
         }
@@ -73,12 +69,12 @@ impl Column {
         if !std::mem::replace(&mut self.mapped, true) {
             self.fields.clear();
         }
-        self.fields.push(field.into());
+        self.fields.push(Field::named(field));
     }
 
     /// Servers write `-` or nothing for a value that they lack.
     fn read<'l>(&mut self, line: &'l impl Fields, query: &'l str) -> Option<Cow<'l, str>> {
-        let mut values = self.fields.iter().filter_map(|name| line.get(name).or_else(|| derived(line, query, name)));
+        let mut values = self.fields.iter().filter_map(|field| field.read(line, query));
         let value = values.find(|value| !matches!(&**value, "" | "-"));
         self.found |= value.is_some();
         value
@@ -90,7 +86,10 @@ pub(in crate::replay) struct Columns {
     status: Column,
     attributes: Vec<Column>,
     costs: Vec<Column>,
-    scratch: String,
+    times: time::Recent,
+    /// Room for the line that is being packed.
+    packed: String,
+    query: String,
 }
 
 impl Columns {
@@ -100,7 +99,9 @@ impl Columns {
             status: Column::usual("status", STATUS),
             attributes: ATTRIBUTES.iter().map(|(name, fields)| Column::usual(name, fields)).collect(),
             costs: Vec::new(),
-            scratch: String::new(),
+            times: time::Recent::default(),
+            packed: String::new(),
+            query: String::new(),
         };
         for Mapping { name, field } in fields {
             match name.as_str() {
@@ -116,46 +117,63 @@ impl Columns {
     /// The fields that flags named and no line had.
     pub(in crate::replay) fn never_found(&self) -> impl Iterator<Item = &str> {
         let columns = [&self.time, &self.status].into_iter().chain(&self.attributes).chain(&self.costs);
-        columns.filter(|column| column.mapped && !column.found).flat_map(|column| &column.fields).map(String::as_str)
+        columns
+            .filter(|column| column.mapped && !column.found)
+            .flat_map(|column| &column.fields)
+            .map(|field| &*field.name)
     }
 
     pub(super) fn pack(&mut self, line: &impl Fields) -> Result<Entry, String> {
-        let at_ms =
-            time::parse(&self.time.read(line, "").ok_or("it has no time; name its field with --field time=FIELD")?)?;
+        let Self { packed, query, .. } = self;
+        let time = self.time.read(line, "").ok_or("it has no time; name its field with --field time=FIELD")?;
+        let at_ms = self.times.parse(&time)?;
         let status = self.status.read(line, "").and_then(|status| status.parse().ok());
-        let packed = &mut self.scratch;
         packed.clear();
-        let mut query = String::new();
+        query.clear();
         for column in &mut self.attributes {
-            let value = column.read(line, &query).unwrap_or_default();
-            let (kept, rest) = match column.name.as_str() {
+            let start = packed.len();
+            if let Some(value) = column.read(line, query) {
                 // Of a forwarded list, only the last address was written by a proxy and not by the client.
-                "ip" => (value.rsplit(',').next().unwrap_or_default().trim(), None),
-                "path" => value.split_once('?').map_or((&*value, None), |(path, query)| (path, Some(query.to_owned()))),
-                _ => (&*value, None),
-            };
-            if kept.contains(END) {
-                return Err(format!("its {} has a NUL character", column.name));
+                let is_list = column.name == "ip";
+                packed.push_str(if is_list {
+                    value.cut_last(b',').map_or(&*value, |(_, last)| last).trim()
+                } else {
+                    &value
+                });
+                if column.name == "path"
+                    && let Some((path, after)) = packed[start..].cut(b'?')
+                {
+                    query.push_str(after);
+                    packed.truncate(start + path.len());
+                }
+                if packed[start..].cut(END).is_some() {
+                    return Err(format!("its {} has a NUL character", column.name));
+                }
             }
-            packed.extend([kept, "\0"]);
-            query = rest.unwrap_or(query);
+            packed.push(END.into());
         }
         if packed.len() == self.attributes.len() {
             return Err("it has no address, path or other attribute of a request".into());
         }
         for column in &mut self.costs {
-            let value = column.read(line, &query).unwrap_or_default();
+            let value = column.read(line, query).unwrap_or_default();
             if !value.is_empty() && amount(&value).is_none() {
                 return Err(format!("its cost in {} is not a whole number", column.name));
             }
-            packed.extend([&value, "\0"]);
+            packed.push_str(&value);
+            packed.push(END.into());
         }
         Ok(Entry { at_ms, status, body: Body::Packed(packed.as_str().into()) })
     }
 
     pub(super) fn unpack<'a>(&'a self, packed: &'a str) -> Request<'a> {
         let mut request = Request::new();
-        let mut values = packed.split(END);
+        let mut rest = packed;
+        let mut values = std::iter::from_fn(|| {
+            let (value, after) = rest.cut(END)?;
+            rest = after;
+            Some(value)
+        });
         for (column, value) in self.attributes.iter().zip(&mut values).filter(|(_, value)| !value.is_empty()) {
             request.set(&*column.name, value);
         }
@@ -174,20 +192,6 @@ fn named<'c>(columns: &'c mut Vec<Column>, name: &str) -> &'c mut Column {
         columns.len() - 1
     });
     &mut columns[position]
-}
-
-/// The fields that are parts of others: of the request line, and of the path's query.
-fn derived<'l>(line: &'l impl Fields, query: &'l str, name: &str) -> Option<Cow<'l, str>> {
-    if let Some(parameter) = name.strip_prefix("query.") {
-        let value = query.split('&').find_map(|pair| pair.strip_prefix(parameter)?.strip_prefix('='))?;
-        return Some(percent_decode_str(value).decode_utf8_lossy());
-    }
-    let index = ["request_method", "request_uri"].iter().position(|part| *part == name)?;
-    let Cow::Borrowed(request) = line.get("request")? else { return None };
-    let (method, rest) =
-        request.split_once(' ').filter(|(method, _)| method.bytes().all(|b| b.is_ascii_alphabetic()))?;
-    let target = rest.rsplit_once(' ').map_or(rest, |(target, _version)| target);
-    Some([method, target][index].into())
 }
 
 /// Some languages write 3 as `3.0`.

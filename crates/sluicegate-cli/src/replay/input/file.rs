@@ -5,6 +5,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
+use bstr::ByteSlice;
 use flate2::read::MultiGzDecoder;
 use indicatif::ProgressBar;
 
@@ -59,7 +60,7 @@ impl LogFile {
     pub(super) fn read_batch(&mut self, columns: &mut Columns, skipped: &mut Skipped) -> Result<()> {
         let mut bytes = Vec::new();
         while self.batch.len() < BATCH_LINES && self.next_line(&mut bytes)? {
-            let text = String::from_utf8_lossy(&bytes);
+            let text = bytes.to_str_lossy();
             let parsed = match text.trim_start_matches('\u{feff}').trim() {
                 _ if bytes.len() > MAX_LINE_BYTES => Err("it is over 1 MiB long".into()),
                 "" => continue,

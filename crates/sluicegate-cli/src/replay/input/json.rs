@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use sluicegate::Request;
 
-use super::columns::Fields;
+use super::field::{Field, Fields};
 use super::{Body, Columns, Entry, time};
 
 type Object = Map<String, Value>;
@@ -36,9 +36,10 @@ fn trace(at_ms: &Value, mut body: Object) -> Result<Entry, String> {
 }
 
 impl Fields for Object {
-    fn get(&self, name: &str) -> Option<Cow<'_, str>> {
+    fn get(&self, field: &Field) -> Option<Cow<'_, str>> {
+        let value = find(self, &field.name)?;
         // Caddy lists each header's values.
-        match find(self, name).map(|value| value.as_array().and_then(|list| list.last()).unwrap_or(value))? {
+        match value.as_array().and_then(|list| list.last()).unwrap_or(value) {
             Value::String(text) => Some(text.into()),
             value @ (Value::Number(_) | Value::Bool(_)) => Some(value.to_string().into()),
             _ => None,

@@ -2,7 +2,8 @@
 
 use std::borrow::Cow;
 
-use super::columns::Fields;
+use super::cut::Cut;
+use super::field::{Field, Fields};
 
 const NOT_A_LOG_LINE: &str = "it is neither JSON nor in the common or combined format";
 
@@ -17,26 +18,57 @@ pub(super) struct Line<'a> {
     rest: &'a str,
 }
 
+#[derive(Clone, Copy)]
+pub(super) enum Part {
+    Host,
+    Address,
+    User,
+    Time,
+    Request,
+    /// By its place after the request.
+    Bare(usize),
+    /// By its place among those in quotes after the request.
+    Quoted(usize),
+}
+
+impl Part {
+    /// The names are nginx's.
+    pub(super) fn named(name: &str) -> Option<Self> {
+        Some(match name {
+            "host" => Self::Host,
+            "remote_addr" => Self::Address,
+            "remote_user" => Self::User,
+            "time_local" => Self::Time,
+            "request" => Self::Request,
+            "status" => Self::Bare(0),
+            "body_bytes_sent" => Self::Bare(1),
+            "http_referer" => Self::Quoted(0),
+            "http_user_agent" => Self::Quoted(1),
+            "http_x_forwarded_for" => Self::Quoted(2),
+            _ => return None,
+        })
+    }
+}
+
 impl<'a> Line<'a> {
     pub(super) fn parse(line: &'a str) -> Result<Self, &'static str> {
-        let (head, tail) = line.split_once('"').ok_or(NOT_A_LOG_LINE)?;
+        let (head, tail) = line.cut(b'"').ok_or(NOT_A_LOG_LINE)?;
         // Apache writes an empty user name as two quotes.
-        let (head, tail) = match tail.strip_prefix('"').and_then(|after| after.split_once('"')) {
+        let (head, tail) = match tail.strip_prefix('"').and_then(|after| after.cut(b'"')) {
             Some((_, tail)) if !head.contains(']') => (&line[..line.len() - tail.len() - 1], tail),
             _ => (head, tail),
         };
         let (who, time) =
-            head.trim_end().strip_suffix(']').and_then(|head| head.rsplit_once('[')).ok_or(NOT_A_LOG_LINE)?;
+            head.trim_end().strip_suffix(']').and_then(|head| head.cut_last(b'[')).ok_or(NOT_A_LOG_LINE)?;
         let (request, rest) = until_quote(tail).ok_or("it is cut off inside its request")?;
         let (host, address, user) = split_client(who.trim_end()).ok_or(NOT_A_LOG_LINE)?;
         Ok(Self { host, address, user: user.trim_matches('"'), time, request, rest })
     }
 
-    /// One of the quoted fields after the status.
     fn quoted(&self, index: usize) -> Option<&'a str> {
         let mut rest = self.rest;
         let mut fields = std::iter::from_fn(|| {
-            let (field, after) = until_quote(rest.split_once('"')?.1)?;
+            let (field, after) = until_quote(rest.cut(b'"')?.1)?;
             rest = after;
             Some(field)
         });
@@ -46,19 +78,15 @@ impl<'a> Line<'a> {
 
 impl Fields for Line<'_> {
     #[inline]
-    fn get(&self, name: &str) -> Option<Cow<'_, str>> {
-        let value = match name {
-            "host" => self.host,
-            "remote_addr" => Some(self.address),
-            "remote_user" => Some(self.user),
-            "time_local" => Some(self.time),
-            "request" => Some(self.request),
-            "status" => self.rest.split_ascii_whitespace().next(),
-            "body_bytes_sent" => self.rest.split_ascii_whitespace().nth(1),
-            "http_referer" => self.quoted(0),
-            "http_user_agent" => self.quoted(1),
-            "http_x_forwarded_for" => self.quoted(2),
-            _ => None,
+    fn get(&self, field: &Field) -> Option<Cow<'_, str>> {
+        let value = match field.in_text? {
+            Part::Host => self.host,
+            Part::Address => Some(self.address),
+            Part::User => Some(self.user),
+            Part::Time => Some(self.time),
+            Part::Request => Some(self.request),
+            Part::Bare(index) => self.rest.split_ascii_whitespace().nth(index),
+            Part::Quoted(index) => self.quoted(index),
         };
         value.map(Cow::Borrowed)
     }
@@ -86,7 +114,10 @@ fn split_client(who: &str) -> Option<(Option<&str>, &str, &str)> {
 
 /// What comes before and after the first quote that is not escaped.
 fn until_quote(text: &str) -> Option<(&str, &str)> {
-    let escaped = |before: &str| before.bytes().rev().take_while(|b| *b == b'\\').count() % 2 == 1;
-    let (end, _) = text.match_indices('"').find(|(at, _)| !escaped(&text[..*at]))?;
-    Some((&text[..end], &text[end + 1..]))
+    let is_escaped = |before: &str| before.bytes().rev().take_while(|b| *b == b'\\').count() % 2 == 1;
+    let (mut before, mut after) = text.cut(b'"')?;
+    while is_escaped(before) {
+        (before, after) = after.cut(b'"')?;
+    }
+    Some((&text[..text.len() - after.len() - 1], after))
 }

@@ -1,11 +1,33 @@
 //! The ways in which logs write a time.
 
+use std::collections::VecDeque;
+
 use jiff::fmt::{rfc2822, strtime};
 use jiff::tz::Offset;
 use jiff::{Timestamp, civil};
 
 /// The end of the year 9000, where a limiter's clock stops.
 pub(super) const LATEST_MS: u64 = 221_876_927_999_999;
+
+/// A busy log repeats each time on many lines, with late lines among them.
+const REMEMBERED: usize = 4;
+
+/// The times that were read last, newest first.
+#[derive(Default)]
+pub(super) struct Recent(VecDeque<(String, u64)>);
+
+impl Recent {
+    /// The same as [`parse`].
+    pub(super) fn parse(&mut self, text: &str) -> Result<u64, &'static str> {
+        if let Some((_, at_ms)) = self.0.iter().find(|(known, _)| known == text) {
+            return Ok(*at_ms);
+        }
+        let at_ms = parse(text)?;
+        self.0.truncate(REMEMBERED - 1);
+        self.0.push_front((text.into(), at_ms));
+        Ok(at_ms)
+    }
+}
 
 /// Milliseconds since the Unix epoch. A time with no zone is in UTC.
 pub(super) fn parse(text: &str) -> Result<u64, &'static str> {
