@@ -1,9 +1,12 @@
 //! Ports that stay free until a test uses them.
 
 use std::fs::{self, File};
-use std::net::TcpListener;
+use std::io;
+use std::net::SocketAddr;
 use std::ops::Range;
 use std::sync::Mutex;
+
+use socket2::{Domain, Socket, Type};
 
 /// Below the range from which systems give ports to outgoing connections, so that none takes the port of a server
 /// that has yet to start, or is restarting.
@@ -18,10 +21,18 @@ pub fn free_port() -> u16 {
     fs::create_dir_all(&folder).expect("a folder for port locks");
     for port in PORTS {
         let claim = File::create(folder.join(port.to_string())).expect("a port's lock file");
-        if claim.try_lock().is_ok() && TcpListener::bind(("127.0.0.1", port)).is_ok() {
+        if claim.try_lock().is_ok() && try_bind(port).is_ok() {
             CLAIMS.lock().expect("no panic while claiming").push(claim);
             return port;
         }
     }
     panic!("every port in {PORTS:?} is taken");
+}
+
+/// It does not listen. A process that another thread is starting holds a copy of the socket for a moment, and if that
+/// were listening, the port's owner could not bind it.
+fn try_bind(port: u16) -> io::Result<()> {
+    let socket = Socket::new(Domain::IPV4, Type::STREAM, None)?;
+    socket.set_reuse_address(true)?;
+    socket.bind(&SocketAddr::from(([127, 0, 0, 1], port)).into())
 }
