@@ -27,9 +27,10 @@ local function fixed_window()
     return counter.ends - now
   end
 
-  function algorithm.charge(counter, terms, cost)
+  function algorithm.charge(counter, terms, cost, room)
     local ends, count = counter.ends, counter.count
     if now >= ends or count == 0 then ends, count = window_end(terms), 0 end
+    if count > room then return end
     count = count + cost
     if count > MAX_USED then count = MAX_USED end
     counter.ends, counter.count = ends, count

@@ -9,7 +9,7 @@ local function make_judge()
 
   local function add(charge, cost)
     local algorithm, counter = charge.terms.algorithm, counter_of(charge)
-    local used, reset = algorithm.charge(counter, charge.terms, cost)
+    local used, reset = algorithm.charge(counter, charge.terms, cost, ANY)
     counter.changed, counter.keep_ms = algorithm, reset
     return used, reset
   end

@@ -13,7 +13,7 @@ local function charge_plainly(list)
   if not admitted then return end
   for i = 1, #list, 2 do
     local counter, terms = counters[list[i]], all_terms[list[i + 1]]
-    local used, reset = terms.algorithm.charge(counter, terms, terms.cost)
+    local used, reset = terms.algorithm.charge(counter, terms, terms.cost, ANY)
     counter.changed, counter.keep_ms = terms.algorithm, reset
     verdicts[first + 2], verdicts[first + 3], first = used, reset, first + 3
   end
@@ -22,27 +22,21 @@ end
 -- A job is two items: an op's number, negated, and a list of charges; or 0 and a list for `charge_plainly`. The usual
 -- job, one such charge, is just its two numbers.
 local judge
-local last_counter, last_terms, used, reset
 for at = 1, #jobs, 2 do
   local index = jobs[at]
   if index < 0 then
     judge = judge or make_judge()
     judge(-index, jobs[at + 1])
-    last_counter = nil
   elseif index == 0 then
     charge_plainly(jobs[at + 1])
-    last_counter = nil
   else
     local terms = all_terms[jobs[at + 1]]
     local counter, algorithm, wait = counters[index] or load_counter(index, terms), terms.algorithm, 0
-    if counter ~= last_counter or terms ~= last_terms then
-      last_counter, last_terms, used, reset = counter, terms, algorithm.usage(counter, terms)
-    end
-    if used <= terms.room then
-      used, reset = algorithm.charge(counter, terms, terms.cost)
+    local used, reset = algorithm.charge(counter, terms, terms.cost, terms.room)
+    if used then
       counter.changed, counter.keep_ms = algorithm, reset
     else
-      wait = algorithm.wait(counter, terms, terms.room)
+      wait, used, reset = algorithm.wait(counter, terms, terms.room), algorithm.usage(counter, terms)
     end
     verdicts[verdict_end + 1], verdicts[verdict_end + 2], verdicts[verdict_end + 3] = wait, used, reset
     verdict_end = verdict_end + 3

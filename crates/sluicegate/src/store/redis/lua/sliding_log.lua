@@ -69,8 +69,9 @@ local function sliding_log()
     return 0
   end
 
-  function algorithm.charge(log, terms, cost)
+  function algorithm.charge(log, terms, cost, room)
     local recent, used, at = log.recent, log.used, now
+    if used > room then return end
     if terms.amount > MAX_ENTRIES or used > MAX_ENTRIES then
       at = now + -now % math.ceil(terms.window / MAX_ENTRIES)
     end

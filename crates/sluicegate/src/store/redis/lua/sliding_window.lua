@@ -35,12 +35,14 @@ local function sliding_window()
     return ends + window - multiply_divide(room, window, current) - now
   end
 
-  function algorithm.charge(counter, terms, cost)
+  function algorithm.charge(counter, terms, cost, room)
     local at, ends, current, previous = advanced(counter, terms.window)
     current = current + cost
     if current > MAX_USED then current = MAX_USED end
+    local used, reset = usage(terms.window, at, ends, current, previous)
+    if used - cost > room then return end
     counter.at, counter.current, counter.previous = at, current, previous
-    return usage(terms.window, at, ends, current, previous)
+    return used, reset
   end
 
   function algorithm.refund(counter, terms, amount, until_ms)

@@ -70,5 +70,7 @@ local function multiply_divide(a, b, divisor)
   return quotient, remainder
 end
 
--- Each algorithm is built only when a batch needs it. Its functions are those of `Count` in algorithm.rs, but that
--- `charge` also returns the usage afterwards, and it has `load` and `save`.
+-- Each algorithm is built only when a batch needs it. It has `load`, `save` and the functions of `Count` in
+-- algorithm.rs. Its `charge` is `charge_if_fits` there, and a `room` of ANY charges even past the capacity.
+local ANY = math.huge
+

@@ -45,8 +45,9 @@ local function token_bucket()
     return refill_ms(counter.at, terms.window, tokens - room, parts, speed)
   end
 
-  function algorithm.charge(counter, terms, cost)
+  function algorithm.charge(counter, terms, cost, room)
     local tokens, parts = missing(counter, terms)
+    if tokens > room or tokens == room and parts > 0 then return end
     local at, amount = counter.at, terms.amount
     tokens = tokens + cost
     if tokens >= terms.capacity then
