@@ -26,8 +26,7 @@ pub struct Decision {
 }
 
 /// Why a request was refused.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Reason {
     /// A limit has no room for it now.
@@ -42,6 +41,20 @@ pub enum Reason {
     MissingAttribute,
     /// It is on the policy's block list.
     Blocked,
+}
+
+impl Reason {
+    /// As JSON and metrics spell it.
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::OverLimit => "over-limit",
+            Self::Unavailable => "unavailable",
+            Self::Banned => "banned",
+            Self::NeverFits => "never-fits",
+            Self::MissingAttribute => "missing-attribute",
+            Self::Blocked => "blocked",
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -219,6 +232,12 @@ impl LimitDecision {
     /// Whether the request at `index` in [`Limiter::check_all`](crate::Limiter::check_all) met this counter.
     pub fn applies_to(&self, index: usize) -> bool {
         index < 64 && self.requests >> index & 1 == 1
+    }
+}
+
+impl Serialize for Reason {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name())
     }
 }
 

@@ -40,7 +40,7 @@ pub(crate) use self::http_settings::{HeaderFamilies, HttpSettings, JwtKey, JwtSe
 pub use self::info::LimitInfo;
 pub(crate) use self::limit::{Allowance, Limit, OnMissing, StatusPattern, Tiers};
 pub(crate) use self::matcher::{Condition, Matcher, Spelling, Subject, Test};
-pub(crate) use self::normal::parse_address;
+pub(crate) use self::normal::{address_text, parse_address};
 pub(crate) use self::path::PathPattern;
 use self::problem::Problem;
 pub(crate) use self::problem::shown;

@@ -12,7 +12,7 @@ use super::stake::{BuiltIns, Reach, Stake};
 use super::{HttpPolicy, Incoming, Rejection, json};
 use crate::Request;
 use crate::bounds::MAX_ATTRIBUTE_BYTES;
-use crate::policy::{AttributeRule, Source, Trust, names};
+use crate::policy::{AttributeRule, Source, Trust, address_text, names};
 
 /// The value of an attribute that could not be read, so that all such requests share one counter.
 const UNREADABLE: &str = "(unreadable)";
@@ -68,7 +68,7 @@ impl HttpPolicy {
         };
         let mut request = Request::new();
         if let Some(client) = self.client_of(incoming) {
-            request.set(names::IP, client.to_string());
+            request.set(names::IP, address_text(client));
         }
         request.set(names::METHOD, incoming.method);
         request.set(names::PATH, incoming.path);

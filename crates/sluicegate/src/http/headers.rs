@@ -9,7 +9,6 @@ use std::cmp::Reverse;
 use http::header::{Entry, RETRY_AFTER};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
-use smallvec::SmallVec;
 
 use super::HttpPolicy;
 use crate::algorithm::Algorithm;
@@ -61,10 +60,9 @@ impl HttpPolicy {
 
         let Some(limit) = tightest(shown) else { return };
         let (capacity, remaining, reset_ms) = (limit.limit(), limit.remaining(), reset_ms(limit));
-        let outranks =
-            |theirs: Option<u64>| theirs.is_none_or(|theirs| refused || inner_wait.is_none() && remaining < theirs);
+        let outranks = |theirs: Option<u64>| theirs.is_none_or(|theirs| inner_wait.is_none() && remaining < theirs);
         let mut set_three = |names: &'static [HeaderName; 3], reset_ms: u64| {
-            if outranks(headers.get(&names[1]).and_then(number)) {
+            if refused || outranks(headers.get(&names[1]).and_then(number)) {
                 for (name, value) in names.iter().zip([capacity, remaining, reset_ms.div_ceil(1000)]) {
                     headers.insert(name, value.into());
                 }
@@ -76,8 +74,8 @@ impl HttpPolicy {
         if families.draft_6 {
             set_three(&DRAFT_6, reset_ms);
         }
-        if families.draft_7 && outranks(headers.get(&RATELIMIT).and_then(draft_7_remaining)) {
-            let mut line = Line::default();
+        if families.draft_7 && (refused || outranks(headers.get(&RATELIMIT).and_then(draft_7_remaining))) {
+            let mut line = Line::new();
             line.text("limit=").number(capacity).text(", remaining=").number(remaining);
             line.text(", reset=").number(reset_ms.div_ceil(1000));
             headers.extend(line.value().map(|value| (RATELIMIT.clone(), value)));
@@ -151,7 +149,7 @@ fn add_to_list<'a>(
         return;
     }
     let entry = headers.entry(name);
-    let mut line = Line::default();
+    let mut line = Line::new();
     if let Entry::Occupied(theirs) = &entry {
         for value in theirs.iter().filter(|value| !value.is_empty()) {
             line.comma().0.extend_from_slice(value.as_bytes());
@@ -173,11 +171,14 @@ fn draft_7_remaining(value: &HeaderValue) -> Option<u64> {
     value.to_str().ok()?.split(',').find_map(|member| member.trim().strip_prefix("remaining=")?.parse().ok())
 }
 
-/// A header's value, put together on the stack.
-#[derive(Default)]
-struct Line(SmallVec<[u8; 192]>);
+/// A header's value in the making.
+struct Line(Vec<u8>);
 
 impl Line {
+    fn new() -> Self {
+        Self(Vec::with_capacity(64))
+    }
+
     fn text(&mut self, text: &str) -> &mut Self {
         self.0.extend_from_slice(text.as_bytes());
         self
@@ -195,7 +196,7 @@ impl Line {
         if self.0.is_empty() { self } else { self.text(", ") }
     }
 
-    fn value(&self) -> Option<HeaderValue> {
-        HeaderValue::from_bytes(&self.0).ok()
+    fn value(self) -> Option<HeaderValue> {
+        self.0.try_into().ok()
     }
 }

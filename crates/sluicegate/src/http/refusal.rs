@@ -2,8 +2,7 @@
 
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue, Response, StatusCode};
-use serde::Serialize;
-use smallvec::SmallVec;
+use serde_json::json;
 
 use super::HttpPolicy;
 use crate::{Decision, Error, ErrorKind, LimitDecision, Reason};
@@ -13,6 +12,7 @@ const QUOTA_EXCEEDED: &str = "https://iana.org/assignments/http-problem-types#qu
 const REDUCED_CAPACITY: &str = "https://iana.org/assignments/http-problem-types#temporary-reduced-capacity";
 const ABNORMAL_USAGE: &str = "https://iana.org/assignments/http-problem-types#abnormal-usage-detected";
 const BLANK: &str = "about:blank";
+static PROBLEM_JSON: HeaderValue = HeaderValue::from_static("application/problem+json");
 
 /// Why a request could not be decided. Nothing was charged, and the message is fit to show the client.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -44,23 +44,6 @@ impl From<Error> for Rejection {
     }
 }
 
-#[derive(Serialize)]
-struct Problem<'a> {
-    r#type: &'a str,
-    title: &'a str,
-    status: u16,
-    detail: &'a str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    reason: Option<Reason>,
-    #[serde(rename = "violated-policies", skip_serializing_if = "<[_]>::is_empty")]
-    violated: &'a [&'a str],
-    /// In seconds, as in the header.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    retry_after: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    retry_after_ms: Option<u64>,
-}
-
 impl HttpPolicy {
     /// The whole response to a request that was refused.
     pub fn refusal(&self, decision: &Decision) -> Response<String> {
@@ -74,19 +57,7 @@ impl HttpPolicy {
         };
         let mut response = match &self.policy.http.refusal_body {
             Some(body) => self.response(status, body.content_type.clone(), body.text.clone()),
-            None => {
-                let refusing = decision.limits().filter(|limit| !limit.allowed());
-                let retry_after_ms = decision.retry_after_ms();
-                let retry_after = retry_after_ms.map(|ms| ms.div_ceil(1000));
-                self.problem(&Problem {
-                    r#type: problem_type(reason, status),
-                    reason: Some(reason),
-                    violated: &refusing.map(LimitDecision::name).collect::<SmallVec<[_; 4]>>(),
-                    retry_after,
-                    retry_after_ms,
-                    ..Problem::new(status, &detail(reason, cause, retry_after))
-                })
-            }
+            None => self.response(status, PROBLEM_JSON.clone(), problem(decision, reason, cause, status)),
         };
         self.write_headers(decision, response.headers_mut());
         response
@@ -94,16 +65,9 @@ impl HttpPolicy {
 
     /// The whole response to a request that could not be decided.
     pub fn rejection(&self, rejection: &Rejection) -> Response<String> {
-        self.problem(&Problem::new(rejection.status, &rejection.detail))
-    }
-
-    fn problem(&self, problem: &Problem<'_>) -> Response<String> {
-        let status = problem.status.try_into().unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-        let mut body = Vec::with_capacity(384);
-        serde_json::to_writer(&mut body, problem).expect("text and numbers always serialize");
-        body.push(b'\n');
-        let body = String::from_utf8(body).expect("JSON is UTF-8");
-        self.response(status, HeaderValue::from_static("application/problem+json"), body)
+        let Rejection { status, detail } = rejection;
+        let problem = json!({"type": BLANK, "title": title(*status), "status": status.as_u16(), "detail": detail});
+        self.response(*status, PROBLEM_JSON.clone(), format!("{problem}\n"))
     }
 
     fn response(&self, status: StatusCode, content_type: HeaderValue, body: String) -> Response<String> {
@@ -119,19 +83,35 @@ impl HttpPolicy {
     }
 }
 
-impl<'a> Problem<'a> {
-    fn new(status: StatusCode, detail: &'a str) -> Self {
-        Self {
-            r#type: BLANK,
-            title: status.canonical_reason().unwrap_or("Refused"),
-            status: status.as_u16(),
-            detail,
-            reason: None,
-            violated: &[],
-            retry_after: None,
-            retry_after_ms: None,
-        }
+/// A flood is answered with this, and a serializer would spend a seventh of each refusal looking for what to escape.
+/// There is nothing: the text is our own, and a limit's name has no quote, backslash or control character.
+fn problem(decision: &Decision, reason: Reason, cause: Option<&LimitDecision>, status: StatusCode) -> String {
+    let (mut seconds, mut ms) = (itoa::Buffer::new(), itoa::Buffer::new());
+    let wait = decision.retry_after_ms().map(|wait_ms| (seconds.format(wait_ms.div_ceil(1000)), ms.format(wait_ms)));
+    let mut body = String::with_capacity(384);
+    body.extend([r#"{"type":""#, problem_type(reason, status), r#"","title":""#, title(status)]);
+    body.extend([r#"","status":"#, status.as_str(), r#","detail":""#]);
+    body.extend(why(reason, cause));
+    match wait {
+        Some(("1", _)) => body.push_str(" Try again in 1 second."),
+        Some((seconds, _)) => body.extend([" Try again in ", seconds, " seconds."]),
+        None => body.push_str(" Waiting will not help."),
     }
+    body.extend([r#"","reason":""#, reason.name(), "\""]);
+    let mut violated = decision.limits().filter(|limit| !limit.allowed()).map(LimitDecision::name);
+    if let Some(first) = violated.next() {
+        body.extend([r#","violated-policies":[""#, first]);
+        violated.for_each(|name| body.extend([r#"",""#, name]));
+        body.push_str(r#""]"#);
+    }
+    if let Some((seconds, ms)) = wait {
+        body.extend([r#","retry_after":"#, seconds, r#","retry_after_ms":"#, ms]);
+    }
+    body + "}\n"
+}
+
+fn title(status: StatusCode) -> &'static str {
+    status.canonical_reason().unwrap_or("Refused")
 }
 
 fn problem_type(reason: Reason, status: StatusCode) -> &'static str {
@@ -143,22 +123,18 @@ fn problem_type(reason: Reason, status: StatusCode) -> &'static str {
     }
 }
 
-fn detail(reason: Reason, cause: Option<&LimitDecision>, wait_seconds: Option<u64>) -> String {
+/// A sentence in parts.
+fn why(reason: Reason, cause: Option<&LimitDecision>) -> [&str; 3] {
     let name = cause.map_or("", LimitDecision::name);
-    let why = match reason {
-        Reason::OverLimit => format!("The limit '{name}' has no room for this request."),
-        Reason::Unavailable => format!("The limit '{name}' cannot be checked just now."),
-        Reason::Banned => "This client is banned for a time.".to_owned(),
+    match reason {
+        Reason::OverLimit => ["The limit '", name, "' has no room for this request."],
+        Reason::Unavailable => ["The limit '", name, "' cannot be checked just now."],
+        Reason::Banned => ["This client is banned for a time.", "", ""],
         Reason::NeverFits if cause.is_some_and(|limit| limit.limit() == 0) => {
-            format!("The limit '{name}' allows this client nothing.")
+            ["The limit '", name, "' allows this client nothing."]
         }
-        Reason::NeverFits => format!("This request costs more than the limit '{name}' ever allows at once."),
-        Reason::MissingAttribute => format!("This request lacks what the limit '{name}' counts by, such as a key."),
-        Reason::Blocked => "This client is blocked.".to_owned(),
-    };
-    match wait_seconds {
-        Some(1) => why + " Try again in 1 second.",
-        Some(seconds) => why + " Try again in " + itoa::Buffer::new().format(seconds) + " seconds.",
-        None => why + " Waiting will not help.",
+        Reason::NeverFits => ["This request costs more than the limit '", name, "' ever allows at once."],
+        Reason::MissingAttribute => ["This request lacks what the limit '", name, "' counts by, such as a key."],
+        Reason::Blocked => ["This client is blocked.", "", ""],
     }
 }

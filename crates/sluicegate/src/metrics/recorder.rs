@@ -24,14 +24,14 @@ const LATENCY_BOUNDS_NS: &[u64] = &[
     50_000_000, 100_000_000, 250_000_000, 1_000_000_000,
 ];
 
-/// Every reason with its label, in the order of their declaration.
-const REASONS: [(Reason, &str); 6] = [
-    (Reason::OverLimit, "over-limit"),
-    (Reason::Unavailable, "unavailable"),
-    (Reason::Banned, "banned"),
-    (Reason::NeverFits, "never-fits"),
-    (Reason::MissingAttribute, "missing-attribute"),
-    (Reason::Blocked, "blocked"),
+/// In the order of their declaration.
+const REASONS: [Reason; 6] = [
+    Reason::OverLimit,
+    Reason::Unavailable,
+    Reason::Banned,
+    Reason::NeverFits,
+    Reason::MissingAttribute,
+    Reason::Blocked,
 ];
 
 /// What became of a request under one limit.
@@ -122,7 +122,7 @@ impl Metrics {
         let limits = self.limits.lock();
         Reading {
             admitted: admitted.totals()[0],
-            refused: REASONS.map(|(reason, label)| (label, refused[reason as usize])),
+            refused: REASONS.map(|reason| (reason.name(), refused[reason as usize])),
             degraded: degraded.totals()[0],
             latency_ns: latency.read(),
             limits: limits.iter().filter_map(|(name, live)| Some((name.clone(), live.upgrade()?.totals()))).collect(),

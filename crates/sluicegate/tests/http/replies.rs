@@ -105,6 +105,17 @@ async fn other_units_slots_and_bursts_are_marked_and_the_x_fields_speak_of_reque
 }
 
 #[tokio::test]
+async fn a_refusal_is_json_whatever_a_limit_may_be_called() {
+    let limit = |name: &str| format!("limits.{}.rate = '1/s'\n", json!(name));
+    let characters = ('\0'..='\x7f').filter(|c| limit(&format!("a{c}b")).parse::<sluicegate::Policy>().is_ok());
+    let name = format!("a{}b", String::from_iter(characters));
+    assert!(name.len() > 80, "{name}");
+    let problem = nth_reply(&(limit(&name) + &limit("other")), 2).await.json();
+    assert_eq!(problem["violated-policies"], json!([name, "other"]));
+    assert!(problem["detail"].as_str().unwrap().ends_with("Try again in 1 second."), "{problem}");
+}
+
+#[tokio::test]
 async fn each_kind_of_refusal_has_its_status_type_and_wait() {
     let key = "attributes.key = { bearer = true, trust = 'client' }";
     let cases = [

@@ -112,7 +112,7 @@ pub(in crate::policy) fn check_tiers(limit: &Limit) -> Result<(), String> {
     Ok(())
 }
 
-/// It stands in quotes in headers, and in key names, where a brace could be taken for a hash tag.
+/// It stands unescaped in headers and a refusal's JSON, and in key names, where a brace could be taken for a hash tag.
 fn limit_name(node: &Node) -> Parsed<SmolStr> {
     let is_plain = |b: u8| (b' '..=b'~').contains(&b) && !b"\"\\{}".contains(&b);
     if !(1..=MAX_NAME_BYTES).contains(&node.key.len()) || !node.key.bytes().all(is_plain) {
