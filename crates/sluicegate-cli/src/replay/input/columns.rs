@@ -23,7 +23,7 @@ const ATTRIBUTES: [(&str, &str); 5] = [
     ("user", "remote_user user_id ClientUsername"),
 ];
 /// Ends each packed value. An entry's values share one allocation, since many entries wait in the buffer.
-const END: u8 = 0;
+const END: char = '\0';
 
 /// The argument of `--field` or `--cost`.
 #[derive(Clone)]
@@ -87,9 +87,7 @@ pub(in crate::replay) struct Columns {
     attributes: Vec<Column>,
     costs: Vec<Column>,
     times: time::Recent,
-    /// Room for the line that is being packed.
-    packed: String,
-    query: String,
+    scratch: String,
 }
 
 impl Columns {
@@ -100,8 +98,7 @@ impl Columns {
             attributes: ATTRIBUTES.iter().map(|(name, fields)| Column::usual(name, fields)).collect(),
             costs: Vec::new(),
             times: time::Recent::default(),
-            packed: String::new(),
-            query: String::new(),
+            scratch: String::new(),
         };
         for Mapping { name, field } in fields {
             match name.as_str() {
@@ -124,56 +121,42 @@ impl Columns {
     }
 
     pub(super) fn pack(&mut self, line: &impl Fields) -> Result<Entry, String> {
-        let Self { packed, query, .. } = self;
         let time = self.time.read(line, "").ok_or("it has no time; name its field with --field time=FIELD")?;
         let at_ms = self.times.parse(&time)?;
         let status = self.status.read(line, "").and_then(|status| status.parse().ok());
+        let packed = &mut self.scratch;
         packed.clear();
-        query.clear();
+        let mut query = String::new();
         for column in &mut self.attributes {
-            let start = packed.len();
-            if let Some(value) = column.read(line, query) {
+            let value = column.read(line, &query).unwrap_or_default();
+            let (kept, rest) = match column.name.as_str() {
                 // Of a forwarded list, only the last address was written by a proxy and not by the client.
-                let is_list = column.name == "ip";
-                packed.push_str(if is_list {
-                    value.cut_last(b',').map_or(&*value, |(_, last)| last).trim()
-                } else {
-                    &value
-                });
-                if column.name == "path"
-                    && let Some((path, after)) = packed[start..].cut(b'?')
-                {
-                    query.push_str(after);
-                    packed.truncate(start + path.len());
-                }
-                if packed[start..].cut(END).is_some() {
-                    return Err(format!("its {} has a NUL character", column.name));
-                }
+                "ip" => (value.cut_last(b',').map_or(&*value, |(_, last)| last).trim(), None),
+                "path" => value.cut(b'?').map_or((&*value, None), |(path, query)| (path, Some(query.to_owned()))),
+                _ => (&*value, None),
+            };
+            if kept.contains(END) {
+                return Err(format!("its {} has a NUL character", column.name));
             }
-            packed.push(END.into());
+            packed.extend([kept, "\0"]);
+            query = rest.unwrap_or(query);
         }
         if packed.len() == self.attributes.len() {
             return Err("it has no address, path or other attribute of a request".into());
         }
         for column in &mut self.costs {
-            let value = column.read(line, query).unwrap_or_default();
+            let value = column.read(line, &query).unwrap_or_default();
             if !value.is_empty() && amount(&value).is_none() {
                 return Err(format!("its cost in {} is not a whole number", column.name));
             }
-            packed.push_str(&value);
-            packed.push(END.into());
+            packed.extend([&value, "\0"]);
         }
         Ok(Entry { at_ms, status, body: Body::Packed(packed.as_str().into()) })
     }
 
     pub(super) fn unpack<'a>(&'a self, packed: &'a str) -> Request<'a> {
         let mut request = Request::new();
-        let mut rest = packed;
-        let mut values = std::iter::from_fn(|| {
-            let (value, after) = rest.cut(END)?;
-            rest = after;
-            Some(value)
-        });
+        let mut values = packed.split(END);
         for (column, value) in self.attributes.iter().zip(&mut values).filter(|(_, value)| !value.is_empty()) {
             request.set(&*column.name, value);
         }

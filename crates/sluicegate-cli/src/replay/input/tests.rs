@@ -50,7 +50,7 @@ fn a_forwarded_list_gives_its_last_address_and_a_later_field_fills_in() {
 
 #[test]
 fn a_remembered_time_is_its_own_whatever_came_between() {
-    let (mut recent, mut rng) = (time::Recent::default(), fastrand::Rng::with_seed(1));
+    let (mut recent, mut rng) = (time::Recent::default(), test_servers::seeded(1));
     for _ in 0..1000 {
         let second = rng.u64(..9);
         assert_eq!(recent.parse(&format!("01/Mar/2027:09:30:0{second} +0000")), Ok(AT_MS + 1000 * second));
