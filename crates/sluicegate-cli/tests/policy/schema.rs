@@ -16,7 +16,7 @@ struct Table {
     companions: Value,
 }
 
-fn tables() -> [Table; 8] {
+fn tables() -> [Table; 9] {
     let table = |pointer, keys, companions| Table { pointer, keys, companions };
     let rate = |algorithm| json!({"rate": "1/day", "algorithm": algorithm});
     [
@@ -28,6 +28,7 @@ fn tables() -> [Table; 8] {
             &["attributes", "a"],
             json!([{}, {"trust": "client"}, {"trust": "client", "query": "q"}]),
         ),
+        table("/definitions/value", &["block", "path"], json!([{}])),
         table("/definitions/accounts", &["accounts"], json!([{}])),
         table("/definitions/store", &["store"], json!([{"cert_file": "a", "key_file": "b"}])),
         table("/definitions/http", &["http"], json!([{"refusal_body": "a"}])),

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use super::matcher::Values;
 use super::spelling::{closest, joined};
 use super::{Limit, Policy, Test, names, shown};
 use crate::accounts::csv::{self, Column, Header};
@@ -48,6 +49,7 @@ impl<'a> AccountFiles<'a> {
         let warning = |(path, tier): (&Path, String)| {
             let advice = match closest(&tier, listed.iter().map(String::as_str)) {
                 _ if listed.contains(&tier.to_ascii_lowercase()) => return None,
+                _ if tested_tiers(policy).any(|tiers| tiers.has_in_any_case(&tier)) => return None,
                 Some(word) => format!("did you mean `{word}`?"),
                 None if !tier.is_ascii() => "look for letters that only resemble the policy's".into(),
                 None => return None,
@@ -92,14 +94,16 @@ impl<'a> AccountFiles<'a> {
     }
 }
 
+fn tested_tiers(policy: &Policy) -> impl Iterator<Item = &Values> {
+    policy.conditions().filter_map(|(_, condition)| match &condition.test {
+        Test::ValuesInAnyCase(tiers) => Some(tiers),
+        _ => None,
+    })
+}
+
 /// In lower case.
 fn listed_tiers(policy: &Policy) -> BTreeSet<String> {
     let in_tables = policy.limits.iter().flat_map(Limit::tiers);
-    let matchers = policy.limits.iter().flat_map(|limit| limit.when.iter().chain(&limit.unless));
-    let conditions = matchers.chain(&policy.exempt).chain(&policy.block).flat_map(|matcher| &matcher.alternatives);
-    let in_conditions = conditions.flatten().flat_map(|condition| match &condition.test {
-        Test::ValuesInAnyCase(tiers) => &tiers[..],
-        _ => &[],
-    });
+    let in_conditions = tested_tiers(policy).flat_map(|tiers| &tiers.exact);
     in_tables.chain(in_conditions.map(|tier| tier.as_str())).map(str::to_ascii_lowercase).collect()
 }

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use super::problem::shown;
 use super::spelling::joined;
-use super::{Condition, Limit, Matcher, OnFailure, OnMissing, Rate, StatusPattern, Test, Window, names, units};
+use super::{
+    Condition, Limit, Matcher, OnFailure, OnMissing, PathPattern, Rate, StatusPattern, Test, Window, names, units,
+};
 use crate::algorithm::Algorithm;
 use crate::request::Cost;
 
@@ -183,13 +185,21 @@ pub(super) fn duration(ms: u64) -> String {
 /// The values of the user's own attributes may be credentials, so they are only counted.
 fn condition(condition: &Condition) -> String {
     let name = condition.attribute.as_str();
+    let like = |pattern: &str| format!("like {}", shown(pattern));
     let values: Vec<String> = match &condition.test {
-        Test::Values(values) | Test::ValuesInAnyCase(values) => values.iter().map(|value| shown(value)).collect(),
+        Test::Values(values) | Test::ValuesInAnyCase(values) => {
+            let patterns = values.like.iter().map(|pattern| like(&pattern.text()));
+            values.exact.iter().map(|value| shown(value)).chain(patterns).collect()
+        }
         Test::Ranges(ranges) => ranges.iter().map(ToString::to_string).collect(),
-        Test::Paths(patterns) => patterns.iter().map(|pattern| shown(pattern.as_str())).collect(),
+        Test::Paths(patterns) => {
+            let words = |path: &PathPattern| if path.is_like() { like(path.as_str()) } else { shown(path.as_str()) };
+            patterns.iter().map(words).collect()
+        }
     };
     match values.len() {
         1..=MAX_LISTED if super::BUILT_IN.contains(&name) => format!("{} is {}", noun(name), joined(values, "or")),
+        1 if condition.has_patterns() => format!("{name} is like the listed pattern"),
         1 => format!("{name} has the listed value"),
         count => format!("{} is one of {} listed", noun(name), grouped(count as u64)),
     }

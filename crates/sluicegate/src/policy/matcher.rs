@@ -1,10 +1,13 @@
 //! The conditions of `when`, `unless`, `exempt` and `block`.
 
+mod wildcard;
+
 use std::net::IpAddr;
 
 use ipnet::IpNet;
-use smol_str::SmolStr;
+use smol_str::{SmolStr, StrExt};
 
+pub(crate) use self::wildcard::Wildcard;
 use super::{PathPattern, Reading, Readings};
 
 /// Matches when all the conditions of any one alternative do.
@@ -22,14 +25,22 @@ pub(crate) struct Condition {
 /// Passes on any of its values.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Test {
-    /// Sorted, and compared with the attribute's normal form. For `method`, a list that has `GET` has `HEAD` too.
-    Values(Vec<SmolStr>),
-    /// For `tier`, whose letter case does not matter.
-    ValuesInAnyCase(Vec<SmolStr>),
+    /// Compared with the attribute's normal form. For `method`, a list that takes `GET` has `HEAD` too.
+    Values(Values),
+    /// For `tier`, whose letter case does not matter. The patterns are in lower case.
+    ValuesInAnyCase(Values),
     /// For `ip`, sorted and with none inside another. They see the whole address, before IPv6 is grouped.
     Ranges(Vec<IpNet>),
     /// For `path`.
     Paths(Vec<PathPattern>),
+}
+
+/// The values that a condition lists, whole or by `like` patterns.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Values {
+    /// Sorted.
+    pub(crate) exact: Vec<SmolStr>,
+    pub(crate) like: Vec<Wildcard>,
 }
 
 /// A request as conditions see it.
@@ -72,7 +83,7 @@ impl Test {
     /// Puts a list in the order that matching needs, which keeps a long block list from slowing every request.
     pub(super) fn sorted(mut self) -> Self {
         match &mut self {
-            Self::Values(values) => values.sort_unstable(),
+            Self::Values(values) => values.exact.sort_unstable(),
             Self::Ranges(ranges) => {
                 ranges.sort_unstable_by_key(|range| (range.network(), range.prefix_len()));
                 ranges.dedup_by(|range, earlier| earlier.contains(&*range));
@@ -83,15 +94,32 @@ impl Test {
     }
 }
 
+impl Values {
+    #[inline]
+    pub(super) fn has(&self, value: &str) -> bool {
+        self.exact.binary_search_by(|own| own.as_str().cmp(value)).is_ok()
+            || self.like.iter().any(|pattern| pattern.matches(value))
+    }
+
+    #[inline]
+    pub(super) fn has_in_any_case(&self, value: &str) -> bool {
+        self.exact.iter().any(|own| own.eq_ignore_ascii_case(value))
+            || self.like.iter().any(|pattern| pattern.matches(&value.to_ascii_lowercase_smolstr()))
+    }
+}
+
 impl Condition {
+    /// Whether any of its values is a `like` pattern. Paths and addresses have tests of their own.
+    pub(crate) fn has_patterns(&self) -> bool {
+        matches!(&self.test, Test::Values(values) | Test::ValuesInAnyCase(values) if !values.like.is_empty())
+    }
+
     pub(crate) fn matches(&self, subject: &impl Subject, spelling: Spelling) -> bool {
         let own = || [subject.value(&self.attribute)].into_iter().chain(subject.other_values(&self.attribute));
         match &self.test {
-            Test::Values(values) => spelling.holds(own(), |own| {
-                own.is_some_and(|own| values.binary_search_by(|value| value.as_str().cmp(own)).is_ok())
-            }),
+            Test::Values(values) => spelling.holds(own(), |own| own.is_some_and(|own| values.has(own))),
             Test::ValuesInAnyCase(values) => {
-                spelling.holds(own(), |own| own.is_some_and(|own| values.iter().any(|v| v.eq_ignore_ascii_case(own))))
+                spelling.holds(own(), |own| own.is_some_and(|own| values.has_in_any_case(own)))
             }
             Test::Ranges(ranges) => subject.address().is_some_and(|ip| {
                 ranges[..ranges.partition_point(|range| range.network() <= ip)]

@@ -2,17 +2,31 @@
 
 use smol_str::SmolStr;
 
+use super::matcher::Wildcard;
 use super::readings::{Reading, normal_segment, sent_path};
 use super::shown;
 
 /// A pattern such as `/files/{id}/**`: `{name}` or `*` is one segment, and a last `**` is any number, even none.
+/// Or a `like` pattern such as `/login*`, whose stars stand for any text, slashes included.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct PathPattern {
     written: SmolStr,
     /// What every path in normal form that matches starts with.
     stem: SmolStr,
-    segments: Vec<Segment>,
-    open_ended: bool,
+    shape: Shape,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+enum Shape {
+    Segments {
+        segments: Vec<Segment>,
+        open_ended: bool,
+    },
+    /// Any of these, for a path as it was sent or in a normal form, less a trailing slash.
+    Like {
+        sent: Vec<Wildcard>,
+        normal: Vec<Wildcard>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -24,13 +38,7 @@ enum Segment {
 impl PathPattern {
     /// The error says what to write instead.
     pub(crate) fn parse(written: &str) -> Result<Self, String> {
-        if !written.starts_with('/') {
-            let path = shown(sent_path(written).trim_start_matches('/'));
-            return Err(format!("a path starts with a slash: write \"/{path}\""));
-        }
-        if written.contains(['?', '#']) {
-            return Err("a path has no query or fragment; match on an attribute with `query = \"name\"` instead".into());
-        }
+        check_is_path(written)?;
         let mut parts: Vec<&str> = written.split('/').filter(|part| !part.is_empty()).collect();
         let open_ended = parts.pop_if(|last| *last == "**").is_some();
         let segments: Vec<_> = parts.into_iter().map(Segment::parse).collect::<Result<_, _>>()?;
@@ -38,7 +46,35 @@ impl PathPattern {
             Segment::Literal { normal, .. } => Some(["/", normal.as_str()]),
             Segment::Parameter(_) => None,
         });
-        Ok(Self { written: written.into(), stem: literals.flatten().collect(), segments, open_ended })
+        Ok(Self {
+            written: written.into(),
+            stem: literals.flatten().collect(),
+            shape: Shape::Segments { segments, open_ended },
+        })
+    }
+
+    /// Reads the pattern of a `like`, which may start with a star.
+    pub(super) fn parse_like(written: &str) -> Result<Self, String> {
+        let root = if written.starts_with('*') { "/" } else { "" };
+        check_is_path(&format!("{root}{written}"))?;
+        if written.contains(['{', '}']) || written.split('/').any(|part| matches!(part, "." | "..")) {
+            return Err("write a `like` pattern with `*` for any text, and without `{name}`, `.` or `..`".into());
+        }
+        let whole: String = written.split('/').filter(|part| !part.is_empty()).flat_map(|part| ["/", part]).collect();
+        let whole = &whole[root.len()..];
+        // `/files` and `/files/` are one path, so `/files/*` covers both.
+        let forms = || [whole].into_iter().chain(whole.trim_end_matches('*').strip_suffix('/'));
+        let normal_text = |text: &str| text.split('/').map(normal_segment).collect::<Vec<_>>().join("/");
+        let shape = Shape::Like {
+            sent: forms().map(Wildcard::new).collect(),
+            normal: forms().map(|form| Wildcard::respelled(form, normal_text)).collect(),
+        };
+        let stem = whole.split_once('*').map_or(whole, |(start, _)| &start[..start.rfind('/').unwrap_or(0)]);
+        Ok(Self { written: written.into(), stem: normal_text(stem).into(), shape })
+    }
+
+    pub(super) fn is_like(&self) -> bool {
+        matches!(self.shape, Shape::Like { .. })
     }
 
     pub(crate) fn as_str(&self) -> &str {
@@ -57,24 +93,23 @@ impl PathPattern {
 
     #[inline]
     pub(crate) fn matches(&self, reading: Reading<'_>) -> bool {
-        match reading {
-            Reading::Sent(path) => self.matches_by(path, |written, _, part| written == part),
-            Reading::Normal(path) => path.starts_with(&*self.stem) && self.matches_by(path, |_, own, part| own == part),
+        match (&self.shape, reading) {
+            (_, Reading::Normal(path)) if !path.starts_with(&*self.stem) => false,
+            (Shape::Segments { segments: own, open_ended }, Reading::Sent(path) | Reading::Normal(path)) => {
+                let mut parts = segments(path);
+                own.iter().all(|segment| parts.next().is_some_and(|part| segment.matches(part, reading)))
+                    && (*open_ended || parts.next().is_none())
+            }
+            (Shape::Like { sent: any, .. }, Reading::Sent(path))
+            | (Shape::Like { normal: any, .. }, Reading::Normal(path)) => {
+                any.iter().any(|pattern| pattern.matches(path.strip_suffix('/').unwrap_or(path)))
+            }
         }
     }
 
-    fn matches_by(&self, path: &str, same: impl Fn(&str, &str, &str) -> bool) -> bool {
-        let mut parts = segments(path);
-        let start_matches = self.segments.iter().all(|segment| match (segment, parts.next()) {
-            (Segment::Literal { written, normal }, Some(part)) => same(written, normal, part),
-            (Segment::Parameter(_), Some(part)) => !part.is_empty(),
-            (_, None) => false,
-        });
-        start_matches && (self.open_ended || parts.next().is_none())
-    }
-
     fn position(&self, name: &str) -> Option<usize> {
-        self.segments.iter().position(|segment| matches!(segment, Segment::Parameter(own) if own == name))
+        let Shape::Segments { segments, .. } = &self.shape else { return None };
+        segments.iter().position(|segment| matches!(segment, Segment::Parameter(own) if own == name))
     }
 }
 
@@ -89,7 +124,8 @@ impl Segment {
             Err(format!("write a parameter as `{{{name}}}`, not `{part}`"))
         } else if part.contains(['*', '{', '}']) {
             Err(format!(
-                "`{part}` is not a whole segment: write `{{name}}` or `*` for one, or a last `**` for any number"
+                "`{part}` is not a whole segment: write `{{name}}` or `*` for one, a last `**` for any number, \
+                 or in a condition {{ like = \"/login*\" }} for part of one"
             ))
         } else if part == "." || part == ".." {
             Err("write the path without `.` or `..`".into())
@@ -97,6 +133,26 @@ impl Segment {
             Ok(Self::Literal { written: part.into(), normal: normal_segment(part).into() })
         }
     }
+
+    #[inline]
+    fn matches(&self, part: &str, reading: Reading<'_>) -> bool {
+        match (self, reading) {
+            (Self::Literal { written, .. }, Reading::Sent(_)) => written == part,
+            (Self::Literal { normal, .. }, Reading::Normal(_)) => normal == part,
+            (Self::Parameter(_), _) => !part.is_empty(),
+        }
+    }
+}
+
+fn check_is_path(written: &str) -> Result<(), String> {
+    if !written.starts_with('/') {
+        let path = shown(sent_path(written).trim_start_matches('/'));
+        return Err(format!("a path starts with a slash: write \"/{path}\""));
+    }
+    if written.contains(['?', '#']) {
+        return Err("a path has no query or fragment; match on an attribute with `query = \"name\"` instead".into());
+    }
+    Ok(())
 }
 
 /// One trailing slash makes no segment.

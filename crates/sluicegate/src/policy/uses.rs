@@ -1,6 +1,6 @@
 //! Which attributes a policy reads, and where.
 
-use super::{Matcher, Policy, Source, names};
+use super::{Condition, Limit, Matcher, Policy, Source, names};
 
 impl Policy {
     /// Each part of the policy that reads an attribute, in words, with the attribute's name.
@@ -8,22 +8,32 @@ impl Policy {
         let by_limits = self.limits.iter().flat_map(|limit| {
             let has_tiers = limit.tiers().next().is_some();
             let per = limit.per.iter().map(|name| name.as_str());
-            let conditions = limit.when.iter().chain(&limit.unless).flat_map(tested);
-            let all = per.chain(conditions).chain(has_tiers.then_some(names::TIER));
-            all.map(|name| (format!("limit `{}`", limit.name), name))
+            per.chain(has_tiers.then_some(names::TIER)).map(|name| (in_words(limit), name))
         });
         let by_attributes = self.attributes.iter().flat_map(|rule| {
             let parts = if let Source::FirstOf(parts) = &rule.source { &parts[..] } else { &[] };
             parts.iter().map(|name| (format!("attribute `{}`", rule.name), name.as_str()))
         });
+        let by_conditions = self.conditions().map(|(user, condition)| (user, condition.attribute.as_str()));
+        by_limits.chain(by_attributes).chain(by_conditions)
+    }
+
+    /// Every condition, with the part of the policy that has it, in words.
+    pub(crate) fn conditions(&self) -> impl Iterator<Item = (String, &Condition)> {
+        let of_limits = self.limits.iter().flat_map(|limit| {
+            limit.when.iter().chain(&limit.unless).flat_map(all_of).map(|condition| (in_words(limit), condition))
+        });
         let lists =
             self.exempt.iter().map(|list| ("`exempt`", list)).chain(self.block.iter().map(|list| ("`block`", list)));
-        let matchers = lists.chain(self.prices.iter().map(|price| ("a price", &price.when)));
-        let by_others = matchers.flat_map(|(user, matcher)| tested(matcher).map(move |name| (user.to_owned(), name)));
-        by_limits.chain(by_attributes).chain(by_others)
+        let others = lists.chain(self.prices.iter().map(|price| ("a price", &price.when)));
+        of_limits.chain(others.flat_map(|(user, matcher)| all_of(matcher).map(move |one| (user.to_owned(), one))))
     }
 }
 
-fn tested(matcher: &Matcher) -> impl Iterator<Item = &str> {
-    matcher.alternatives.iter().flatten().map(|condition| condition.attribute.as_str())
+fn in_words(limit: &Limit) -> String {
+    format!("limit `{}`", limit.name)
+}
+
+fn all_of(matcher: &Matcher) -> impl Iterator<Item = &Condition> {
+    matcher.alternatives.iter().flatten()
 }

@@ -6,13 +6,14 @@ use std::collections::BTreeSet;
 
 use super::account_files::AccountFiles;
 use super::spelling::{closest, joined};
-use super::{BUILT_IN, Limit, OnMissing, Policy, Source, Trust, names};
+use super::{BUILT_IN, Condition, Limit, OnMissing, Policy, Source, Test, Trust, names};
 use crate::request::Cost;
 
 pub(super) fn all(policy: &Policy) -> Vec<String> {
     let files = AccountFiles::of(policy);
     let mut warnings = Vec::from_iter(anonymous_callers(policy));
     warnings.extend(unsupplied_attributes(policy, &files));
+    warnings.extend(stars_in_exact_values(policy));
     warnings.extend(unreachable::rates(&policy.limits));
     warnings.extend(misplaced_trust(policy));
     warnings.extend(files.misnamed_columns(policy));
@@ -76,6 +77,23 @@ fn unsupplied_attributes(policy: &Policy, files: &AccountFiles<'_>) -> Vec<Strin
         format!("{user} uses the attribute `{name}`, which nothing supplies; {advice}")
     };
     policy.attribute_uses().filter(|(_, name)| seen.insert(name)).map(warn).collect()
+}
+
+/// The value is not repeated, since it may be most of a credential. A framework's `route` may well have a star in it.
+fn stars_in_exact_values(policy: &Policy) -> BTreeSet<String> {
+    let starred = policy.conditions().filter(|(_, condition)| match &condition.test {
+        Test::Values(values) | Test::ValuesInAnyCase(values) => {
+            condition.attribute != names::ROUTE && values.exact.iter().any(|value| value.contains('*'))
+        }
+        Test::Ranges(_) | Test::Paths(_) => false,
+    });
+    let warn = |(user, Condition { attribute, .. }): (String, &Condition)| {
+        format!(
+            "{user} compares `{attribute}` with a value that has `*` in it, which matches only a star; \
+             for a pattern, write {attribute} = {{ like = \"prefix-*\" }}"
+        )
+    };
+    starred.map(warn).collect()
 }
 
 fn misplaced_trust(policy: &Policy) -> Vec<String> {

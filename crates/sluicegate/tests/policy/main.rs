@@ -7,6 +7,7 @@ mod docs;
 mod errors;
 mod example;
 mod paths;
+mod patterns;
 mod random;
 mod rates;
 mod recipes;
