@@ -5,6 +5,7 @@
 mod columns;
 mod dates;
 mod header;
+mod key_column;
 mod row;
 mod rows;
 
@@ -29,16 +30,35 @@ const START_BYTES: u64 = 256 << 10;
 const MAX_TIERS: usize = 1000;
 
 /// What is wrong with the row at a byte offset, or with the whole file.
-struct Fault {
+struct FileError {
     offset: Option<usize>,
     message: String,
 }
 
 /// Calls `each` for every account in the file. After an error, what it was given must be thrown away.
-pub(super) fn read(path: &Path, policy: &Policy, each: impl FnMut(Identity, Account)) -> Result<(), Error> {
+pub(super) fn read(path: &Path, policy: &Policy, mut each: impl FnMut(Identity, Account)) -> Result<(), Error> {
     let text = text(path)?;
-    let read = Header::find(&text, policy).and_then(|header| accounts(&text, &header, policy, each));
-    read.map_err(|fault| fault.into_error(path, text.as_bytes()))
+    let in_file = |fault: FileError| fault.into_error(path, text.as_bytes());
+    let header = Header::find(&text, policy).map_err(in_file)?;
+    let Some(without_unused) = header.without_unused(path, policy) else {
+        return accounts(&text, &header, policy, each).map_err(in_file);
+    };
+    // The calling code may pass the first column's attribute, unknown to the policy. So the accounts are by each of
+    // the two columns that can name them.
+    let mut read_whole = |header| {
+        let mut all = Vec::new();
+        accounts(&text, header, policy, |identity, account| all.push((identity, account)))?;
+        all.into_iter().for_each(|(identity, account)| each(identity, account));
+        Ok(())
+    };
+    let by_first: Result<(), FileError> = read_whole(&header);
+    read_whole(&without_unused).or_else(|fault| by_first.map_err(|_| in_file(fault)))
+}
+
+/// Why the rows cannot be read as accounts under this header, if they cannot.
+pub(crate) fn error_under(header: &Header, path: &Path, policy: &Policy) -> Option<Error> {
+    let text = text(path).ok()?;
+    accounts(&text, header, policy, |_, _| {}).err().map(|fault| fault.into_error(path, text.as_bytes()))
 }
 
 /// The file's columns, if it has a header row that can be read.
@@ -62,7 +82,7 @@ pub(crate) fn tiers(path: &Path, policy: &Policy) -> BTreeSet<String> {
 
 fn text(path: &Path) -> Result<String, Error> {
     let text = String::from_utf8(bytes(path, MAX_FILE_BYTES)?).map_err(|error| {
-        Fault::at(error.utf8_error().valid_up_to(), "this is not UTF-8 text; save the file as \"CSV UTF-8\"")
+        FileError::at(error.utf8_error().valid_up_to(), "this is not UTF-8 text; save the file as \"CSV UTF-8\"")
             .into_error(path, error.as_bytes())
     })?;
     Ok(if text.contains('\u{a0}') { text.replace('\u{a0}', " ") } else { text })
@@ -86,7 +106,7 @@ fn accounts(
     header: &Header,
     policy: &Policy,
     mut each: impl FnMut(Identity, Account),
-) -> Result<(), Fault> {
+) -> Result<(), FileError> {
     let order = LazyCell::new(|| {
         let mut order = dates::Order::default();
         let is_date = |column: &Column| matches!(column, Column::RatesExpire | Column::BillingDay);
@@ -97,7 +117,7 @@ fn accounts(
     let mut rows = Rows::new(text, header.end, header.separator);
     while let Some((offset, cells)) = rows.next()? {
         let row = Row { cells, header, policy, order: &|| *order };
-        if let Some((identity, account)) = row.read().map_err(|why| Fault::at(offset, why))? {
+        if let Some((identity, account)) = row.read().map_err(|why| FileError::at(offset, why))? {
             seen.push((identity.digest, offset, row.fingerprint()));
             each(identity, account);
         }
@@ -111,7 +131,7 @@ fn accounts(
                 "row {row} has the same `{attribute}` with other values; keep one of them, \
                  or if rows are not accounts by `{attribute}`, put the column that they are by first"
             );
-            return Err(Fault::at(*other, message));
+            return Err(FileError::at(*other, message));
         }
     }
     Ok(())
@@ -124,7 +144,7 @@ fn visit_cells(text: &str, header: &Header, wanted: impl Fn(&Column) -> bool, mu
     }
 }
 
-impl Fault {
+impl FileError {
     fn at(offset: usize, message: impl Into<String>) -> Self {
         Self { offset: Some(offset), message: message.into() }
     }

@@ -10,17 +10,35 @@ use crate::accounts::csv::{self, Column, Header};
 
 const MAX_TIER_WARNINGS: usize = 10;
 
-/// The header of each account file that has one. Loading the accounts reports the others.
-pub(super) struct AccountFiles<'a>(Vec<(&'a Path, Header)>);
+pub(super) struct AccountFiles<'a> {
+    /// The header of each account file that has one. Loading the accounts reports the others.
+    headers: Vec<(&'a Path, Header)>,
+    /// A warning for each file whose accounts can be only by a column that the policy does not use.
+    pub(super) unused_keys: Vec<String>,
+}
 
 impl<'a> AccountFiles<'a> {
     pub(super) fn of(policy: &'a Policy) -> Self {
         let headers = policy.account_files.iter().filter_map(|path| Some((&**path, csv::header(path, policy)?)));
-        Self(headers.collect())
+        let mut files = Self { headers: headers.collect(), unused_keys: Vec::new() };
+        for (path, header) in &mut files.headers {
+            let Some(used) = header.without_unused(path, policy) else { continue };
+            match csv::error_under(&used, path, policy) {
+                None => (header.key, header.attribute) = (used.key, used.attribute),
+                Some(error) => files.unused_keys.push(format!(
+                    "accounts are not by `{}`, but only by `{}`, which your code must pass; {error}",
+                    used.attribute, header.columns[header.key]
+                )),
+            }
+        }
+        files
     }
 
     pub(super) fn attributes(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().flat_map(|(_, header)| &header.columns).filter_map(|column| Some(column.attribute()?.as_str()))
+        self.headers
+            .iter()
+            .flat_map(|(_, header)| &header.columns)
+            .filter_map(|column| Some(column.attribute()?.as_str()))
     }
 
     /// As in "keys.csv: accounts by api_key, with tenant and tier; the policy does not use email".
@@ -38,14 +56,14 @@ impl<'a> AccountFiles<'a> {
             }
             line
         };
-        self.0.iter().map(line).collect()
+        self.headers.iter().map(line).collect()
     }
 
     /// An unlisted tier gets the default rate, which is often meant, but not if it looks like a slip.
     pub(super) fn mistyped_tiers(&self, policy: &Policy) -> Vec<String> {
         let listed = listed_tiers(policy);
         let has_tiers = |header: &Header| header.columns.contains(&Column::Attribute(names::TIER.into()));
-        let files = self.0.iter().filter(|(_, header)| !listed.is_empty() && has_tiers(header));
+        let files = self.headers.iter().filter(|(_, header)| !listed.is_empty() && has_tiers(header));
         let warning = |(path, tier): (&Path, String)| {
             let advice = match closest(&tier, listed.iter().map(String::as_str)) {
                 _ if listed.contains(&tier.to_ascii_lowercase()) => return None,
@@ -67,7 +85,7 @@ impl<'a> AccountFiles<'a> {
     /// The columns that are unused, but look meant for use.
     pub(super) fn misnamed_columns(&self, policy: &Policy) -> Vec<String> {
         let mut warnings = Vec::new();
-        for (path, Header { columns, .. }) in &self.0 {
+        for (path, Header { columns, .. }) in &self.headers {
             let has_rates = columns.iter().any(|column| matches!(column, Column::Rate(_)));
             let rates_last = has_rates && !columns.contains(&Column::RatesExpire);
             for (column, name) in columns.iter().filter_map(|column| Some((column, self.unused(column)?))) {
@@ -88,7 +106,7 @@ impl<'a> AccountFiles<'a> {
     /// The name of a column that neither the policy reads nor a file is by.
     fn unused<'c>(&self, column: &'c Column) -> Option<&'c str> {
         match column {
-            Column::Other(name) if self.0.iter().all(|(_, header)| header.attribute != *name) => Some(name),
+            Column::Other(name) if self.headers.iter().all(|(_, header)| header.attribute != *name) => Some(name),
             _ => None,
         }
     }

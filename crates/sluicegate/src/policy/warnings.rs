@@ -18,6 +18,7 @@ pub(super) fn all(policy: &Policy) -> Vec<String> {
     warnings.extend(misplaced_trust(policy));
     warnings.extend(files.misnamed_columns(policy));
     warnings.extend(files.mistyped_tiers(policy));
+    warnings.extend(files.unused_keys);
     let store = &policy.store;
     if store.url.as_ref().is_some_and(|url| !url.tls) && (store.ca_file.is_some() || store.cert_file.is_some()) {
         warnings.push(

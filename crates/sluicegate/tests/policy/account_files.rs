@@ -179,14 +179,22 @@ fn a_bad_header_is_named_with_its_cause() {
         ("api_key,tier,Tier", ", row 1: two columns are `tier`"),
         ("api_key,rates.apj", ", row 1: the column `rates.apj` names no limit of the policy; "),
         ("api_key,tenant_sha256", ", row 1: only the first column may be `tenant_sha256`"),
-        ("billing_day,tenant", ", row 1: start with the column that says whose each account is"),
-        ("tier,tenant", ", row 1: start with the column that says whose each account is"),
+        ("billing_day,tier", ", row 1: start with the column that says whose each account is"),
         (&wide, ", row 1: a file may have 64 columns"),
     ];
     for (file, start) in cases {
         assert!(error(file).starts_with(start), "{file}: {}", error(file));
     }
     assert!(error(b"api_key,tenant\nk,caf\xe9").starts_with(", row 2: this is not UTF-8 text; save the file as"));
+}
+
+#[test]
+fn a_row_of_endless_cells_meets_the_bound_and_endless_empty_lines_do_not() {
+    for row in [",".repeat(3 << 20), "é".repeat(3 << 20)] {
+        let message = error(format!("{CLEAN}{row}\n"));
+        assert!(message.starts_with(", row 4: ") && message.contains("64 columns"), "{message}");
+    }
+    assert_eq!(account(&CLEAN.replacen('\n', &"\n".repeat(3 << 20), 1)), account(CLEAN));
 }
 
 #[test]

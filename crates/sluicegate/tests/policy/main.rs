@@ -1,6 +1,7 @@
 //! Policies and account files, as their authors meet them.
 #![cfg(test)]
 
+mod account_columns;
 mod account_files;
 mod bounds;
 mod docs;

@@ -1,25 +1,28 @@
 //! Finding a file's header row, its separator, and the column that says whose each account is.
 
+use std::path::Path;
+
 use smol_str::SmolStr;
 
 use super::columns::{Column, Headings};
-use super::{Fault, Rows, START_BYTES, bare};
+use super::{FileError, Rows, START_BYTES, bare, key_column};
 use crate::Policy;
 use crate::bounds::MAX_ATTRIBUTES;
-use crate::policy::{Trust, names, shown, spelling};
+use crate::policy::{shown, spelling};
 
 pub(super) const SEPARATORS: [u8; 4] = *b",;\t|";
 /// A title and notes may come first.
 const MAX_LINES_ABOVE: usize = 30;
 
+#[derive(Clone)]
 pub(crate) struct Header {
     pub(crate) columns: Vec<Column>,
     /// The position of the column that says whose each account is.
     pub(crate) key: usize,
     /// That column's attribute.
     pub(crate) attribute: SmolStr,
-    /// That column's heading as written, which comes again where exports were joined.
-    pub(super) key_heading: String,
+    /// As written. They come again where exports were joined.
+    pub(super) headings: Vec<String>,
     pub(super) separator: u8,
     /// The offset of the rows below.
     pub(super) end: usize,
@@ -36,7 +39,7 @@ struct Candidate {
 
 impl Header {
     /// The header is the first of the lines that have the most headings known to the policy.
-    pub(super) fn find(text: &str, policy: &Policy) -> Result<Self, Fault> {
+    pub(super) fn find(text: &str, policy: &Policy) -> Result<Self, FileError> {
         let text = &text[..text.floor_char_boundary(START_BYTES as usize)];
         let headings = Headings::of(policy);
         let with_offset =
@@ -59,7 +62,30 @@ impl Header {
             return Err(no_header());
         }
         let offset = best.offset;
-        best.into_header(policy).map_err(|message| Fault::at(offset, message))
+        best.into_header(policy).map_err(|message| FileError::at(offset, message))
+    }
+
+    /// For a file that starts with a column which the policy does not use, as an export starts with its row ids: the
+    /// same header as if it had no such columns. A column that another file leads to, or is by, is in use.
+    pub(crate) fn without_unused(&self, path: &Path, policy: &Policy) -> Option<Self> {
+        let Column::Other(_) = self.columns[self.key] else { return None };
+        let key = *key_column::of_clients(&self.columns, policy).first()?;
+        let files = policy.account_files.iter().filter(|other| *other != path);
+        let others: Vec<Self> = files.filter_map(|other| super::header(other, policy)).collect();
+        let supplies_key =
+            |other: &Self| other.attribute != self.attribute && other.columns.contains(&self.columns[self.key]);
+        if others.iter().any(supplies_key) {
+            return None;
+        }
+        let mut header = Self { key, attribute: self.columns[key].attribute()?.clone(), ..self.clone() };
+        for column in &mut header.columns {
+            let leads_on =
+                |name: &SmolStr| *name != self.attribute && others.iter().any(|other| other.attribute == *name);
+            if matches!(column, Column::Other(name) if !leads_on(name)) {
+                *column = Column::Unnamed;
+            }
+        }
+        Some(header)
     }
 }
 
@@ -79,40 +105,27 @@ impl Candidate {
         self.columns.iter().filter(|column| **column != Column::Unnamed).count()
     }
 
-    fn into_header(mut self, policy: &Policy) -> Result<Header, String> {
+    fn into_header(self, policy: &Policy) -> Result<Header, String> {
         if self.filled() > MAX_ATTRIBUTES {
             return Err(format!("a file may have {MAX_ATTRIBUTES} columns; leave out those the policy does not use"));
         }
-        let key = key_column(&self.columns, policy);
+        let key = key_column::choose(&self.columns, policy);
         for (at, column) in self.columns.iter().enumerate() {
             match column {
                 Column::Other(name) => check_other(name, policy)?,
-                Column::Digest(_) if at != key => return Err(format!("only the first column may be `{column}`")),
+                Column::Digest(_) if Some(at) != key => return Err(format!("only the first column may be `{column}`")),
                 _ => {}
             }
             if column.is_known() && self.columns[..at].contains(column) {
                 return Err(format!("two columns are `{column}`; keep one"));
             }
         }
-        // A tier may have rates of its own, but one that leads to clients is a column out of place.
-        let names_clients = self.columns[key + 1..].iter().any(|column| matches!(column, Column::Attribute(_)));
-        let attribute = self.columns[key].attribute().filter(|name| *name != names::TIER || !names_clients);
-        let Some(attribute) = attribute.cloned() else {
+        let Some((key, attribute)) = key.and_then(|key| Some((key, self.columns[key].attribute()?.clone()))) else {
             return Err("start with the column that says whose each account is, such as `api_key` or `tenant`".into());
         };
-        let key_heading = self.headings.swap_remove(key);
-        Ok(Header { columns: self.columns, key, attribute, key_heading, separator: self.separator, end: self.end })
+        let Self { columns, headings, separator, end, .. } = self;
+        Ok(Header { columns, key, attribute, headings, separator, end })
     }
-}
-
-/// The first column, unless the policy does not define it and a later one is of no use as anything else.
-fn key_column(columns: &[Column], policy: &Policy) -> usize {
-    let rule = |column: &Column| policy.attribute(column.attribute()?);
-    let needs_accounts = |column: &Column| {
-        matches!(column, Column::Digest(_)) || rule(column).is_some_and(|rule| rule.trust == Some(Trust::Accounts))
-    };
-    let first = columns.iter().position(|column| *column != Column::Unnamed).unwrap_or(0);
-    columns.iter().position(needs_accounts).filter(|_| rule(&columns[first]).is_none()).unwrap_or(first)
 }
 
 /// Refuses a column that is plainly meant as a rate, but of no limit.
@@ -122,8 +135,8 @@ fn check_other(name: &str, policy: &Policy) -> Result<(), String> {
     Err(format!("the column `{}` names no limit of the policy; {}", shown(name), spelling::advice(limit, &limits)))
 }
 
-fn no_header() -> Fault {
+fn no_header() -> FileError {
     let message =
         "there is no header row; start with one that names the policy's attributes, as in api_key,tenant,tier";
-    Fault { offset: None, message: message.into() }
+    FileError { offset: None, message: message.into() }
 }

@@ -30,7 +30,8 @@ impl Row<'_> {
         let is_total = ["total", "totals", "grand total"].iter().any(|word| word.eq_ignore_ascii_case(key))
             && self.others().all(|(_, cell)| !cell.contains(char::is_alphabetic));
         let is_comment = cells.get(0).is_some_and(|cell| cell.starts_with("# "));
-        if is_total || is_comment || key == header.key_heading || is_empty(key) && self.others().next().is_none() {
+        let is_header = key == header.headings[header.key];
+        if is_total || is_comment || is_header || is_empty(key) && self.others().next().is_none() {
             return Ok(None);
         }
         let separator = char::from(header.separator);
