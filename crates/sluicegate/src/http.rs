@@ -28,6 +28,10 @@
 
 mod address;
 mod attributes;
+mod body;
+mod claims;
+mod cookies;
+mod doubt;
 mod headers;
 mod incoming;
 mod json;
@@ -45,8 +49,7 @@ mod sources;
 mod stake;
 
 use std::fmt;
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Once};
 
 use arc_swap::ArcSwap;
 use http::HeaderName;
@@ -89,7 +92,7 @@ impl HttpLimiter {
     pub fn new(limiter: Limiter) -> Result<Self, Error> {
         let policy = limiter.policy();
         let verifier = Verifier::open(&policy, &limiter, None)?;
-        let current = ArcSwap::from_pointee(HttpPolicy::new(policy, verifier));
+        let current = ArcSwap::from_pointee(HttpPolicy::new(policy, verifier, &limiter));
         Ok(Self(Arc::new(Inner { limiter, current, changing: Mutex::new(()) })))
     }
 
@@ -126,7 +129,7 @@ impl HttpLimiter {
             tracing::error!("{error}; the last good [jwt] settings stay in force");
             last.verifier.clone()
         });
-        let next = Arc::new(HttpPolicy::new(policy, verifier));
+        let next = Arc::new(HttpPolicy::new(policy, verifier, &self.0.limiter));
         self.0.current.store(next.clone());
         next
     }
@@ -135,22 +138,40 @@ impl HttpLimiter {
 /// One version of a policy, as it reads HTTP requests and writes replies. See [`HttpLimiter::policy`].
 pub struct HttpPolicy {
     policy: Arc<Policy>,
+    /// For its accounts.
+    limiter: Limiter,
     verifier: Option<Verifier>,
     /// One for each of the policy's attributes, in the same order.
     reaches: Vec<Reach>,
     request_headers: Vec<HeaderName>,
     cost_headers: Vec<HeaderName>,
-    warned_of_proxy: AtomicBool,
+    warned: Warned,
+}
+
+/// The warnings that requests can bring, each of which is logged once for each version of the policy.
+struct Warned {
+    of_untrusted_peer: Once,
+    of_no_address: Once,
+    of_missing_header: Once,
+    of_unreadable: Once,
+    of_object_claim: Once,
 }
 
 impl HttpPolicy {
-    fn new(policy: Arc<Policy>, verifier: Option<Verifier>) -> Self {
+    fn new(policy: Arc<Policy>, verifier: Option<Verifier>, limiter: &Limiter) -> Self {
         Self {
+            limiter: limiter.clone(),
             verifier,
             reaches: policy.attributes.iter().map(|rule| Reach::of_rule(&policy, rule)).collect(),
             request_headers: distinct(sources::headers_read(&policy)),
             cost_headers: distinct(policy.limits.iter().filter_map(|limit| limit.cost_header.clone())),
-            warned_of_proxy: AtomicBool::new(false),
+            warned: Warned {
+                of_untrusted_peer: Once::new(),
+                of_no_address: Once::new(),
+                of_missing_header: Once::new(),
+                of_unreadable: Once::new(),
+                of_object_claim: Once::new(),
+            },
             policy,
         }
     }

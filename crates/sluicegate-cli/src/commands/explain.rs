@@ -6,9 +6,11 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, bail};
+use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use sluicegate::http::{HttpLimiter, Incoming};
 use sluicegate::{Explanation, Limiter, Policy, Request};
+use tracing::Level;
 
 const EXAMPLES: &str = "Examples:
   sluicegate explain -c policy.toml user=u1 tier=pro
@@ -28,7 +30,7 @@ pub(crate) struct Args {
     /// A header, as 'Name: value'
     #[arg(short = 'H', long = "header", value_name = "HEADER")]
     headers: Vec<String>,
-    /// The body, which makes the method POST unless one is given
+    /// The body, as JSON or a form, which makes the method POST unless one is given
     #[arg(short = 'd', long)]
     body: Option<String>,
     /// The address that the connection comes from [default: 192.0.2.1]
@@ -61,7 +63,19 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
 /// The attributes that the gate would find.
 fn from_http(args: &Args, described: &Described<'_>, limiter: &Limiter) -> anyhow::Result<Request<'static>> {
     let headers = args.headers.iter().map(|line| header(line)).collect::<Option<HeaderMap>>();
-    let headers = headers.context("write each header as -H 'Name: value'")?;
+    let mut headers = headers.context("write each header as -H 'Name: value'")?;
+    if let Some(body) = &args.body {
+        let is_json = body.trim_start().starts_with('{');
+        let content_type = if is_json { "application/json" } else { "application/x-www-form-urlencoded" };
+        headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static(content_type));
+    }
+    // What the gate would log, such as why a token is anonymous, is part of the answer.
+    tracing_subscriber::fmt()
+        .with_max_level(Level::WARN)
+        .without_time()
+        .with_target(false)
+        .with_writer(io::stderr)
+        .init();
     let method = described.method.unwrap_or(if args.body.is_some() { "POST" } else { "GET" });
     let incoming = Incoming::new(method, described.target.unwrap_or("/"), &headers, args.peer.unwrap_or(STRANGER))
         .body(args.body.as_deref().unwrap_or_default().as_bytes());

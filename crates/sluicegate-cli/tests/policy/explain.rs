@@ -10,7 +10,7 @@ const POLICY: &str = "
     accounts.files = 'keys.csv'
     [attributes]
     api_key = { header = 'x-api-key', trust = 'accounts' }
-    login = { json = 'email', trust = 'client' }
+    login = { body = 'email', trust = 'client' }
     client = { first_of = ['tenant', 'ip'] }
     [limits]
     api = { per = 'client', rate = { default = '60/min', pro = '600/min' } }
@@ -45,6 +45,8 @@ fn an_http_request_is_read_as_the_gate_reads_it() {
     );
     assert_says(&["-H", "x-api-key: invented"], &["api_key is ignored", "api: 60/min for ip=192.0.2.1"]);
     assert_says(&["/login", "-d", r#"{"email": "Ann@x.org"}"#], &["login: 5/hour for login=ann@x.org"]);
+    assert_says(&["/login", "-d", "email=Ann%40x.org"], &["login: 5/hour for login=ann@x.org"]);
+    assert_says(&["/login", "-d", "name=ann"], &["login: it has no login"]);
     assert_says(&["get", "/healthz"], &["it is exempt"]);
 }
 
@@ -53,6 +55,7 @@ fn a_forwarded_address_counts_only_from_a_trusted_peer() {
     for (peer, client) in [("10.0.4.7", "ip=203.0.113.9"), ("10.0.5.7", "ip=10.0.5.7")] {
         assert_says(&["--peer", peer, "-H", "X-Forwarded-For: 203.0.113.9"], &[client]);
     }
+    assert!(explain(&["-H", "X-Forwarded-For: 203.0.113.9"]).err.contains("add it to `trusted_proxies`"));
 }
 
 #[test]

@@ -1,14 +1,13 @@
 //! The client's address: the peer's, or what trusted proxies say it is.
 
 use std::net::IpAddr;
-use std::sync::atomic::Ordering;
 
 use http::header::FORWARDED;
 use http::{HeaderMap, HeaderName};
 
 use super::{HttpPolicy, Incoming};
 use crate::Policy;
-use crate::policy::parse_address;
+use crate::policy::{parse_address, shown};
 
 static X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 
@@ -32,23 +31,42 @@ impl HttpPolicy {
         let name = forwarding_header(&self.policy);
         let mut client = peer.to_canonical();
         if !self.trusts(client) {
-            if !self.warned_of_proxy.load(Ordering::Relaxed) && headers.contains_key(name) {
-                self.warn_of_proxy(client, name);
+            if !self.warned.of_untrusted_peer.is_completed() && headers.contains_key(name) {
+                self.warn_of_untrusted_peer(client, name);
             }
             return client;
+        }
+        // A proxy's own health checks have neither header.
+        if name != X_FORWARDED_FOR && !headers.contains_key(name) && headers.contains_key(&X_FORWARDED_FOR) {
+            self.warn_of_missing_header(client, name);
         }
         // Bytes are split before they are read as text, so that what a client wrote cannot spoil a proxy's entry.
         let entries = headers.get_all(name).iter().rev().flat_map(|line| line.as_bytes().rsplit(|&byte| byte == b','));
         for entry in entries.map(<[u8]>::trim_ascii).filter(|entry| !entry.is_empty()) {
-            let text = str::from_utf8(entry).ok();
-            let text = if name == FORWARDED { text.and_then(forwarded_for) } else { text };
-            let Some(hop) = text.and_then(parse_address) else { break };
+            let entry = String::from_utf8_lossy(entry);
+            let Some(hop) = self.forwarded_address(address_part(name, &entry)) else { break };
             client = hop;
             if !self.trusts(client) {
                 break;
             }
         }
         client
+    }
+
+    /// The address that a trusted proxy wrote. If it is none, the log says so.
+    #[doc(hidden)]
+    pub fn forwarded_address(&self, text: &str) -> Option<IpAddr> {
+        let address = parse_address(text);
+        if address.is_none() {
+            self.warned.of_no_address.call_once(|| {
+                let (header, text) = (forwarding_header(&self.policy), shown(text));
+                tracing::warn!(
+                    "a trusted proxy wrote {text:?} in {header}, which is no address, so all such clients share one \
+                     limit; have it write each client's address"
+                );
+            });
+        }
+        address
     }
 
     #[inline]
@@ -58,13 +76,23 @@ impl HttpPolicy {
     }
 
     #[cold]
-    fn warn_of_proxy(&self, peer: IpAddr, header: &HeaderName) {
-        if !self.warned_of_proxy.swap(true, Ordering::Relaxed) {
+    fn warn_of_untrusted_peer(&self, peer: IpAddr, header: &HeaderName) {
+        self.warned.of_untrusted_peer.call_once(|| {
             tracing::warn!(
                 "ignoring {header} from {peer}, which is not a trusted proxy. If that is your load balancer, all its \
                  clients share one limit: add it to `trusted_proxies` in the policy's [http] table"
             );
-        }
+        });
+    }
+
+    #[cold]
+    fn warn_of_missing_header(&self, proxy: IpAddr, header: &HeaderName) {
+        self.warned.of_missing_header.call_once(|| {
+            tracing::warn!(
+                "the proxy {proxy} sent {X_FORWARDED_FOR} but no {header}, so all such clients share one limit; have \
+                 it send that header, or change `client_ip_header` in the policy's [http] table"
+            );
+        });
     }
 }
 
@@ -72,8 +100,16 @@ pub(super) fn forwarding_header(policy: &Policy) -> &HeaderName {
     policy.http.client_ip_header.as_ref().unwrap_or(&X_FORWARDED_FOR)
 }
 
-/// The `for` parameter of one element of `Forwarded` (RFC 7239).
-fn forwarded_for(element: &str) -> Option<&str> {
-    let mut pairs = element.split(';').filter_map(|pair| pair.trim().split_once('='));
-    pairs.find(|(name, _)| name.eq_ignore_ascii_case("for")).map(|(_, node)| node.trim_matches('"'))
+/// The part of one entry that holds the address.
+fn address_part<'a>(header: &HeaderName, entry: &'a str) -> &'a str {
+    if header == FORWARDED {
+        // The `for` parameter (RFC 7239).
+        let mut pairs = entry.split(';').filter_map(|pair| pair.trim().split_once('='));
+        pairs.find(|(name, _)| name.eq_ignore_ascii_case("for")).map_or("", |(_, node)| node)
+    } else if header == "cloudfront-viewer-address" {
+        // It always has a port and no brackets, so `2001:db8::5:443` would pass for another address.
+        entry.rsplit_once(':').map_or(entry, |(address, _)| address)
+    } else {
+        entry
+    }
 }

@@ -6,16 +6,13 @@ use http::StatusCode;
 use http::header::HOST;
 use serde_json::Value;
 
-use super::incoming::Body;
-use super::sources::{self, Doubt, Reading};
+use super::doubt::Doubt;
+use super::sources::{self, Reading};
 use super::stake::{BuiltIns, Reach, Stake};
-use super::{HttpPolicy, Incoming, Rejection, json};
+use super::{HttpPolicy, Incoming, Rejection, body, json};
 use crate::Request;
 use crate::bounds::MAX_ATTRIBUTE_BYTES;
-use crate::policy::{AttributeRule, Source, Trust, address_text, names};
-
-/// The value of an attribute that could not be read, so that all such requests share one counter.
-const UNREADABLE: &str = "(unreadable)";
+use crate::policy::{AttributeRule, Condition, PathPattern, Source, Subject, Trust, address_text, names};
 
 impl HttpPolicy {
     /// The request to [check](crate::Limiter::check): the built-in attributes, and those that the policy defines.
@@ -33,8 +30,10 @@ impl HttpPolicy {
             if rule.trust == Some(Trust::SetByProxy) && !incoming.peer.is_some_and(|peer| self.trusts(peer)) {
                 continue;
             }
-            let reading = self.read(&rule.source, incoming, claims.as_ref());
-            let value = reading.or_else(|doubt| self.in_doubt(doubt, rule, self.stake(reach, incoming)))?;
+            let value = match self.read(rule, reach, incoming, claims.as_ref()) {
+                Ok(value) => value,
+                Err(doubt) => self.in_doubt(doubt, rule, self.stake(reach, incoming), incoming)?.map(Cow::Owned),
+            };
             if let Some(value) = value.filter(|value| !value.is_empty()) {
                 request.set(rule.name.as_str(), self.within_bounds(rule, value));
             }
@@ -46,6 +45,12 @@ impl HttpPolicy {
     #[doc(hidden)]
     pub fn reads_bodies(&self) -> bool {
         self.body_reaches().next().is_some()
+    }
+
+    /// Whether any attribute comes from a body that need not be JSON.
+    #[doc(hidden)]
+    pub fn reads_forms(&self) -> bool {
+        self.policy.attributes.iter().any(|rule| matches!(rule.source, Source::BodyField(_)))
     }
 
     /// The longest body that can be read, if a limit on this request depends on its body.
@@ -81,55 +86,41 @@ impl HttpPolicy {
         Ok(request)
     }
 
-    fn read<'a>(&self, source: &Source, incoming: &Incoming<'a>, claims: Option<&Value>) -> Reading<'a> {
-        let headers = incoming.headers;
-        match source {
-            Source::Header(name) => sources::header(headers, name),
-            Source::Bearer => sources::bearer(headers),
-            Source::BasicUser => sources::basic_user(headers),
-            Source::Query(name) => sources::query(incoming.query, name),
-            Source::Cookie(name) => Ok(sources::cookie(headers, name)),
-            Source::JsonField(keys) => match incoming.body {
-                Body::Bytes(body) => json::field(body, keys, self.policy.http.max_body),
-                #[cfg(feature = "tower")]
-                Body::OutOfReach => Err(Doubt::Unreadable),
-            },
-            Source::Jwt(name) => sources::bearer(headers).map(|_| claim(claims?, name).map(Cow::Owned)),
+    fn read<'a>(
+        &self,
+        rule: &AttributeRule,
+        reach: &Reach,
+        incoming: &Incoming<'a>,
+        claims: Option<&Value>,
+    ) -> Reading<'a> {
+        let (headers, max_body) = (incoming.headers, self.policy.http.max_body);
+        let value = match &rule.source {
+            Source::Header(name) => sources::header(headers, name)?,
+            Source::Bearer => sources::bearer(headers)?,
+            Source::BasicUser => sources::basic_user(headers)?,
+            Source::Query(name) => sources::query(incoming.query, name)?,
+            Source::Cookie(name) => self.cookie(headers, name, rule, || self.stake(reach, incoming))?,
+            Source::JsonField(keys) => json::field(incoming.body_within(max_body)?, keys)?.map(Cow::Owned),
+            Source::BodyField(keys) => body::field(incoming, keys, max_body)?,
+            Source::Jwt(path) => sources::bearer(headers)?.and_then(|_| Some(self.claim(claims?, path, reach)?.into())),
+            // The counter that ambiguous paths share is no known account's, and so would meet no limit.
+            Source::PathParameter { pattern, name }
+                if rule.trust == Some(Trust::Accounts) && self.is_ambiguous(pattern, name, incoming) =>
+            {
+                return Err(Doubt::Ambiguous);
+            }
             // The limiter finds these, since every front door has them.
-            Source::PathParameter { .. } | Source::FirstOf(_) => Ok(None),
-        }
+            Source::PathParameter { .. } | Source::FirstOf(_) => None,
+        };
+        let is_hidden_from_pattern = value.as_ref().is_some_and(|value| value.len() > MAX_ATTRIBUTE_BYTES)
+            && reach.conditions().iter().any(Condition::has_patterns)
+            && self.stake(reach, incoming) == Stake::Condition;
+        if is_hidden_from_pattern { Err(Doubt::TooLong) } else { Ok(value) }
     }
 
-    /// A client must gain nothing by making a value doubtful, and lose nothing where no limit depends on it.
-    #[cold]
-    fn in_doubt(
-        &self,
-        doubt: Doubt,
-        rule: &AttributeRule,
-        stake: Stake,
-    ) -> Result<Option<Cow<'static, str>>, Rejection> {
-        let (name, max_body) = (&rule.name, self.policy.http.max_body);
-        let (status, detail) = match (doubt, stake) {
-            (_, Stake::Nothing) => return Ok(None),
-            (_, Stake::Noted) => return Ok(Some(UNREADABLE.into())),
-            // It would be no known account, and so would meet no limit.
-            (Doubt::Unreadable, Stake::Counter) if rule.trust != Some(Trust::Accounts) => {
-                return Ok(Some(UNREADABLE.into()));
-            }
-            (Doubt::Repeated, _) => {
-                (StatusCode::BAD_REQUEST, format!("the request gives two values for {name}; send one"))
-            }
-            (Doubt::Oversized, _) => {
-                (StatusCode::PAYLOAD_TOO_LARGE, format!("the body of this request may be {max_body} bytes at most"))
-            }
-            (Doubt::Unreadable, _) if matches!(rule.source, Source::BasicUser) => {
-                (StatusCode::BAD_REQUEST, "the Basic credentials are not Base64".to_owned())
-            }
-            (Doubt::Unreadable, _) => {
-                (StatusCode::BAD_REQUEST, format!("cannot read {name}; send a JSON object in UTF-8, uncompressed"))
-            }
-        };
-        Err(Rejection::new(status, detail))
+    fn is_ambiguous(&self, pattern: &PathPattern, name: &str, incoming: &Incoming<'_>) -> bool {
+        incoming.path.contains(['.', '%'])
+            && BuiltIns::new(&self.policy, incoming, None).paths().is_some_and(|all| pattern.is_ambiguous(name, all))
     }
 
     /// A value too long to be an attribute, as some tokens are, still names one client.
@@ -146,15 +137,10 @@ impl HttpPolicy {
 
     fn body_reaches(&self) -> impl Iterator<Item = &Reach> {
         let rules = self.policy.attributes.iter().zip(&self.reaches);
-        rules.filter(|(rule, _)| matches!(rule.source, Source::JsonField(_))).map(|(_, reach)| reach)
+        rules.filter(|(rule, _)| rule.source.is_in_body()).map(|(_, reach)| reach)
     }
 
     pub(super) fn stake(&self, reach: &Reach, incoming: &Incoming<'_>) -> Stake {
         reach.stake(&self.policy, &BuiltIns::new(&self.policy, incoming, self.client_of(incoming)))
     }
-}
-
-/// The claim of this name, which is often a URL with dots in it, or else the one that its dotted parts lead to.
-fn claim(claims: &Value, name: &str) -> Option<String> {
-    json::scalar(claims.get(name).or_else(|| name.split('.').try_fold(claims, Value::get))?)
 }

@@ -6,6 +6,7 @@ use std::net::IpAddr;
 use http::HeaderMap;
 use http::request::Parts;
 
+use super::doubt::Doubt;
 use crate::policy::sent_path;
 
 /// An HTTP request as a server received it, or as a gateway described it.
@@ -76,6 +77,15 @@ impl<'a> Incoming<'a> {
     /// The whole body, or more of it than [`body_limit`](super::HttpPolicy::body_limit).
     pub fn body(self, body: &'a [u8]) -> Self {
         Self { body: Body::Bytes(body), ..self }
+    }
+
+    pub(super) fn body_within(&self, max_body: usize) -> Result<&'a [u8], Doubt> {
+        match self.body {
+            Body::Bytes(body) if body.len() > max_body => Err(Doubt::Oversized),
+            Body::Bytes(body) => Ok(body),
+            #[cfg(feature = "tower")]
+            Body::OutOfReach => Err(Doubt::Unreadable),
+        }
     }
 
     #[inline]

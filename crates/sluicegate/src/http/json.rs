@@ -6,15 +6,13 @@ use serde::de::{Deserialize, DeserializeSeed, Deserializer, IgnoredAny, MapAcces
 use serde_json::Value;
 use smol_str::SmolStr;
 
-use super::sources::{Doubt, Reading, only};
+use super::doubt::Doubt;
+use super::sources::only;
 
 /// Parsers differ on which of two equal keys counts, and some ignore a key's letter case, a byte order mark or text
 /// after the object. So every candidate is collected, and they must agree. For the same reason the content type is
 /// not consulted.
-pub(super) fn field(body: &[u8], keys: &[SmolStr], max_body: usize) -> Reading<'static> {
-    if body.len() > max_body {
-        return Err(Doubt::Oversized);
-    }
+pub(super) fn field(body: &[u8], keys: &[SmolStr]) -> Result<Option<String>, Doubt> {
     if body.is_empty() {
         return Ok(None);
     }
@@ -24,7 +22,7 @@ pub(super) fn field(body: &[u8], keys: &[SmolStr], max_body: usize) -> Reading<'
     Search { keys, found: &mut found }.deserialize(&mut json).map_err(|_| Doubt::Unreadable)?;
     match only(found.iter())? {
         None | Some(Value::Null) => Ok(None),
-        Some(value) => scalar(value).map(|text| Some(text.into())).ok_or(Doubt::Unreadable),
+        Some(value) => scalar(value).map(Some).ok_or(Doubt::Unreadable),
     }
 }
 
@@ -81,6 +79,6 @@ impl<'de> Visitor<'de> for Search<'_> {
 }
 
 /// By way of upper case, so that the long s and the Kelvin sign match `s` and `k`, as they do in Go.
-fn folded(key: &str) -> impl Iterator<Item = char> {
+pub(super) fn folded(key: &str) -> impl Iterator<Item = char> {
     key.chars().flat_map(char::to_uppercase).flat_map(char::to_lowercase)
 }

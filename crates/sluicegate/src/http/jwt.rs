@@ -1,14 +1,18 @@
 //! Verifying bearer JWTs. A token that fails in any way is anonymous: we limit, and the app authenticates.
 
+mod failures;
 mod key;
 mod key_set;
+mod token;
 
 use std::sync::Arc;
 
 use serde_json::Value;
 
-use self::key::{Key, Token};
+use self::failures::{Failure, Failures};
+use self::key::Key;
 use self::key_set::KeySet;
+use self::token::Token;
 use crate::policy::{JwtKey, JwtSettings};
 use crate::{Error, Limiter, Policy};
 
@@ -16,6 +20,7 @@ use crate::{Error, Limiter, Policy};
 pub(super) struct Verifier {
     settings: JwtSettings,
     keys: Keys,
+    failures: Arc<Failures>,
     /// For its clock.
     limiter: Limiter,
 }
@@ -39,40 +44,45 @@ impl Verifier {
                 None => Keys::Fetched(KeySet::open(url.clone(), limiter.now_ms())?),
             },
         };
-        Ok(Some(Self { settings, keys, limiter: limiter.clone() }))
+        Ok(Some(Self { settings, keys, failures: Arc::default(), limiter: limiter.clone() }))
     }
 
     /// The claims of a token that is signed, current and meant for us.
     pub(super) async fn claims(&self, text: &str) -> Option<Value> {
-        let token = Token::parse(text)?;
-        let now_ms = self.limiter.now_ms();
-        // The claims come first, since they cost less than a signature, and far less than a fetch.
-        let claims = jsonwebtoken::dangerous::insecure_decode_claims(text).ok()?;
-        if let Err(claim) = self.check(&claims, now_ms) {
-            tracing::debug!("a JWT is anonymous because of its `{claim}` claim");
+        // Anything else is some other kind of bearer token, such as an API key.
+        if text.matches('.').count() != 2 {
             return None;
         }
+        let verified = self.verify(text).await;
+        verified.inspect(|_| self.failures.note_success()).inspect_err(|failure| self.failures.note(*failure)).ok()
+    }
+
+    async fn verify(&self, text: &str) -> Result<Value, Failure> {
+        let token = Token::parse(text).ok_or(Failure::Malformed)?;
+        let now_ms = self.limiter.now_ms();
+        // The claims come first, since they cost less than a signature, and far less than a fetch.
+        self.check(&token.claims, now_ms)?;
         let signed = match &self.keys {
             Keys::One(key) => key.signed(&token),
             Keys::Fetched(keys) => keys.signed(&token, now_ms).await,
         };
-        if !signed {
-            tracing::debug!("a JWT is anonymous because no key of the policy signed it");
-        }
-        signed.then_some(claims)
+        signed.then_some(token.claims).ok_or(Failure::Signature)
     }
 
-    /// The error is the claim at fault (RFC 7519, 4.1).
-    fn check(&self, claims: &Value, now_ms: u64) -> Result<(), &'static str> {
+    /// The checks of RFC 7519, 4.1.
+    fn check(&self, claims: &Value, now_ms: u64) -> Result<(), Failure> {
         let JwtSettings { issuer, audience, leeway, .. } = &self.settings;
         let (now, leeway) = (now_ms as f64 / 1000.0, leeway.as_secs_f64());
+        let has_begun = |start: &Value| start.as_f64().is_some_and(|start| start <= now + leeway);
+        // Cognito's access tokens name the app only as their client.
+        let meant_for = claims.get("aud").unwrap_or(&claims["client_id"]);
         let checks = [
-            ("exp", claims["exp"].as_f64().is_some_and(|expiry| now < expiry + leeway)),
-            ("nbf", claims.get("nbf").is_none_or(|start| start.as_f64().is_some_and(|start| start <= now + leeway))),
-            ("iss", names_one_of(&claims["iss"], issuer)),
-            ("aud", names_one_of(&claims["aud"], audience)),
+            (Failure::Expired, claims["exp"].as_f64().is_some_and(|expiry| now < expiry + leeway)),
+            (Failure::Early, claims.get("nbf").is_none_or(has_begun)),
+            (Failure::Issuer, names_one_of(&claims["iss"], issuer)),
+            (Failure::Audience, names_one_of(meant_for, audience)),
         ];
-        checks.into_iter().try_for_each(|(claim, passed)| if passed { Ok(()) } else { Err(claim) })
+        checks.into_iter().try_for_each(|(failure, passed)| if passed { Ok(()) } else { Err(failure) })
     }
 }
 

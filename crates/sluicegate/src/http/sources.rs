@@ -1,13 +1,14 @@
-//! Reading one value from a header, a credential, the query or a cookie.
+//! Reading one value from a header, a credential or the query.
 
 use std::borrow::Cow;
 
 use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
-use http::header::{AUTHORIZATION, COOKIE, HOST};
+use http::header::{AUTHORIZATION, CONTENT_ENCODING, CONTENT_TYPE, COOKIE, HOST};
 use http::{HeaderMap, HeaderName};
 
 use super::address::forwarding_header;
+use super::doubt::Doubt;
 use crate::Policy;
 use crate::policy::Source;
 
@@ -22,22 +23,13 @@ const LENIENT_BASE64: GeneralPurpose = GeneralPurpose::new(
 /// A value, its absence, or why nobody can say which value the app will see.
 pub(super) type Reading<'a> = Result<Option<Cow<'a, str>>, Doubt>;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Doubt {
-    /// It was sent twice, with different values.
-    Repeated,
-    /// The body is longer than `max_body`.
-    Oversized,
-    /// It is not in the form that its source calls for, as when a body is not a JSON object.
-    Unreadable,
-}
-
 pub(super) fn headers_read(policy: &Policy) -> impl Iterator<Item = HeaderName> {
-    let of_attributes = policy.attributes.iter().filter_map(|rule| match &rule.source {
-        Source::Header(name) => Some(name.clone()),
-        Source::Bearer | Source::BasicUser | Source::Jwt(_) => Some(AUTHORIZATION),
-        Source::Cookie(_) => Some(COOKIE),
-        Source::Query(_) | Source::PathParameter { .. } | Source::JsonField(_) | Source::FirstOf(_) => None,
+    let of_attributes = policy.attributes.iter().flat_map(|rule| match &rule.source {
+        Source::Header(name) => vec![name.clone()],
+        Source::Bearer | Source::BasicUser | Source::Jwt(_) => vec![AUTHORIZATION],
+        Source::Cookie(_) => vec![COOKIE],
+        Source::JsonField(_) | Source::BodyField(_) => vec![CONTENT_TYPE, CONTENT_ENCODING],
+        Source::Query(_) | Source::PathParameter { .. } | Source::FirstOf(_) => Vec::new(),
     });
     of_attributes.chain([HOST, forwarding_header(policy).clone()])
 }
@@ -53,7 +45,7 @@ pub(super) fn bearer(headers: &HeaderMap) -> Reading<'_> {
 
 pub(super) fn basic_user(headers: &HeaderMap) -> Reading<'_> {
     let user = |encoded: &[u8]| {
-        let pair = LENIENT_BASE64.decode(encoded).ok()?;
+        let pair = any_base64(encoded)?;
         Some(String::from_utf8_lossy(pair.split(|&byte| byte == b':').next()?).into_owned().into())
     };
     credentials(headers, "basic")?.map(|encoded| user(encoded).ok_or(Doubt::Unreadable)).transpose()
@@ -63,14 +55,15 @@ pub(super) fn query<'a>(query: &'a str, name: &str) -> Reading<'a> {
     only(form_urlencoded::parse(query.as_bytes()).filter(|(own, _)| own == name).map(|(_, value)| value))
 }
 
-/// Browsers do send one name twice, through no fault of the user's, and put the most specific first (RFC 6265, 5.4).
-pub(super) fn cookie<'a>(headers: &'a HeaderMap, name: &str) -> Option<Cow<'a, str>> {
-    let mut pairs = headers.get_all(COOKIE).iter().flat_map(|line| line.as_bytes().split(|&byte| byte == b';'));
-    let value = pairs.find_map(|pair| {
-        pair.trim_ascii().strip_prefix(name.as_bytes())?.trim_ascii_start().strip_prefix(b"=").map(<[u8]>::trim_ascii)
-    })?;
-    let unquoted = value.strip_prefix(b"\"").and_then(|rest| rest.strip_suffix(b"\"")).unwrap_or(value);
-    Some(percent_encoding::percent_decode(unquoted).decode_utf8_lossy())
+/// Decodes either alphabet, padded or not.
+pub(super) fn any_base64(text: &[u8]) -> Option<Vec<u8>> {
+    let standard = |byte: &u8| match byte {
+        b'-' => b'+',
+        b'_' => b'/',
+        byte => *byte,
+    };
+    let padding = text.iter().rev().take_while(|byte| **byte == b'=').count();
+    LENIENT_BASE64.decode(text[..text.len() - padding].iter().map(standard).collect::<Vec<_>>()).ok()
 }
 
 /// The one value that all of these are.

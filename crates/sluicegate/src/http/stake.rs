@@ -11,8 +11,8 @@ use smol_str::SmolStr;
 use super::Incoming;
 use crate::Policy;
 use crate::policy::{
-    AttributeRule, Condition, Limit, Matcher, Readings, Source, Spelling, Subject, Trust, names, normal_path,
-    other_forms,
+    AttributeRule, Condition, Limit, Matcher, OnMissing, Readings, Source, Spelling, Subject, Trust, names,
+    normal_path, other_forms,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,6 +22,8 @@ pub(super) enum Stake {
     Noted,
     /// It picks the counter or the rate of an enforced limit.
     Counter,
+    /// It picks the counter of an enforced limit that refuses a request without it.
+    Required,
     /// It brings on an enforced limit, a price or the block list.
     Condition,
 }
@@ -32,6 +34,8 @@ pub(super) struct Reach {
     names: Vec<SmolStr>,
     /// Whether it may name an account or a tier, which bear on every limit.
     everything: bool,
+    /// The conditions on any of those names.
+    conditions: Vec<Condition>,
 }
 
 impl Reach {
@@ -42,12 +46,14 @@ impl Reach {
                 names.push(rule.name.clone());
             }
         }
-        Self { everything: names.iter().any(|name| name == names::TIER), names }
+        let conditions = policy.conditions().map(|(_, condition)| condition);
+        let conditions = conditions.filter(|condition| names.contains(&condition.attribute)).cloned().collect();
+        Self { everything: names.iter().any(|name| name == names::TIER), conditions, names }
     }
 
     pub(super) fn of_rule(policy: &Policy, rule: &AttributeRule) -> Self {
         let reach = Self::of_name(policy, &rule.name);
-        let is_credential = !matches!(rule.source, Source::Query(_) | Source::JsonField(_));
+        let is_credential = !matches!(rule.source, Source::Query(_)) && !rule.source.is_in_body();
         Self { everything: reach.everything || is_credential || rule.trust == Some(Trust::Accounts), ..reach }
     }
 
@@ -65,6 +71,8 @@ impl Reach {
         let of_limit = |limit: &Limit| {
             let stake = if limit.when.as_ref().is_some_and(brings_on) {
                 Stake::Condition
+            } else if limit.on_missing == OnMissing::Deny && limit.per.iter().any(|name| name == self.name()) {
+                Stake::Required
             } else if self.everything || limit.per.iter().any(|name| self.has(name)) {
                 Stake::Counter
             } else if [&limit.unless, &policy.exempt].into_iter().flatten().any(brings_on) {
@@ -80,8 +88,16 @@ impl Reach {
         policy.limits.iter().filter(|limit| request.may_be_under(limit)).map(of_limit).max().unwrap_or(Stake::Nothing)
     }
 
-    fn has(&self, name: &SmolStr) -> bool {
-        self.names.contains(name)
+    pub(super) fn name(&self) -> &str {
+        &self.names[0]
+    }
+
+    pub(super) fn conditions(&self) -> &[Condition] {
+        &self.conditions
+    }
+
+    pub(super) fn has(&self, name: &str) -> bool {
+        self.names.iter().any(|own| own == name)
     }
 }
 

@@ -40,10 +40,18 @@ pub(crate) enum Source {
     },
     /// A field of a JSON body, as the keys that lead to it.
     JsonField(Vec<SmolStr>),
+    /// The same, of a body that is JSON or a form.
+    BodyField(Vec<SmolStr>),
     /// A claim of the verified bearer JWT.
     Jwt(SmolStr),
     /// The first of these attributes that the request has.
     FirstOf(Vec<SmolStr>),
+}
+
+impl Source {
+    pub(crate) fn is_in_body(&self) -> bool {
+        matches!(self, Self::JsonField(_) | Self::BodyField(_))
+    }
 }
 
 /// Who may have chosen the value of an attribute that is read from the request.

@@ -8,6 +8,7 @@ use ipnet::IpNet;
 use smol_str::{SmolStr, StrExt};
 
 pub(crate) use self::wildcard::Wildcard;
+use super::normal::embedded_ipv4;
 use super::{PathPattern, Reading, Readings};
 
 /// Matches when all the conditions of any one alternative do.
@@ -20,6 +21,8 @@ pub(crate) struct Matcher {
 pub(crate) struct Condition {
     pub(crate) attribute: SmolStr,
     pub(crate) test: Test,
+    /// Whether the value may be several items of a JWT's list, of which any one meets the condition.
+    pub(crate) takes_lists: bool,
 }
 
 /// Passes on any of its values.
@@ -109,22 +112,38 @@ impl Values {
 }
 
 impl Condition {
+    /// Stands between the items of a list, in an attribute's one value.
+    pub(crate) const ITEM_SEPARATOR: &str = "\u{1f}";
+
     /// Whether any of its values is a `like` pattern. Paths and addresses have tests of their own.
     pub(crate) fn has_patterns(&self) -> bool {
         matches!(&self.test, Test::Values(values) | Test::ValuesInAnyCase(values) if !values.like.is_empty())
     }
 
-    pub(crate) fn matches(&self, subject: &impl Subject, spelling: Spelling) -> bool {
-        let own = || [subject.value(&self.attribute)].into_iter().chain(subject.other_values(&self.attribute));
+    /// Whether it is met by this value, which is in its normal form.
+    #[inline]
+    pub(crate) fn accepts(&self, value: &str) -> bool {
         match &self.test {
-            Test::Values(values) => spelling.holds(own(), |own| own.is_some_and(|own| values.has(own))),
-            Test::ValuesInAnyCase(values) => {
-                spelling.holds(own(), |own| own.is_some_and(|own| values.has_in_any_case(own)))
+            Test::Values(values) if self.takes_lists => value.split(Self::ITEM_SEPARATOR).any(|item| values.has(item)),
+            Test::Values(values) => values.has(value),
+            Test::ValuesInAnyCase(values) => values.has_in_any_case(value),
+            Test::Ranges(_) | Test::Paths(_) => false,
+        }
+    }
+
+    pub(crate) fn matches(&self, subject: &impl Subject, spelling: Spelling) -> bool {
+        match &self.test {
+            Test::Values(_) | Test::ValuesInAnyCase(_) => {
+                let own = [subject.value(&self.attribute)].into_iter().chain(subject.other_values(&self.attribute));
+                spelling.holds(own, |own| own.is_some_and(|own| self.accepts(own)))
             }
             Test::Ranges(ranges) => subject.address().is_some_and(|ip| {
-                ranges[..ranges.partition_point(|range| range.network() <= ip)]
-                    .last()
-                    .is_some_and(|range| range.contains(&ip))
+                let is_listed = |ip: IpAddr| {
+                    let before = &ranges[..ranges.partition_point(|range| range.network() <= ip)];
+                    before.last().is_some_and(|range| range.contains(&ip))
+                };
+                // An address inside another is only a claim, so it never lets a request off.
+                is_listed(ip) || matches!(spelling, Spelling::Any) && embedded_ipv4(ip).is_some_and(is_listed)
             }),
             Test::Paths(patterns) => subject.paths().is_some_and(|readings| {
                 let matches = |reading| patterns.iter().any(|pattern| pattern.matches(reading));

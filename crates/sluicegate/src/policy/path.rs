@@ -3,7 +3,7 @@
 use smol_str::SmolStr;
 
 use super::matcher::Wildcard;
-use super::readings::{Reading, normal_segment, sent_path};
+use super::readings::{Reading, Readings, normal_segment, sent_path};
 use super::shown;
 
 /// A pattern such as `/files/{id}/**`: `{name}` or `*` is one segment, and a last `**` is any number, even none.
@@ -89,6 +89,14 @@ impl PathPattern {
     pub(crate) fn parameter<'p>(&self, name: &str, reading: Reading<'p>) -> Option<&'p str> {
         let (Reading::Sent(path) | Reading::Normal(path)) = reading;
         segments(path).nth(self.position(name)?).filter(|_| self.matches(reading))
+    }
+
+    /// Whether the segment at `{name}` depends on whether the app resolves dot segments.
+    pub(crate) fn is_ambiguous(&self, name: &str, readings: Readings<'_>) -> bool {
+        let climbs = readings.others.iter().any(|form| form.split('/').any(|part| matches!(part, "." | "..")));
+        let forms = readings.iter().filter(|reading| matches!(reading, Reading::Normal(_)));
+        let mut values = forms.filter_map(|form| self.parameter(name, form));
+        climbs && values.next().is_some_and(|first| values.any(|value| value != first))
     }
 
     #[inline]

@@ -1,12 +1,8 @@
 //! Which address a request counts against.
 
-use std::sync::{Arc, Mutex};
-
 use http::{HeaderName, HeaderValue};
-use tracing::field::Field;
-use tracing::span;
 
-use crate::support::{App, CLIENT, Call, get};
+use crate::support::{App, CLIENT, Call, Log, get};
 
 const POLICY: &str = "http.trusted_proxies = ['10.0.0.0/8']\nlimits.api.rate = '3/min'";
 const THREE_PASS: [u16; 5] = [200, 200, 200, 429, 429];
@@ -77,38 +73,69 @@ async fn mapped_addresses_are_their_ipv4_clients() {
 
 #[tokio::test]
 async fn an_untrusted_balancer_is_one_client_and_one_warning() {
-    let log = Arc::new(Log::default());
-    let _listening = tracing::subscriber::set_default(log.clone());
-    // With a lone subscriber, `tracing` lets whichever thread reaches an event first decide that nobody listens.
-    let _second = tracing::Dispatch::new(Log::default());
+    let log = Log::start();
     let calls = (0..5).map(|n| forwarded(format!("203.0.113.{n}")).peer("172.16.0.1"));
     assert_eq!(App::new(POLICY).statuses(calls).await, THREE_PASS);
-    let lines = log.0.lock().unwrap();
-    assert_eq!(lines.len(), 1, "{lines:?}");
-    assert!(lines[0].contains("172.16.0.1") && lines[0].contains("trusted_proxies"), "{lines:?}");
+    log.assert_one(&["172.16.0.1", "trusted_proxies"]);
 }
 
-/// Collects warnings.
-#[derive(Default)]
-struct Log(Mutex<Vec<String>>);
+#[tokio::test]
+async fn an_entry_that_is_no_address_brings_one_warning() {
+    let log = Log::start();
+    assert_eq!(App::new(POLICY).statuses((0..5).map(|_| forwarded("unknown"))).await, THREE_PASS);
+    log.assert_one(&["x-forwarded-for", "\"unknown\"", "no address"]);
+}
 
-impl tracing::Subscriber for Log {
-    fn enabled(&self, metadata: &tracing::Metadata<'_>) -> bool {
-        *metadata.level() == tracing::Level::WARN
+#[tokio::test]
+async fn a_proxy_that_does_not_send_the_named_header_brings_one_warning() {
+    let (log, app) = (Log::start(), App::new(&format!("http.client_ip_header = 'X-Real-IP'\n{POLICY}")));
+    assert_eq!(app.statuses((0..5).map(|n| forwarded(format!("203.0.113.{n}")))).await, THREE_PASS);
+    log.assert_one(&["x-real-ip", "`client_ip_header`"]);
+}
+
+#[tokio::test]
+async fn an_address_is_read_however_a_proxy_writes_it() {
+    let cases = [
+        ("x-forwarded-for", "2001:db8:a:1:2:3:4:5:50001", "2001:db8:a:1:2:3:4:5"),
+        ("x-forwarded-for", "2001:db8::5:443", "2001:db8::5:443"),
+        ("x-forwarded-for", "::ffff:198.51.100.7:443", "198.51.100.7"),
+        ("x-forwarded-for", "\"[2001:db8::1%25eth0]:443\"", "2001:db8::1"),
+        ("forwarded", "for=\"198.51.100.7:_hidden\"", "198.51.100.7"),
+        ("cloudfront-viewer-address", "2001:db8:a:1:2:3:4:5:50001", "2001:db8:a:1:2:3:4:5"),
+        ("cloudfront-viewer-address", "2001:db8::ff00:2:3:4:443", "2001:db8::ff00:2:3:4"),
+        ("cloudfront-viewer-address", "[2001:db8::1]:443", "2001:db8::1"),
+        ("cloudfront-viewer-address", "198.51.100.7:443", "198.51.100.7"),
+    ];
+    for (name, written, client) in cases {
+        let app = App::new(&format!("http.client_ip_header = '{name}'\n{POLICY}"));
+        assert_eq!(app.attribute("ip", get("/").peer("10.0.0.1").header(name, written)).await.unwrap(), client);
     }
+}
 
-    fn event(&self, event: &tracing::Event<'_>) {
-        event.record(&mut |_: &Field, value: &dyn std::fmt::Debug| self.0.lock().unwrap().push(format!("{value:?}")));
-    }
+/// The forms of 192.0.2.45 under NAT64, its local prefix, SIIT, the compatible form, 6to4 and Teredo.
+const EMBEDDED: [&str; 6] = [
+    "64:ff9b::192.0.2.45",
+    "64:ff9b:1::c000:22d",
+    "::ffff:0:192.0.2.45",
+    "::192.0.2.45",
+    "2002:c000:22d:ff00::1",
+    "2001:0:4136:e378:8000:63bf:3fff:fdd2",
+];
 
-    fn new_span(&self, _: &span::Attributes<'_>) -> span::Id {
-        span::Id::from_u64(1)
-    }
+#[tokio::test]
+async fn an_ipv4_client_inside_an_ipv6_address_has_its_own_counter() {
+    let app = App::new("limits.api.rate = '1/min'");
+    let neighbours = ["192.0.2.45", "64:ff9b::192.0.2.46", "64:ff9b::192.0.2.47", "::1"];
+    assert_eq!(app.statuses(neighbours.map(|peer| get("/").peer(peer))).await, [200; 4]);
+    assert_eq!(app.statuses(EMBEDDED.map(|peer| get("/").peer(peer))).await, [429; 6]);
+}
 
-    fn record(&self, _: &span::Id, _: &span::Record<'_>) {}
-    fn record_follows_from(&self, _: &span::Id, _: &span::Id) {}
-    fn enter(&self, _: &span::Id) {}
-    fn exit(&self, _: &span::Id) {}
+#[tokio::test]
+async fn an_embedded_address_can_be_blocked_but_earns_no_trust_or_exemption() {
+    let calls = || EMBEDDED.map(|peer| get("/").peer(peer).header("x-forwarded-for", "192.0.2.9"));
+    assert_eq!(App::new("block.ip = '192.0.2.0/24'").statuses(calls()).await, [403; 6]);
+    let app = App::new("http.trusted_proxies = '192.0.2.0/24'\nexempt.ip = '192.0.2.0/24'\nlimits.api.rate = '0/s'");
+    assert_eq!(app.statuses(calls()).await, [429; 6]);
 }
 
 #[test]

@@ -14,7 +14,11 @@ const PLANS: &str = r#"
 "#;
 
 async fn plans() -> App {
-    let app = App::new(PLANS);
+    with_keys(PLANS).await
+}
+
+async fn with_keys(policy: &str) -> App {
+    let app = App::new(policy);
     for key in ["key-a", "key-b"] {
         app.http.limiter().accounts().set("api_key", key, Account::new().with("tier", "pro")).await.unwrap();
     }
@@ -55,6 +59,43 @@ async fn a_credential_sent_twice_gets_no_fresh_counter_and_nobody_elses() {
     assert_eq!(reply.json()["detail"], "the request gives two values for api_key; send one");
     let exempt = get("/health").header("x-api-key", "key-a").header("x-api-key", "key-b");
     assert_eq!(app.send(exempt).await.status, 200);
+}
+
+#[tokio::test]
+async fn of_two_cookies_the_one_that_is_an_account_counts() {
+    let app = with_keys(&PLANS.replace("header = \"x-api-key\"", "cookie = 'k'")).await;
+    let cookies = |line: &str| get("/").header("cookie", line);
+    let lines = ["k=junk; k=key-a", "k=key-a; k=junk", "k=; k=key-a; k=key-a", r#"k="k\145y\-a""#, "k=key-a"];
+    assert_eq!(app.statuses(lines.map(cookies)).await, [200, 200, 200, 200, 429]);
+    assert_eq!(app.send(cookies("k=junk").header("cookie", "k=key-a")).await.status, 429);
+    assert_eq!(app.statuses(["k=key-b; k=key-a", "k=junk; k=more"].map(cookies)).await, [400, 200]);
+}
+
+#[tokio::test]
+async fn a_second_cookie_neither_dodges_a_condition_nor_overrides_a_proxy() {
+    let policies = [
+        "attributes.k = { cookie = 'k', trust = 'client' }\nblock.k = 'real'",
+        "attributes.k = { cookie = 'k', trust = 'set-by-proxy' }\nhttp.trusted_proxies = '192.0.2.1'",
+    ];
+    for policy in policies {
+        let app = App::new(&format!("{policy}\nlimits.api = {{ per = 'k', rate = '1/min' }}"));
+        assert_eq!(app.send(get("/").header("cookie", "k=junk; k=real")).await.status, 400, "{policy}");
+    }
+}
+
+#[tokio::test]
+async fn dot_segments_cannot_hide_an_account_in_the_path() {
+    let key = "attributes.api_key = { path = '/keys/{key}/**', trust = 'accounts' }";
+    let app = with_keys(&format!("{key}\nlimits.api = {{ per = 'api_key', rate = '1/min' }}")).await;
+    let targets = ["/keys/key-a/x", "/keys/key-a/x/../y", "/keys/key-a/..%2Fjunk", "/keys/key-a/../junk"];
+    assert_eq!(app.statuses(targets.map(get)).await, [200, 429, 400, 400]);
+}
+
+#[tokio::test]
+async fn a_value_cannot_be_padded_out_of_a_patterns_sight() {
+    let app = App::new("attributes.q = { query = 'q', trust = 'client' }\nblock = { path = '/a', q.like = 'x*' }");
+    let padded = |path| get(&format!("{path}?q={}", "x".repeat(5000)));
+    assert_eq!(app.statuses([get("/a?q=x"), padded("/a"), padded("/b")]).await, [403, 400, 200]);
 }
 
 #[tokio::test]

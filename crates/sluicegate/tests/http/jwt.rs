@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD as BASE64;
+use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD as BASE64};
 use ring::hmac;
 use ring::signature::{Ed25519KeyPair, KeyPair};
 use serde::Deserialize;
@@ -17,7 +17,7 @@ use sluicegate::{Limiter, Policy};
 use tempfile::NamedTempFile;
 use tokio::net::TcpListener;
 
-use crate::support::{App, Call, NOW, get};
+use crate::support::{App, Call, Log, NOW, get};
 
 const SECRET: &str = "a secret of thirty-two bytes, or more";
 
@@ -116,6 +116,108 @@ async fn expiry_start_issuer_and_audience_are_checked() {
         assert_eq!(is_verified(&app, &hs256(SECRET, claims)).await, verified, "{claim}: {value}");
     }
     assert!(!is_verified(&app, &hs256(SECRET, json!(["not an object"]))).await);
+}
+
+/// An app whose tokens are signed with `SECRET`.
+fn trusting(rest: &str) -> App {
+    let secret = file(SECRET);
+    App::new(&format!("jwt.{}\n{rest}", naming("secret_file", &secret)))
+}
+
+fn claiming(mut claims: Value) -> Call {
+    claims["exp"] = json!(NOW + 60);
+    bearing(&hs256(SECRET, claims))
+}
+
+#[tokio::test]
+async fn a_path_leads_through_claims_with_dots_in_their_names_and_into_lists() {
+    let claims = json!({"https://x.io/jwt": {"org.v2": {"id": 7}}, "realm": {"roles": ["a", "b"]}, "none": []});
+    let cases = [
+        ("'https://x.io/jwt.org.v2.id'", Some("7")),
+        ("['https://x.io/jwt', 'org.v2', 'id']", Some("7")),
+        ("'realm.roles'", Some("a")),
+        ("'realm.roles.1'", Some("b")),
+        ("'none'", None),
+    ];
+    for (path, value) in cases {
+        let app = trusting(&format!("attributes.a.jwt = {path}\nlimits.api.rate = '1/s'"));
+        assert_eq!(app.attribute("a", claiming(claims.clone())).await.as_deref(), value, "{path}");
+    }
+}
+
+#[tokio::test]
+async fn a_list_of_groups_gives_the_best_tier_among_them() {
+    let rates = "{ default = '1/min', gold = '2/s', pro = '5/min', trial = '0/min' }";
+    let app = trusting(&format!("attributes.tier.jwt = 'cognito:groups'\nlimits.api.rate = {rates}"));
+    let cases = [(json!(["eu", "Pro"]), "5"), (json!(["pro", "gold", "trial"]), "2"), (json!(["eu", "trial"]), "0")];
+    for (groups, limit) in cases {
+        let reply = app.send(claiming(json!({"cognito:groups": groups}))).await;
+        assert_eq!(reply.header("x-ratelimit-limit"), Some(limit), "{groups}");
+    }
+}
+
+#[tokio::test]
+async fn each_condition_on_a_list_is_met_by_any_of_its_items() {
+    let app = trusting(
+        "attributes.role.jwt = 'roles'
+         limits.bots = { when.role.like = 'bot-*', rate = '9/min' }
+         limits.people = { unless.role = 'admin', rate = '9/min' }",
+    );
+    let cases = [
+        (json!(["a", "bot-1", "admin"]), r#""bots";q=9;w=60"#),
+        (json!(["a", "bot-1"]), r#""bots";q=9;w=60, "people";q=9;w=60"#),
+        (json!("a\u{1f}admin"), r#""people";q=9;w=60"#),
+    ];
+    for (roles, limits) in cases {
+        assert_eq!(app.send(claiming(json!({"roles": roles}))).await.header("ratelimit-policy"), Some(limits));
+    }
+}
+
+#[tokio::test]
+async fn a_claim_that_is_an_object_brings_one_warning() {
+    let (log, app) = (Log::start(), trusting("attributes.org.jwt = 'org'\nlimits.api.rate = '9/s'"));
+    app.statuses((0..2).map(|_| claiming(json!({"org": {"id": 7}})))).await;
+    log.assert_one(&["`org`", "object"]);
+}
+
+#[tokio::test]
+async fn a_token_with_no_audience_may_name_its_client_instead() {
+    let app = trusting("jwt.audience = 'app'\nattributes.user.jwt = 'sub'\nlimits.api.rate = '1/s'");
+    let cases = [
+        (json!({"sub": "u1", "client_id": "app"}), true),
+        (json!({"sub": "u1", "client_id": "other"}), false),
+        (json!({"sub": "u1", "client_id": "app", "aud": "other"}), false),
+    ];
+    for (claims, verified) in cases {
+        assert_eq!(app.attribute("user", claiming(claims.clone())).await.is_some(), verified, "{claims}");
+    }
+}
+
+#[tokio::test]
+async fn tokens_that_all_fail_bring_one_warning_and_an_odd_one_brings_none() {
+    let (log, app) = (Log::start(), trusting("jwt.issuer = 'us'\nlimits.api.rate = '1/s'"));
+    app.statuses((0..3).map(|_| claiming(json!({"iss": "them"})))).await;
+    log.assert_one(&["anonymous", "`issuer`"]);
+
+    let forged = || bearing(&hs256("a guess", json!({"iss": "us", "exp": NOW + 60})));
+    app.statuses([claiming(json!({"iss": "us"})), forged(), bearing("an-api-key")]).await;
+    assert_eq!(log.take(), [""; 0]);
+    app.statuses((0..50).map(|_| forged())).await;
+    log.assert_one(&["anonymous", "no key"]);
+}
+
+#[tokio::test]
+async fn keys_and_signatures_count_in_any_spelling_of_base64() {
+    for Signed { mut jwk, tokens, .. } in signed() {
+        let sign_bytes = if jwk["kty"] == "OKP" { 0 } else { 2 };
+        for name in ["n", "e", "x", "y"] {
+            let Some(bytes) = jwk[name].as_str().map(|text| BASE64.decode(text).unwrap()) else { continue };
+            jwk[name] = STANDARD.encode([vec![0; sign_bytes], bytes].concat()).into();
+        }
+        let (app, token) = (Issuer::start(json!([jwk])).await.app(), tokens.values().next().unwrap());
+        until(async || is_verified(&app, token).await).await;
+        assert!(is_verified(&app, &format!("{token}==")).await);
+    }
 }
 
 #[tokio::test]

@@ -5,6 +5,7 @@
 
 mod address;
 mod examples;
+mod form_body;
 mod identity;
 mod json_body;
 #[cfg(feature = "jwt")]

@@ -1,6 +1,7 @@
 //! An app behind the layer, on a clock that stands still, and requests to it.
 
 use std::net::SocketAddr;
+use std::sync::{Arc, Mutex};
 
 use axum::Router;
 use axum::body::{Body, Bytes, to_bytes};
@@ -10,6 +11,8 @@ use serde_json::Value;
 use sluicegate::http::{HttpLimiter, Incoming, RateLimitLayer};
 use sluicegate::{Clock, Limiter};
 use tower::ServiceExt;
+use tracing::field::Field;
+use tracing::span;
 
 /// A whole minute, in Unix seconds.
 pub(crate) const NOW: u64 = 1_800_000_000;
@@ -123,4 +126,51 @@ impl Reply {
     pub(crate) fn json(&self) -> Value {
         serde_json::from_slice(&self.body).unwrap()
     }
+}
+
+/// The warnings that this thread logs for as long as it is kept.
+pub(crate) struct Log {
+    lines: Arc<Lines>,
+    _listening: (tracing::subscriber::DefaultGuard, tracing::Dispatch),
+}
+
+impl Log {
+    pub(crate) fn start() -> Self {
+        let lines = Arc::new(Lines::default());
+        // With a lone subscriber, `tracing` lets whichever thread reaches an event first decide that nobody listens.
+        let second = tracing::Dispatch::new(Lines::default());
+        Self { _listening: (tracing::subscriber::set_default(lines.clone()), second), lines }
+    }
+
+    pub(crate) fn take(&self) -> Vec<String> {
+        std::mem::take(&mut self.lines.0.lock().unwrap())
+    }
+
+    #[track_caller]
+    pub(crate) fn assert_one(&self, parts: &[&str]) {
+        let lines = self.take();
+        assert!(lines.len() == 1 && parts.iter().all(|part| lines[0].contains(part)), "{lines:?}");
+    }
+}
+
+#[derive(Default)]
+struct Lines(Mutex<Vec<String>>);
+
+impl tracing::Subscriber for Lines {
+    fn enabled(&self, metadata: &tracing::Metadata<'_>) -> bool {
+        *metadata.level() == tracing::Level::WARN
+    }
+
+    fn event(&self, event: &tracing::Event<'_>) {
+        event.record(&mut |_: &Field, value: &dyn std::fmt::Debug| self.0.lock().unwrap().push(format!("{value:?}")));
+    }
+
+    fn new_span(&self, _: &span::Attributes<'_>) -> span::Id {
+        span::Id::from_u64(1)
+    }
+
+    fn record(&self, _: &span::Id, _: &span::Record<'_>) {}
+    fn record_follows_from(&self, _: &span::Id, _: &span::Id) {}
+    fn enter(&self, _: &span::Id) {}
+    fn exit(&self, _: &span::Id) {}
 }

@@ -1,6 +1,6 @@
 //! One key, and whether it signed a token.
 //!
-//! `jsonwebtoken` reads keys and tokens, and `ring` checks signatures. The former's own backends are left off: it
+//! `jsonwebtoken` reads keys, and `ring` checks signatures. The former's own backends are left off: it
 //! panics when two crates in one program choose different ones.
 
 use std::path::Path;
@@ -11,25 +11,11 @@ use jsonwebtoken::jwk::{Jwk, PublicKeyUse};
 use jsonwebtoken::{Algorithm, AlgorithmFamily, DecodingKey, DecodingKeyKind};
 use ring::hmac;
 use ring::signature::{self, RsaParameters, RsaPublicKeyComponents, UnparsedPublicKey, VerificationAlgorithm};
+use serde_json::Value;
 
+use super::token::Token;
 use crate::Error;
-
-/// A JWT, taken apart but not yet believed.
-pub(super) struct Token<'a> {
-    pub(super) algorithm: Algorithm,
-    pub(super) key_id: Option<String>,
-    message: &'a [u8],
-    signature: Vec<u8>,
-}
-
-impl<'a> Token<'a> {
-    pub(super) fn parse(text: &'a str) -> Option<Self> {
-        let header = jsonwebtoken::decode_header(text).ok()?;
-        let (message, signature) = text.rsplit_once('.')?;
-        let signature = URL_SAFE_NO_PAD.decode(signature).ok()?;
-        Some(Self { algorithm: header.alg, key_id: header.kid, message: message.as_bytes(), signature })
-    }
-}
+use crate::http::sources::any_base64;
 
 #[derive(Clone)]
 pub(super) struct Key {
@@ -66,8 +52,10 @@ impl Key {
     }
 
     /// `None` for a key that is not for signatures, or is a secret, which anyone could read where it was published.
-    pub(super) fn from_jwk(jwk: &Jwk) -> Option<Self> {
-        let material = DecodingKey::from_jwk(jwk).ok()?;
+    pub(super) fn from_jwk(mut published: Value) -> Option<Self> {
+        respell_numbers(&mut published);
+        let jwk: Jwk = serde_json::from_value(published).ok()?;
+        let material = DecodingKey::from_jwk(&jwk).ok()?;
         let signs = jwk.common.public_key_use.as_ref().is_none_or(|purpose| *purpose == PublicKeyUse::Signature);
         (signs && material.family() != AlgorithmFamily::Hmac).then(|| Self { id: jwk.common.key_id.clone(), material })
     }
@@ -85,8 +73,6 @@ impl Key {
         };
         let rsa = |scheme: &'static RsaParameters| match self.material.kind() {
             DecodingKeyKind::RsaModulusExponent { n, e } => {
-                // Some issuers publish the modulus with a sign byte.
-                let n = n.strip_prefix(&[0]).unwrap_or(n);
                 RsaPublicKeyComponents { n, e }.verify(scheme, message, signature)
             }
             DecodingKeyKind::SecretOrDer(_) => public(scheme),
@@ -111,6 +97,22 @@ impl Key {
 
     fn secret(bytes: &[u8]) -> Option<Self> {
         Some(Self { id: None, material: DecodingKey::from_secret(bytes).ok()? })
+    }
+}
+
+/// Writes a key's numbers as RFC 7518 asks. Issuers also publish them padded with `=`, in the standard alphabet, with a
+/// sign byte in front, or with a coordinate's leading zeros dropped.
+fn respell_numbers(jwk: &mut Value) {
+    let width = match jwk["crv"].as_str() {
+        Some("P-256" | "Ed25519") => 32,
+        Some("P-384") => 48,
+        _ => 0,
+    };
+    for name in ["n", "e", "x", "y"] {
+        let Some(bytes) = jwk[name].as_str().and_then(|text| any_base64(text.as_bytes())) else { continue };
+        let digits: Vec<u8> = bytes.into_iter().skip_while(|byte| *byte == 0).collect();
+        let zeros = vec![0; usize::saturating_sub(width, digits.len())];
+        jwk[name] = URL_SAFE_NO_PAD.encode([zeros, digits].concat()).into();
     }
 }
 

@@ -19,7 +19,8 @@ use tokio::runtime::Handle;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::key::{Key, Token};
+use super::key::Key;
+use super::token::Token;
 use crate::Error;
 
 /// Keys this old are fetched again, behind the next request, so that one which was withdrawn stops counting.
@@ -31,7 +32,7 @@ const PATIENCE: Duration = Duration::from_secs(1);
 const FETCH_TIMEOUT: Duration = Duration::from_secs(4);
 const MAX_BYTES: usize = 1 << 20;
 
-type Fault = Box<dyn std::error::Error + Send + Sync>;
+type FetchError = Box<dyn std::error::Error + Send + Sync>;
 
 pub(super) struct KeySet {
     url: Uri,
@@ -122,7 +123,7 @@ impl KeySet {
         }
     }
 
-    async fn fetch(&self) -> Result<Vec<Key>, Fault> {
+    async fn fetch(&self) -> Result<Vec<Key>, FetchError> {
         #[derive(Deserialize)]
         struct Published {
             keys: Vec<serde_json::Value>,
@@ -136,8 +137,7 @@ impl KeySet {
         let body = Limited::new(response.into_body(), MAX_BYTES).collect().await?.to_bytes();
         let published: Published = serde_json::from_slice(&body)?;
         // A key of a kind that we do not know must not spoil the others (RFC 7517, 5).
-        let usable = |key| Key::from_jwk(&serde_json::from_value(key).ok()?);
-        let keys: Vec<_> = published.keys.into_iter().filter_map(usable).collect();
+        let keys: Vec<_> = published.keys.into_iter().filter_map(Key::from_jwk).collect();
         if keys.is_empty() { Err("it lists no public key for signatures".into()) } else { Ok(keys) }
     }
 }

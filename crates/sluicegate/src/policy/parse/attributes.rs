@@ -7,7 +7,7 @@ use crate::bounds::MAX_ATTRIBUTES;
 use crate::policy::document::{Node, Value};
 use crate::policy::{AttributeRule, BUILT_IN, Source, Trust, names};
 
-const SOURCES: [&str; 9] = ["header", "bearer", "basic", "query", "cookie", "path", "json", "jwt", "first_of"];
+const SOURCES: [&str; 10] = ["header", "bearer", "basic", "query", "cookie", "path", "body", "json", "jwt", "first_of"];
 const TRUSTS: &[(&str, Trust)] =
     &[("accounts", Trust::Accounts), ("set-by-proxy", Trust::SetByProxy), ("client", Trust::Client)];
 const NO_TRUST: &str = "say whom it trusts: add trust = \"accounts\" (the value is a known account), \"set-by-proxy\" \
@@ -50,7 +50,7 @@ impl Parser<'_> {
         let fold = match (fields.take("fold"), &source) {
             (Some(fold), Source::FirstOf(_)) => return Err(fold.problem("set `fold` on the attributes that it names")),
             (Some(fold), _) => fold.flag()?,
-            (None, source) => matches!(source, Source::JsonField(_)),
+            (None, source) => source.is_in_body(),
         };
         Ok(AttributeRule { name, source, trust, fold })
     }
@@ -67,7 +67,8 @@ impl Parser<'_> {
             "cookie" => Source::Cookie(node.text()?.into()),
             "path" => self.path_parameter(attribute, &node)?,
             "json" => Source::JsonField(json_keys(node)?),
-            "jwt" => Source::Jwt(node.text()?.into()),
+            "body" => Source::BodyField(json_keys(node)?),
+            "jwt" => Source::Jwt(node.filled_list(Node::text)?.join(".").into()),
             _ => Source::FirstOf(node.filled_list(|item| self.name_in_value(item))?),
         })
     }

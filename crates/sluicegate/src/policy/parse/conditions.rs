@@ -7,7 +7,7 @@ use smol_str::SmolStr;
 use super::{Parsed, Parser};
 use crate::policy::document::{Node, Value};
 use crate::policy::matcher::{Values, Wildcard};
-use crate::policy::{Condition, Matcher, PathPattern, Test, names};
+use crate::policy::{Condition, Matcher, PathPattern, Source, Test, names};
 
 const EXAMPLE: &str = "{ method = \"POST\", path = \"/login\" }";
 
@@ -45,7 +45,9 @@ impl Parser<'_> {
             names::TIER => Test::ValuesInAnyCase(self.values(&attribute, items)?),
             _ => Test::Values(self.values(&attribute, items)?),
         };
-        Ok(Condition { attribute, test: test.sorted() })
+        let is_claim = |name| self.policy.attribute(name).is_some_and(|rule| matches!(rule.source, Source::Jwt(_)));
+        let takes_lists = self.policy.sources_of(&attribute).into_iter().any(is_claim);
+        Ok(Condition { attribute, test: test.sorted(), takes_lists })
     }
 
     fn path(&mut self, item: Item) -> Parsed<PathPattern> {
