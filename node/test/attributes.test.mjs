@@ -1,9 +1,12 @@
 import assert from 'node:assert/strict';
 import { createHmac } from 'node:crypto';
 import { once } from 'node:events';
+import { request } from 'node:http';
 import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
 import { test } from 'node:test';
 import { pathToFileURL } from 'node:url';
+import { gzipSync } from 'node:zlib';
 import { rateLimit } from 'sluicegate';
 import { clientOf, ok, onEachExpress, serve, withHeaders } from './support/http.mjs';
 import { folder } from './support/servers.mjs';
@@ -100,6 +103,80 @@ onEachExpress((express) => {
     assert.deepEqual([await login('ann', 1, 'a.test'), await login(' ANN', 1, 'A.test:80')], [200, 429]);
     const others = [await login('bob', 1, 'a.test'), await login('ann', 2, 'a.test'), await login('ann', 1, 'b.test')];
     assert.deepEqual(others, [200, 200, 200]);
+  });
+
+  const FORM = 'application/x-www-form-urlencoded';
+  const posting = (type, body, more) => ({ method: 'POST', headers: { 'content-type': type, ...more }, body });
+  const byName = (source, field = 'email') =>
+    rateLimit({
+      policy: {
+        attributes: { name: { [source]: field, trust: 'client' } },
+        limits: { login: { when: { path: { like: '/login*' } }, per: 'name', rate: '2/hour' } },
+      },
+    });
+  const form = () => express.urlencoded({ extended: false });
+  const echo = (req, res) => res.json(req.body ?? {});
+
+  test('a form is counted by its field, whether its parser comes before the limiter or after', async (t) => {
+    for (const source of ['json', 'body']) {
+      const before = express().use(express.json(), form(), byName(source)).post('/login', echo);
+      const after = express().use(express.json(), byName(source)).post('/login', form(), echo);
+      const twice = express().use(express.json(), byName('body', 'other'), byName(source)).post('/login', form(), echo);
+      for (const app of [before, after, twice]) {
+        const client = await serve(t, app);
+        assert.equal((await client.send('/login', posting(FORM, 'email=ann'))).body, '{"email":"ann"}');
+        assert.deepEqual(
+          await client.statuses(2, '/login', posting('application/json', '{"email":"Ann"}')),
+          [200, 429],
+        );
+        assert.equal(await client.status('/login', posting(FORM, 'email=ann')), 429);
+        assert.equal(await client.status('/login', posting(FORM, 'email=bob')), 200);
+      }
+    }
+  });
+
+  test('a parsed body counts whatever it was sent as', async (t) => {
+    const client = await serve(t, express().use(express.json(), form(), byName('body', 'user.email')));
+    const zipped = posting(FORM, gzipSync('user[email]=ann&next=%26user.email%3Dbob'), { 'content-encoding': 'gzip' });
+    assert.deepEqual(await client.statuses(2, '/login', zipped), [200, 200]);
+    assert.equal(await client.status('/login', posting('application/json', '{"user":{"email":"ann"}}')), 429);
+  });
+
+  test('a body that the limiter has read reaches the app whole, however it arrives', async (t) => {
+    const client = await serve(
+      t,
+      express().use(byName('body'), express.raw({ type: () => true }), (req, res) => res.send(String(req.body.length))),
+    );
+    const head = '--X\r\nContent-Disposition: form-data; name=';
+    const parts = [`${head}photo\r\n\r\n`, Buffer.alloc(15_000, 255), `\r\n${head}email\r\n\r\nann\r\n--X--`];
+    const send = async (pieces) => {
+      const headers = { 'content-type': 'multipart/form-data; boundary=X', 'transfer-encoding': 'chunked' };
+      const call = request({
+        host: '127.0.0.1',
+        port: client.port,
+        path: '/login',
+        method: 'POST',
+        headers,
+        agent: false,
+      });
+      const answered = once(call, 'response');
+      for (const piece of pieces) await new Promise((sent) => call.write(piece, sent));
+      call.end();
+      const [response] = await answered;
+      const body = await text(response);
+      return response.statusCode === 200 ? body : response.statusCode;
+    };
+    const length = String(parts.reduce((sum, part) => sum + part.length, 0));
+    assert.deepEqual(
+      [await send(parts), await send(parts), await send(parts), await send([])],
+      [length, length, 429, '0'],
+    );
+
+    const large = posting(FORM, 'a'.repeat(90_000));
+    assert.deepEqual(
+      [await client.status('/login', large), (await client.send('/upload', large)).body],
+      [413, '90000'],
+    );
   });
 
   test('a policy takes a claim only from a JWT that verifies', async (t) => {

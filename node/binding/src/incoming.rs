@@ -2,8 +2,9 @@
 
 use std::net::{IpAddr, Ipv4Addr};
 
+use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use http::{HeaderMap, HeaderName, HeaderValue};
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use sluicegate::Request;
 use sluicegate::http::{HttpPolicy, Incoming, Rejection};
 
@@ -21,13 +22,37 @@ pub(crate) struct ExpressRequest {
     ip: Option<String>,
     #[serde(default)]
     headers: Vec<String>,
-    body: Option<String>,
+    body: Option<Body>,
+}
+
+/// `Body` in `src/middleware/body.ts`.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+enum Body {
+    /// What a parser made of it, whichever type it was sent as.
+    Json(String),
+    /// As a parser decompressed it.
+    Text(String),
+    /// As it was sent.
+    Raw(#[serde(deserialize_with = "raw_bytes")] Vec<u8>),
 }
 
 impl ExpressRequest {
-    /// Those that the policy reads.
+    /// Those that the policy reads, as they are true of the body that Express holds.
     pub(crate) fn headers(&self, policy: &HttpPolicy) -> HeaderMap {
-        header_map(&self.headers, |name| policy.request_headers().contains(name))
+        let mut headers = header_map(&self.headers, |name| policy.request_headers().contains(name));
+        if let Some(Body::Json(_) | Body::Text(_)) = self.body {
+            headers.remove(CONTENT_ENCODING);
+        }
+        if let Some(Body::Json(_)) = self.body {
+            headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        }
+        headers
+    }
+
+    /// The longest body that can be read, if a limit on this request depends on its body.
+    pub(crate) fn body_limit(&self, policy: &HttpPolicy) -> Option<usize> {
+        policy.body_limit(&self.incoming(&self.headers(policy), policy))
     }
 
     /// Adds the attributes that the application's code has not given itself.
@@ -37,17 +62,8 @@ impl ExpressRequest {
         headers: &'a HeaderMap,
         policy: &'a HttpPolicy,
     ) -> Result<Request<'a>, Rejection> {
-        let peer = self.peer.as_deref().and_then(address).unwrap_or(NO_ADDRESS);
-        let mut incoming = Incoming::new(&self.method, &self.target, headers, peer);
-        if !policy.has_trusted_proxies() {
-            incoming = incoming.client(self.ip.as_deref().and_then(address).unwrap_or(peer));
-        }
-        incoming = self.host.iter().fold(incoming, |incoming, host| incoming.host(host));
-        incoming = self.route.iter().fold(incoming, |incoming, route| incoming.route(route));
-        incoming = self.body.iter().fold(incoming, |incoming, body| incoming.body(body.as_bytes()));
-
-        let found = policy.request(&incoming).await?;
-        // Express's address goes in as text, since a proxy may have written it with a port.
+        let found = policy.request(&self.incoming(headers, policy)).await?;
+        // Express's address goes in as text, so that one which is no address still names its own client.
         for (name, value) in self.ip.iter().map(|ip| ("ip", ip.as_str())).chain(found.attributes()) {
             if request.get(name).is_none() {
                 request.set(name.to_owned(), value.to_owned());
@@ -55,6 +71,30 @@ impl ExpressRequest {
         }
         Ok(request)
     }
+
+    fn incoming<'a>(&'a self, headers: &'a HeaderMap, policy: &HttpPolicy) -> Incoming<'a> {
+        let peer = self.peer.as_deref().and_then(address).unwrap_or(NO_ADDRESS);
+        let mut incoming = Incoming::new(&self.method, &self.target, headers, peer);
+        if !policy.has_trusted_proxies() {
+            incoming = incoming.client(self.ip.as_deref().and_then(|ip| policy.forwarded_address(ip)).unwrap_or(peer));
+        }
+        incoming = self.host.iter().fold(incoming, |incoming, host| incoming.host(host));
+        incoming = self.route.iter().fold(incoming, |incoming, route| incoming.route(route));
+        match &self.body {
+            Some(Body::Json(text) | Body::Text(text)) => incoming.body(text.as_bytes()),
+            Some(Body::Raw(bytes)) => incoming.body(bytes),
+            None => incoming,
+        }
+    }
+}
+
+fn raw_bytes<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
+    Ok(latin1(&String::deserialize(deserializer)?))
+}
+
+/// The bytes that Node read as Latin-1, as it does a header's.
+fn latin1(text: &str) -> Vec<u8> {
+    text.chars().map(|c| c as u8).collect()
 }
 
 /// Node writes a link-local address with its zone.
@@ -62,12 +102,12 @@ fn address(text: &str) -> Option<IpAddr> {
     text.split('%').next()?.parse().ok()
 }
 
-/// From names and values in turn. Node reads a header's bytes as Latin-1, so each character is one of those bytes.
+/// From names and values in turn.
 pub(crate) fn header_map(list: &[String], is_wanted: impl Fn(&HeaderName) -> bool) -> HeaderMap {
     let mut headers = HeaderMap::new();
     for [name, value] in list.as_chunks().0 {
         if let Some(name) = name.parse().ok().filter(&is_wanted)
-            && let Ok(value) = HeaderValue::try_from(value.chars().map(|c| c as u8).collect::<Vec<_>>())
+            && let Ok(value) = HeaderValue::try_from(latin1(value))
         {
             headers.append(name, value);
         }

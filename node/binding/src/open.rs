@@ -38,6 +38,7 @@ pub(crate) struct Traits {
     has_trusted_proxies: bool,
     reads_headers: bool,
     reads_bodies: bool,
+    reads_forms: bool,
     cost_headers: Vec<String>,
 }
 
@@ -49,6 +50,7 @@ impl Traits {
             has_trusted_proxies: policy.has_trusted_proxies(),
             reads_headers: !policy.request_headers().is_empty(),
             reads_bodies: policy.reads_bodies(),
+            reads_forms: policy.reads_forms(),
             cost_headers: policy.cost_headers().iter().map(ToString::to_string).collect(),
         }
     }

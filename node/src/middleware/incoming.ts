@@ -3,6 +3,7 @@
 import type { Request } from 'express';
 import type { Traits } from '../binding.js';
 import { warnOnce } from '../error.js';
+import type { Body } from './body.js';
 
 const ADVICE = "set Express's `trust proxy` to the number of your proxies, or to their addresses";
 
@@ -16,7 +17,7 @@ export interface Incoming {
   ip: string | undefined;
   /** Names and values in turn, so that a repeated header shows. */
   headers: string[] | undefined;
-  body: string | undefined;
+  body?: Body | undefined;
 }
 
 export function describeIncoming(req: Request, traits: Traits): Incoming {
@@ -31,7 +32,6 @@ export function describeIncoming(req: Request, traits: Traits): Incoming {
     peer,
     ip: traits.hasTrustedProxies ? undefined : address(req),
     headers: traits.readsHeaders ? req.rawHeaders : undefined,
-    body: traits.readsBodies ? body(req) : undefined,
   };
 }
 
@@ -50,12 +50,4 @@ function address(req: Request): string | undefined {
     warnOnce('SLUICEGATE_TRUSTS_NONE', `X-Forwarded-For is ignored, so a proxy's clients share one limit; ${ADVICE}`);
   }
   return req.ip;
-}
-
-function body(req: Request): string | undefined {
-  const parsed: unknown = req.body;
-  if (!req.readableEnded && parsed === undefined && req.is('json')) {
-    warnOnce('SLUICEGATE_NO_BODY', 'the policy reads a JSON field, so put express.json() before rateLimit()');
-  }
-  return typeof parsed === 'string' || Buffer.isBuffer(parsed) ? parsed.toString() : JSON.stringify(parsed);
 }
