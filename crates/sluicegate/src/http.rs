@@ -31,6 +31,7 @@ mod attributes;
 mod body;
 mod claims;
 mod cookies;
+mod dependence;
 mod doubt;
 mod headers;
 mod incoming;
@@ -46,7 +47,6 @@ mod request_body;
 mod response_body;
 mod settle;
 mod sources;
-mod stake;
 
 use std::fmt;
 use std::sync::{Arc, Once};
@@ -55,6 +55,7 @@ use arc_swap::ArcSwap;
 use http::HeaderName;
 use parking_lot::Mutex;
 
+use self::dependence::Dependents;
 pub use self::incoming::Incoming;
 use self::jwt::Verifier;
 #[cfg(feature = "tower")]
@@ -64,7 +65,6 @@ pub use self::refusal::Rejection;
 pub use self::request_body::RequestBody;
 #[cfg(feature = "tower")]
 pub use self::response_body::ResponseBody;
-use self::stake::Reach;
 use crate::{Error, Limiter, Policy};
 
 #[cfg(all(doctest, feature = "tower"))]
@@ -142,7 +142,7 @@ pub struct HttpPolicy {
     limiter: Limiter,
     verifier: Option<Verifier>,
     /// One for each of the policy's attributes, in the same order.
-    reaches: Vec<Reach>,
+    dependents: Vec<Dependents>,
     request_headers: Vec<HeaderName>,
     cost_headers: Vec<HeaderName>,
     warned: Warned,
@@ -162,7 +162,7 @@ impl HttpPolicy {
         Self {
             limiter: limiter.clone(),
             verifier,
-            reaches: policy.attributes.iter().map(|rule| Reach::of_rule(&policy, rule)).collect(),
+            dependents: policy.attributes.iter().map(|rule| Dependents::of_rule(&policy, rule)).collect(),
             request_headers: distinct(sources::headers_read(&policy)),
             cost_headers: distinct(policy.limits.iter().filter_map(|limit| limit.cost_header.clone())),
             warned: Warned {

@@ -6,9 +6,9 @@ use http::StatusCode;
 use http::header::HOST;
 use serde_json::Value;
 
+use super::dependence::{BuiltIns, Dependence, Dependents};
 use super::doubt::Doubt;
-use super::sources::{self, Reading};
-use super::stake::{BuiltIns, Reach, Stake};
+use super::sources::{self, Found};
 use super::{HttpPolicy, Incoming, Rejection, body, json};
 use crate::Request;
 use crate::bounds::MAX_ATTRIBUTE_BYTES;
@@ -26,13 +26,15 @@ impl HttpPolicy {
             claims = verifier.claims(&token).await;
         }
         let mut request = self.built_ins(incoming)?;
-        for (rule, reach) in self.policy.attributes.iter().zip(&self.reaches) {
+        for (rule, dependents) in self.policy.attributes.iter().zip(&self.dependents) {
             if rule.trust == Some(Trust::SetByProxy) && !incoming.peer.is_some_and(|peer| self.trusts(peer)) {
                 continue;
             }
-            let value = match self.read(rule, reach, incoming, claims.as_ref()) {
+            let value = match self.read(rule, dependents, incoming, claims.as_ref()) {
                 Ok(value) => value,
-                Err(doubt) => self.in_doubt(doubt, rule, self.stake(reach, incoming), incoming)?.map(Cow::Owned),
+                Err(doubt) => {
+                    self.in_doubt(doubt, rule, self.dependence(dependents, incoming), incoming)?.map(Cow::Owned)
+                }
             };
             if let Some(value) = value.filter(|value| !value.is_empty()) {
                 request.set(rule.name.as_str(), self.within_bounds(rule, value));
@@ -44,7 +46,7 @@ impl HttpPolicy {
     /// Whether any attribute comes from a body.
     #[doc(hidden)]
     pub fn reads_bodies(&self) -> bool {
-        self.body_reaches().next().is_some()
+        self.body_dependents().next().is_some()
     }
 
     /// Whether any attribute comes from a body that need not be JSON.
@@ -56,7 +58,8 @@ impl HttpPolicy {
     /// The longest body that can be read, if a limit on this request depends on its body.
     #[inline]
     pub fn body_limit(&self, incoming: &Incoming<'_>) -> Option<usize> {
-        let needed = self.body_reaches().any(|reach| self.stake(reach, incoming) > Stake::Nothing);
+        let needed =
+            self.body_dependents().any(|dependents| self.dependence(dependents, incoming) > Dependence::Nothing);
         needed.then_some(self.policy.http.max_body)
     }
 
@@ -89,20 +92,22 @@ impl HttpPolicy {
     fn read<'a>(
         &self,
         rule: &AttributeRule,
-        reach: &Reach,
+        dependents: &Dependents,
         incoming: &Incoming<'a>,
         claims: Option<&Value>,
-    ) -> Reading<'a> {
+    ) -> Found<'a> {
         let (headers, max_body) = (incoming.headers, self.policy.http.max_body);
         let value = match &rule.source {
             Source::Header(name) => sources::header(headers, name)?,
             Source::Bearer => sources::bearer(headers)?,
             Source::BasicUser => sources::basic_user(headers)?,
             Source::Query(name) => sources::query(incoming.query, name)?,
-            Source::Cookie(name) => self.cookie(headers, name, rule, || self.stake(reach, incoming))?,
+            Source::Cookie(name) => self.cookie(headers, name, rule, || self.dependence(dependents, incoming))?,
             Source::JsonField(keys) => json::field(incoming.body_within(max_body)?, keys)?.map(Cow::Owned),
             Source::BodyField(keys) => body::field(incoming, keys, max_body)?,
-            Source::Jwt(path) => sources::bearer(headers)?.and_then(|_| Some(self.claim(claims?, path, reach)?.into())),
+            Source::Jwt(path) => {
+                sources::bearer(headers)?.and_then(|_| Some(self.claim(claims?, path, dependents)?.into()))
+            }
             // The counter that ambiguous paths share is no known account's, and so would meet no limit.
             Source::PathParameter { pattern, name }
                 if rule.trust == Some(Trust::Accounts) && self.is_ambiguous(pattern, name, incoming) =>
@@ -113,8 +118,8 @@ impl HttpPolicy {
             Source::PathParameter { .. } | Source::FirstOf(_) => None,
         };
         let is_hidden_from_pattern = value.as_ref().is_some_and(|value| value.len() > MAX_ATTRIBUTE_BYTES)
-            && reach.conditions().iter().any(Condition::has_patterns)
-            && self.stake(reach, incoming) == Stake::Condition;
+            && dependents.conditions().iter().any(Condition::has_patterns)
+            && self.dependence(dependents, incoming) == Dependence::Condition;
         if is_hidden_from_pattern { Err(Doubt::TooLong) } else { Ok(value) }
     }
 
@@ -135,12 +140,12 @@ impl HttpPolicy {
         }
     }
 
-    fn body_reaches(&self) -> impl Iterator<Item = &Reach> {
-        let rules = self.policy.attributes.iter().zip(&self.reaches);
-        rules.filter(|(rule, _)| rule.source.is_in_body()).map(|(_, reach)| reach)
+    fn body_dependents(&self) -> impl Iterator<Item = &Dependents> {
+        let rules = self.policy.attributes.iter().zip(&self.dependents);
+        rules.filter(|(rule, _)| rule.source.is_in_body()).map(|(_, dependents)| dependents)
     }
 
-    pub(super) fn stake(&self, reach: &Reach, incoming: &Incoming<'_>) -> Stake {
-        reach.stake(&self.policy, &BuiltIns::new(&self.policy, incoming, self.client_of(incoming)))
+    pub(super) fn dependence(&self, dependents: &Dependents, incoming: &Incoming<'_>) -> Dependence {
+        dependents.dependence(&self.policy, &BuiltIns::new(&self.policy, incoming, self.client_of(incoming)))
     }
 }

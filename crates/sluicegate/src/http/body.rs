@@ -12,12 +12,12 @@ use smol_str::SmolStr;
 
 use self::form::FieldName;
 use super::doubt::Doubt;
-use super::sources::{Reading, only};
+use super::sources::{Found, only};
 use super::{Incoming, json};
 
 const FORM: &str = "application/x-www-form-urlencoded";
 
-pub(super) fn field(incoming: &Incoming<'_>, keys: &[SmolStr], max_body: usize) -> Reading<'static> {
+pub(super) fn field(incoming: &Incoming<'_>, keys: &[SmolStr], max_body: usize) -> Found<'static> {
     let (body, name) = (incoming.body_within(max_body)?, FieldName::new(keys));
     let mut values = form::values(incoming.query.as_bytes(), &name)?;
     if !body.is_empty() {

@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::stake::Reach;
+use super::dependence::Dependents;
 use super::{HttpPolicy, json};
 use crate::policy::{Condition, Limit, names};
 
 impl HttpPolicy {
     /// A list gives the items that matter to the policy, or else its first.
-    pub(super) fn claim(&self, claims: &Value, path: &str, reach: &Reach) -> Option<String> {
+    pub(super) fn claim(&self, claims: &Value, path: &str, dependents: &Dependents) -> Option<String> {
         let claim = find(claims, path)?;
         let items = claim.as_array().map_or(std::slice::from_ref(claim), Vec::as_slice);
         if items.iter().any(Value::is_object) {
@@ -26,8 +26,8 @@ impl HttpPolicy {
         if items.len() < 2 {
             return items.pop();
         }
-        let tested = self.tested_items(&items, reach);
-        let chosen = if reach.has(names::TIER) {
+        let tested = self.tested_items(&items, dependents);
+        let chosen = if dependents.has(names::TIER) {
             self.best_tier(&items).or(tested.first().copied()).map(str::to_owned)
         } else {
             (!tested.is_empty()).then(|| Vec::from_iter(tested).join(Condition::ITEM_SEPARATOR))
@@ -36,11 +36,11 @@ impl HttpPolicy {
     }
 
     /// For each condition on the attribute, the first item that meets it.
-    fn tested_items<'a>(&self, items: &'a [String], reach: &Reach) -> BTreeSet<&'a str> {
+    fn tested_items<'a>(&self, items: &'a [String], dependents: &Dependents) -> BTreeSet<&'a str> {
         let meeting = |condition: &Condition| {
-            items.iter().find(|item| condition.accepts(&self.policy.normal_value(reach.name(), item)))
+            items.iter().find(|item| condition.accepts(&self.policy.normal_value(dependents.name(), item)))
         };
-        reach.conditions().iter().filter_map(meeting).map(String::as_str).collect()
+        dependents.conditions().iter().filter_map(meeting).map(String::as_str).collect()
     }
 
     /// Of those that have rates, the one with the highest under the first limit where they differ.

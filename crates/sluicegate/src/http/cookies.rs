@@ -7,9 +7,9 @@ use http::header::COOKIE;
 use percent_encoding::percent_decode;
 
 use super::HttpPolicy;
+use super::dependence::Dependence;
 use super::doubt::Doubt;
-use super::sources::{Reading, only};
-use super::stake::Stake;
+use super::sources::{Found, only};
 use crate::policy::{AttributeRule, Trust};
 
 impl HttpPolicy {
@@ -19,8 +19,8 @@ impl HttpPolicy {
         headers: &'a HeaderMap,
         name: &str,
         rule: &AttributeRule,
-        stake: impl Fn() -> Stake,
-    ) -> Reading<'a> {
+        dependence: impl Fn() -> Dependence,
+    ) -> Found<'a> {
         let all = || values(headers, name);
         only(all()).or_else(|doubt: Doubt| match rule.trust {
             // The rest are nobody's, so it does not matter which the app reads.
@@ -28,7 +28,7 @@ impl HttpPolicy {
                 only(all().filter(|value| self.limiter.accounts().get(&rule.name, value).is_some()))
             }
             // Such a client may choose its counter anyway.
-            Some(Trust::Client) if stake() < Stake::Condition => Ok(all().next()),
+            Some(Trust::Client) if dependence() < Dependence::Condition => Ok(all().next()),
             _ => Err(doubt),
         })
     }

@@ -4,7 +4,7 @@
 
 use http::StatusCode;
 
-use super::stake::Stake;
+use super::dependence::Dependence;
 use super::{HttpPolicy, Incoming, Rejection, body};
 use crate::bounds::MAX_ATTRIBUTE_BYTES;
 use crate::policy::{AttributeRule, Source, Trust};
@@ -33,10 +33,10 @@ impl HttpPolicy {
         &self,
         doubt: Doubt,
         rule: &AttributeRule,
-        stake: Stake,
+        dependence: Dependence,
         incoming: &Incoming<'_>,
     ) -> Result<Option<String>, Rejection> {
-        if stake == Stake::Nothing {
+        if dependence == Dependence::Nothing {
             return Ok(None);
         }
         #[cfg(feature = "tower")]
@@ -54,15 +54,15 @@ impl HttpPolicy {
             && !matches!(rule.source, Source::BodyField(_));
         // A client that sends the field in a form can be told from the others, and must not share their counter.
         if may_share
-            && stake < Stake::Condition
+            && dependence < Dependence::Condition
             && let Source::JsonField(keys) = &rule.source
             && let Ok(Some(value)) = body::field(incoming, keys, self.policy.http.max_body)
         {
             return Ok(Some(value.into_owned()));
         }
-        match stake {
-            Stake::Noted => Ok(Some(UNREADABLE.into())),
-            Stake::Counter if may_share => {
+        match dependence {
+            Dependence::Noted => Ok(Some(UNREADABLE.into())),
+            Dependence::Counter if may_share => {
                 self.warn_of_shared_counter(rule);
                 Ok(Some(UNREADABLE.into()))
             }

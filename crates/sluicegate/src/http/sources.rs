@@ -21,7 +21,7 @@ const LENIENT_BASE64: GeneralPurpose = GeneralPurpose::new(
 );
 
 /// A value, its absence, or why nobody can say which value the app will see.
-pub(super) type Reading<'a> = Result<Option<Cow<'a, str>>, Doubt>;
+pub(super) type Found<'a> = Result<Option<Cow<'a, str>>, Doubt>;
 
 pub(super) fn headers_read(policy: &Policy) -> impl Iterator<Item = HeaderName> {
     let of_attributes = policy.attributes.iter().flat_map(|rule| match &rule.source {
@@ -35,15 +35,15 @@ pub(super) fn headers_read(policy: &Policy) -> impl Iterator<Item = HeaderName> 
 }
 
 #[inline]
-pub(super) fn header<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Reading<'a> {
+pub(super) fn header<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Found<'a> {
     Ok(header_bytes(headers, name)?.map(String::from_utf8_lossy))
 }
 
-pub(super) fn bearer(headers: &HeaderMap) -> Reading<'_> {
+pub(super) fn bearer(headers: &HeaderMap) -> Found<'_> {
     Ok(credentials(headers, "bearer")?.map(String::from_utf8_lossy))
 }
 
-pub(super) fn basic_user(headers: &HeaderMap) -> Reading<'_> {
+pub(super) fn basic_user(headers: &HeaderMap) -> Found<'_> {
     let user = |encoded: &[u8]| {
         let pair = any_base64(encoded)?;
         Some(String::from_utf8_lossy(pair.split(|&byte| byte == b':').next()?).into_owned().into())
@@ -51,7 +51,7 @@ pub(super) fn basic_user(headers: &HeaderMap) -> Reading<'_> {
     credentials(headers, "basic")?.map(|encoded| user(encoded).ok_or(Doubt::Unreadable)).transpose()
 }
 
-pub(super) fn query<'a>(query: &'a str, name: &str) -> Reading<'a> {
+pub(super) fn query<'a>(query: &'a str, name: &str) -> Found<'a> {
     only(form_urlencoded::parse(query.as_bytes()).filter(|(own, _)| own == name).map(|(_, value)| value))
 }
 

@@ -15,8 +15,9 @@ use crate::policy::{
     normal_path, other_forms,
 };
 
+/// How much depends on an attribute, from least to most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Stake {
+pub(super) enum Dependence {
     Nothing,
     /// It is read, but hiding it gains the client nothing.
     Noted,
@@ -28,8 +29,8 @@ pub(super) enum Stake {
     Condition,
 }
 
-/// The attributes whose values one attribute can decide.
-pub(super) struct Reach {
+/// The attributes and conditions whose outcome one attribute can decide.
+pub(super) struct Dependents {
     /// Its own name, and each `first_of` that leads to it.
     names: Vec<SmolStr>,
     /// Whether it may name an account or a tier, which bear on every limit.
@@ -38,7 +39,7 @@ pub(super) struct Reach {
     conditions: Vec<Condition>,
 }
 
-impl Reach {
+impl Dependents {
     pub(super) fn of_name(policy: &Policy, name: &str) -> Self {
         let mut names = vec![SmolStr::new(name)];
         for rule in &policy.attributes {
@@ -52,40 +53,46 @@ impl Reach {
     }
 
     pub(super) fn of_rule(policy: &Policy, rule: &AttributeRule) -> Self {
-        let reach = Self::of_name(policy, &rule.name);
+        let dependents = Self::of_name(policy, &rule.name);
         let is_credential = !matches!(rule.source, Source::Query(_)) && !rule.source.is_in_body();
-        Self { everything: reach.everything || is_credential || rule.trust == Some(Trust::Accounts), ..reach }
+        Self { everything: dependents.everything || is_credential || rule.trust == Some(Trust::Accounts), ..dependents }
     }
 
-    pub(super) fn stake(&self, policy: &Policy, request: &BuiltIns<'_>) -> Stake {
+    pub(super) fn dependence(&self, policy: &Policy, request: &BuiltIns<'_>) -> Dependence {
         let brings_on = |matcher: &Matcher| {
             let possible = |all: &&Vec<Condition>| request.may_meet(all);
             matcher.alternatives.iter().filter(possible).flatten().any(|condition| self.has(&condition.attribute))
         };
         if policy.block.as_ref().is_some_and(brings_on) {
-            return Stake::Condition;
+            return Dependence::Condition;
         }
         if request.is_let_off_by(&policy.exempt) {
-            return Stake::Nothing;
+            return Dependence::Nothing;
         }
         let of_limit = |limit: &Limit| {
-            let stake = if limit.when.as_ref().is_some_and(brings_on) {
-                Stake::Condition
+            let dependence = if limit.when.as_ref().is_some_and(brings_on) {
+                Dependence::Condition
             } else if limit.on_missing == OnMissing::Deny && limit.per.iter().any(|name| name == self.name()) {
-                Stake::Required
+                Dependence::Required
             } else if self.everything || limit.per.iter().any(|name| self.has(name)) {
-                Stake::Counter
+                Dependence::Counter
             } else if [&limit.unless, &policy.exempt].into_iter().flatten().any(brings_on) {
-                Stake::Noted
+                Dependence::Noted
             } else {
-                Stake::Nothing
+                Dependence::Nothing
             };
             let priced =
                 policy.prices.iter().any(|price| price.cost.get(&limit.unit).is_some() && brings_on(&price.when));
-            let stake = if priced { Stake::Condition } else { stake };
-            if limit.shadow { stake.min(Stake::Noted) } else { stake }
+            let dependence = if priced { Dependence::Condition } else { dependence };
+            if limit.shadow { dependence.min(Dependence::Noted) } else { dependence }
         };
-        policy.limits.iter().filter(|limit| request.may_be_under(limit)).map(of_limit).max().unwrap_or(Stake::Nothing)
+        policy
+            .limits
+            .iter()
+            .filter(|limit| request.may_be_under(limit))
+            .map(of_limit)
+            .max()
+            .unwrap_or(Dependence::Nothing)
     }
 
     pub(super) fn name(&self) -> &str {
