@@ -18,6 +18,7 @@ fn the_only_column_that_can_name_an_account_does_so_wherever_it_stands() {
         "id,Customer ID,Tier\n1,c1,pro\n2,c2,free",
         "Created,Tier,Email,Customer ID\nMay,pro,a@x,c1\nMay,free,b@x,c2",
         "id,Customer ID,Tier,Invoice\n1,c1,pro,7\n2,c1,pro,8\n,c2,free,9",
+        "id,Customer ID,Tier\n1,c1,pro\n2,,pro\n3,c2,free",
         "tier,customer_id\npro,c1\nfree,c2",
         "billing_day,customer_id,tier\n1,c1,pro\n1,c2,free",
     ];

@@ -23,6 +23,8 @@ pub(crate) struct Header {
     pub(crate) attribute: SmolStr,
     /// As written. They come again where exports were joined.
     pub(super) headings: Vec<String>,
+    /// Whether a row may leave that column empty, since the first column names it too.
+    pub(super) is_key_optional: bool,
     pub(super) separator: u8,
     /// The offset of the rows below.
     pub(super) end: usize,
@@ -77,7 +79,8 @@ impl Header {
         if others.iter().any(supplies_key) {
             return None;
         }
-        let mut header = Self { key, attribute: self.columns[key].attribute()?.clone(), ..self.clone() };
+        let mut header =
+            Self { key, attribute: self.columns[key].attribute()?.clone(), is_key_optional: true, ..self.clone() };
         for column in &mut header.columns {
             let leads_on =
                 |name: &SmolStr| *name != self.attribute && others.iter().any(|other| other.attribute == *name);
@@ -124,7 +127,7 @@ impl Candidate {
             return Err("start with the column that says whose each account is, such as `api_key` or `tenant`".into());
         };
         let Self { columns, headings, separator, end, .. } = self;
-        Ok(Header { columns, key, attribute, headings, separator, end })
+        Ok(Header { columns, key, attribute, headings, is_key_optional: false, separator, end })
     }
 }
 

@@ -31,7 +31,8 @@ impl Row<'_> {
             && self.others().all(|(_, cell)| !cell.contains(char::is_alphabetic));
         let is_comment = cells.get(0).is_some_and(|cell| cell.starts_with("# "));
         let is_header = key == header.headings[header.key];
-        if is_total || is_comment || is_header || is_empty(key) && self.others().next().is_none() {
+        let is_nobodys = is_empty(key) && (header.is_key_optional || self.others().next().is_none());
+        if is_total || is_comment || is_header || is_nobodys {
             return Ok(None);
         }
         let separator = char::from(header.separator);
