@@ -14,6 +14,7 @@ export interface Traits {
   hasTrustedProxies: boolean;
   readsHeaders: boolean;
   readsBodies: boolean;
+  readsForms: boolean;
   costHeaders: string[];
 }
 

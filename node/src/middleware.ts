@@ -1,5 +1,6 @@
 import type { NextFunction, Request, RequestHandler, Response } from 'express';
 import type { Limiter } from './limiter.js';
+import { withBody } from './middleware/body.js';
 import { describeIncoming } from './middleware/incoming.js';
 import { limiterFor, type RateLimitOptions, requestMaker } from './middleware/options.js';
 import { earlierHeaders, settleAtEnd, writeHeaders } from './middleware/outgoing.js';
@@ -26,11 +27,13 @@ export function rateLimit(options: RateLimitOptions): RateLimitMiddleware {
 
   function decide(req: Request, res: Response): Decision | Promise<Decision> {
     // Before any waiting: a socket that has closed no longer knows its peer.
-    const incoming = describeIncoming(req, engine.traits);
-    return after(makeRequest(req, res), (request) =>
-      engine.callInBatch<Decision>({
-        http: { incoming, request: encodeRequest(request, unit), earlier: earlierHeaders(res) },
-      }),
+    const head = describeIncoming(req, engine.traits);
+    return after(withBody(head, req, res, engine), (incoming) =>
+      after(makeRequest(req, res), (request) =>
+        engine.callInBatch<Decision>({
+          http: { incoming, request: encodeRequest(request, unit), earlier: earlierHeaders(res) },
+        }),
+      ),
     );
   }
 

@@ -1,8 +1,11 @@
 /** One value for everyone, or a table by the `tier` attribute. */
 export type ByTier<T> = T | { default: T; [tier: string]: T };
 
+/** An exact value, or patterns in which `*` stands for any text. */
+type Match = string | number | { like: string | readonly string[] };
+
 /** Attribute values that must all match. A list means any of its values. */
-export type Condition = Record<string, string | number | readonly (string | number)[]>;
+export type Condition = Record<string, Match | readonly Match[]>;
 
 /** What a limit does while Redis cannot answer. */
 export type FailureMode = 'local' | 'allow' | 'deny';

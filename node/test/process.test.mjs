@@ -48,7 +48,8 @@ test('a worker thread that is ended in mid-decision does no harm', async (t) => 
   assert.equal(stdout, 'true\n');
 });
 
-const readsBody = "{ policy: { attributes: { e: { json: 'e', trust: 'client' } }, limits: { a: { rate: '9/s' } } } }";
+const readsBody =
+  "{ policy: { attributes: { e: { json: 'e', trust: 'client' } }, limits: { a: { rate: '9/s', per: 'e' } } } }";
 const warnings = [
   { trustProxy: true, options: "{ rate: '9/s' }", expected: ['SLUICEGATE_TRUSTS_ALL'] },
   { trustProxy: false, options: "{ rate: '9/s' }", expected: ['SLUICEGATE_TRUSTS_NONE'] },
@@ -61,7 +62,7 @@ for (const { trustProxy, options, expected } of warnings) {
     const { stderr } = await run(`
       const app = require('express')().set('trust proxy', ${trustProxy}).use(rateLimit(${options}));
       const server = app.listen(0, '127.0.0.1', async () => {
-        const headers = { 'x-forwarded-for': '192.0.2.1', 'content-type': 'application/json', connection: 'close' };
+        const headers = { 'x-forwarded-for': '192.0.2.1', 'content-type': 'text/plain', connection: 'close' };
         const url = 'http://127.0.0.1:' + server.address().port;
         for (let n = 0; n < 2; n++) await (await fetch(url, { method: 'POST', headers, body: '{}' })).text();
         server.close();

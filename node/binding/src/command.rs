@@ -13,6 +13,7 @@ use crate::incoming::{ExpressRequest, header_map};
 #[serde(rename_all = "camelCase")]
 enum Command {
     Http(Box<Exchange>),
+    BodyLimit(Box<ExpressRequest>),
     Check(Request<'static>),
     Peek(Request<'static>),
     Reset(Request<'static>),
@@ -50,6 +51,7 @@ async fn try_run(front: &HttpLimiter, command: &str) -> Result<String, Failure> 
             let request = incoming.complete(request, &headers, &policy).await?;
             decision::encode(&limiter.check(&request).await?, &policy, header_map(&earlier, |_| true))
         }
+        Command::BodyLimit(incoming) => encode(Ok(incoming.body_limit(&policy))),
         Command::Check(request) => decision::encode(&limiter.check(&request).await?, &policy, HeaderMap::new()),
         Command::Peek(request) => decision::encode(&limiter.peek(&request).await?, &policy, HeaderMap::new()),
         Command::Reset(request) => encode(Ok(limiter.reset(&request).await?)),

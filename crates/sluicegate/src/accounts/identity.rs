@@ -64,7 +64,9 @@ impl Policy {
                 Source::Bearer | Source::Cookie(_) => true,
                 Source::Header(name) => sounds_secret(name.as_str()),
                 Source::Query(name) => sounds_secret(&name.to_ascii_lowercase()),
-                Source::JsonField(keys) => keys.iter().any(|key| sounds_secret(&key.to_ascii_lowercase())),
+                Source::JsonField(keys) | Source::BodyField(keys) => {
+                    keys.iter().any(|key| sounds_secret(&key.to_ascii_lowercase()))
+                }
                 _ => false,
             })
     }

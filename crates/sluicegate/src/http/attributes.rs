@@ -74,6 +74,13 @@ impl HttpPolicy {
             None => sources::header(incoming.headers, &HOST)
                 .map_err(|_| Rejection::new(StatusCode::BAD_REQUEST, "the request names two hosts; send one"))?,
         };
+        #[cfg(feature = "metrics")]
+        if incoming.headers.contains_key(super::address::forwarding_header(&self.policy))
+            && incoming.client.is_none()
+            && incoming.peer.is_some_and(|peer| !self.trusts(peer))
+        {
+            self.limiter.observed().0.count_untrusted_forward();
+        }
         let mut request = Request::new();
         if let Some(client) = self.client_of(incoming) {
             request.set(names::IP, address_text(client));

@@ -45,6 +45,8 @@ fn decisions(text: &mut Text, reading: &Reading) {
     text.histogram("sluicegate_decision_duration_seconds", help, &reading.latency_ns, 1e9);
     text.counter("sluicegate_policy_swaps_total", "Attempts to put a checked policy and its account files in force.")
         .by("outcome", reading.swaps);
+    text.counter("sluicegate_untrusted_forwards_total", "Requests with a forwarding header from an untrusted peer.")
+        .value(reading.untrusted_forwards);
 }
 
 fn memory(text: &mut Text, stats: &MemoryStats, max_bytes: usize) {

@@ -59,6 +59,7 @@ pub(crate) struct Metrics {
     limits: Mutex<BTreeMap<(SmolStr, SmolStr), Weak<Outcomes>>>,
     /// Those that failed, then those that succeeded.
     swaps: [AtomicU64; 2],
+    untrusted_forwards: Counters<1>,
 }
 
 struct Overall {
@@ -85,6 +86,7 @@ pub(super) struct Reading {
     /// By limit and tier, then by [`Outcome`].
     pub(super) limits: Vec<((SmolStr, SmolStr), [u64; Outcome::LABELS.len()])>,
     pub(super) swaps: [(&'static str, u64); 2],
+    pub(super) untrusted_forwards: u64,
 }
 
 impl Metrics {
@@ -116,6 +118,10 @@ impl Metrics {
         self.swaps[usize::from(succeeded)].fetch_add(1, Relaxed);
     }
 
+    pub(crate) fn count_untrusted_forward(&self) {
+        self.untrusted_forwards.increment(0);
+    }
+
     pub(super) fn read(&self) -> Reading {
         let Overall { admitted, refused, degraded, latency } = &*self.overall;
         let refused = refused.totals();
@@ -125,6 +131,7 @@ impl Metrics {
             refused: REASONS.map(|reason| (reason.name(), refused[reason as usize])),
             degraded: degraded.totals()[0],
             latency_ns: latency.read(),
+            untrusted_forwards: self.untrusted_forwards.totals()[0],
             limits: limits.iter().filter_map(|(name, live)| Some((name.clone(), live.upgrade()?.totals()))).collect(),
             swaps: [("succeeded", self.swaps[1].load(Relaxed)), ("failed", self.swaps[0].load(Relaxed))],
         }

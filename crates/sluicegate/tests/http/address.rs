@@ -79,6 +79,14 @@ async fn an_untrusted_balancer_is_one_client_and_one_warning() {
     log.assert_one(&["172.16.0.1", "trusted_proxies"]);
 }
 
+#[cfg(feature = "metrics")]
+#[tokio::test]
+async fn each_request_that_an_untrusted_peer_forwards_is_counted() {
+    let app = App::new(POLICY);
+    app.statuses([forwarded(CLIENT), get("/"), forwarded("a").peer(CLIENT), forwarded("b").peer(CLIENT)]).await;
+    assert!(app.http.limiter().metrics().contains("\nsluicegate_untrusted_forwards_total 2\n"));
+}
+
 #[tokio::test]
 async fn an_entry_that_is_no_address_brings_one_warning() {
     let log = Log::start();

@@ -14,8 +14,8 @@ use tower_service::Service;
 
 use super::RateLimitLayer;
 use crate::Decision;
+use crate::http::dependence::{Dependence, Dependents};
 use crate::http::incoming::Body;
-use crate::http::stake::{Reach, Stake};
 use crate::http::{HttpPolicy, Incoming, Rejection, RequestBody, ResponseBody};
 use crate::policy::{Trust, names};
 
@@ -107,7 +107,7 @@ fn peer(extensions: &Extensions) -> Option<IpAddr> {
 
 fn needs_peer(policy: &HttpPolicy, incoming: &Incoming<'_>) -> bool {
     policy.policy.attributes.iter().any(|rule| rule.trust == Some(Trust::SetByProxy))
-        || policy.stake(&Reach::of_name(&policy.policy, names::IP), incoming) > Stake::Nothing
+        || policy.dependence(&Dependents::of_name(&policy.policy, names::IP), incoming) > Dependence::Nothing
 }
 
 /// The layer passes a body on with the type it came with, so that it fits anywhere in a stack. Only axum's type can be
