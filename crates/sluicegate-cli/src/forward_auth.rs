@@ -13,7 +13,7 @@ use http::{HeaderMap, Response, StatusCode};
 use sluicegate::http::{HttpPolicy, Incoming, Rejection};
 
 use self::dialect::Dialect;
-pub(crate) use self::dialect::for_ext_authz;
+pub(crate) use self::dialect::{for_ext_authz, uncacheable};
 pub(crate) use self::unseen::warn_of_unseen_responses;
 use crate::control::Routes;
 use crate::logging::Sampled;
@@ -29,25 +29,24 @@ pub(crate) fn routes() -> Routes {
         .any_method("forwardAuthCaddy", speaking(Dialect::Plain))
 }
 
-async fn answer(
-    dialect: Dialect,
-    server: Server,
-    peer: SocketAddr,
-    request: Request,
-) -> Result<Response<String>, Problem> {
+async fn answer(dialect: Dialect, server: Server, peer: SocketAddr, request: Request) -> Response<String> {
     let (policy, headers) = (server.front().policy(), request.into_parts().0.headers);
-    let forwarded = Forwarded::read(&policy, &headers, peer.ip().to_canonical()).inspect_err(|problem| {
-        // nginx shows nobody this reply.
-        if Sampled::Gateways.admit() {
-            tracing::warn!("cannot answer a gateway: {}", problem.detail);
+    let forwarded = match Forwarded::read(&policy, &headers, peer.ip().to_canonical()) {
+        Ok(forwarded) => forwarded,
+        Err(problem) => {
+            // nginx shows nobody this reply.
+            if Sampled::Gateways.admit() {
+                tracing::warn!("cannot answer a gateway: {}", problem.detail);
+            }
+            return uncacheable(problem.into_http());
         }
-    })?;
+    };
     warn_of_unseen_responses(server.limiter());
     unseen::warn_of_unseen_bodies(&policy);
 
     let incoming = Incoming::new(&forwarded.method, &forwarded.target, &headers, peer.ip()).host(&forwarded.host);
     let response = decide(&server, &policy, &incoming).await.unwrap_or_else(|rejection| policy.rejection(&rejection));
-    Ok(dialect.translate(response))
+    dialect.translate(response)
 }
 
 async fn decide(server: &Server, policy: &HttpPolicy, incoming: &Incoming<'_>) -> Result<Response<String>, Rejection> {

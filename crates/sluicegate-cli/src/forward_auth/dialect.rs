@@ -1,9 +1,9 @@
-//! A refusal in the form that each gateway will pass on.
+//! The answer to a check, in the form that each gateway will pass on and will not cache.
 
-use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use http::header::{CACHE_CONTROL, CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderMap, HeaderValue, Response, StatusCode};
 
-/// nginx takes headers that overflow its buffer for a failure, and so admits. The example's buffer is twice this.
+/// nginx takes headers that overflow its buffer for a failure, and so admits. The example's buffer is larger.
 const MAX_BODY_IN_HEADER: usize = 8 << 10;
 
 #[derive(Clone, Copy)]
@@ -15,20 +15,46 @@ pub(super) enum Dialect {
 }
 
 impl Dialect {
-    pub(super) fn translate(self, response: Response<String>) -> Response<String> {
-        match self {
-            Self::Nginx if !response.status().is_success() => packed_in_headers(response),
-            _ => response,
+    pub(super) fn translate(self, mut response: Response<String>) -> Response<String> {
+        if let Self::Nginx = self {
+            // Many configs tell nginx's cache to ignore `Cache-Control`. This is its own way of saying the same.
+            response.headers_mut().insert("x-accel-expires", HeaderValue::from_static("0"));
+            if !response.status().is_success() {
+                response = packed_in_headers(response);
+            }
         }
+        uncacheable(response)
     }
 }
 
-/// Envoy's `ext_authz` takes a 5xx for a failure of the limiter, and admits. A check that says it is Envoy's gets 429.
+/// An admission that a cache kept would admit every later request, and a refusal would refuse them.
+pub(crate) fn uncacheable(mut answer: Response<String>) -> Response<String> {
+    answer.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    answer
+}
+
+/// Fits a refusal to Envoy's `ext_authz`, if the check says that it is Envoy's. Its status must never be 200, which admits.
 pub(crate) fn for_ext_authz(check: &HeaderMap, mut refusal: Response<String>) -> Response<String> {
-    if refusal.status().is_server_error() && check.get("x-sluicegate-gateway").is_some_and(|name| name == "envoy") {
+    if check.get("x-sluicegate-gateway").is_none_or(|name| name != "envoy") {
+        return refusal;
+    }
+    let is_grpc = check.get(CONTENT_TYPE).is_some_and(|value| value.as_bytes().starts_with(b"application/grpc"));
+    if refusal.status().is_server_error() {
+        // Envoy takes a 5xx for a failure of the limiter, and admits.
         *refusal.status_mut() = StatusCode::TOO_MANY_REQUESTS;
+    } else if is_grpc && refusal.status() != StatusCode::FORBIDDEN {
+        mark_as_exhausted(refusal.headers_mut());
     }
     refusal
+}
+
+/// Envoy turns a 429 into gRPC's `UNAVAILABLE`, unless the refusal names a status of its own.
+fn mark_as_exhausted(refusal: &mut HeaderMap) {
+    let wait_seconds = refusal.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse::<i64>().ok());
+    // A negative pushback tells a gRPC client not to retry.
+    let pushback_ms = wait_seconds.map_or(-1, |seconds| seconds.saturating_mul(1000));
+    refusal.insert("grpc-status", i32::from(tonic::Code::ResourceExhausted).into());
+    refusal.insert("grpc-retry-pushback-ms", pushback_ms.into());
 }
 
 /// A 403 with no body, from whose headers the example's `error_page` builds the refusal again.

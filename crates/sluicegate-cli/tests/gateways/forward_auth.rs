@@ -67,3 +67,22 @@ fn what_a_check_cannot_see_is_logged_once_each_across_reloads() {
     let log = server.logs();
     assert_eq!(["`one` is skipped", "never sees the body"].map(|line| log.matches(line).count()), [1, 1], "{log}");
 }
+
+#[test]
+fn no_answer_to_a_check_may_be_cached() {
+    let server = Sluicegate::with_policy(&policy("")).start();
+    let admitted = DIALECTS.map(|dialect| login(&server, dialect).send());
+    let refused = DIALECTS.map(|dialect| login(&server, dialect).send());
+    let malformed = server.control("GET", "/v1/forward-auth/caddy").send();
+    for reply in admitted.iter().chain(&refused).chain([&malformed]) {
+        assert_eq!(reply.header("cache-control"), Some("no-store"), "{reply:?}");
+    }
+}
+
+#[test]
+fn no_answer_of_a_gate_without_an_upstream_may_be_cached() {
+    let server = Sluicegate::with_rate("1/hour").start();
+    let replies = [(); 2].map(|()| server.get("/").send());
+    let seen = replies.each_ref().map(|reply| (reply.status, reply.header("cache-control")));
+    assert_eq!(seen, [(200, Some("no-store")), (429, Some("no-store"))]);
+}
