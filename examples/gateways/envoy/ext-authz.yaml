@@ -19,7 +19,23 @@ static_resources:
                         - match: { prefix: / }
                           route: { cluster: app }
                 http_filters:
-                  - name: envoy.filters.http.ext_authz
+                  # Each of these headers holds one value. This keeps the first, which is the app's if it sent one.
+                  - name: sluicegate-headers
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
+                      mutations:
+                        response_mutations:
+                          - append:
+                              header: { key: x-ratelimit-limit, value: "%RESP(x-ratelimit-limit)%" }
+                              append_action: OVERWRITE_IF_EXISTS
+                          - append:
+                              header: { key: x-ratelimit-remaining, value: "%RESP(x-ratelimit-remaining)%" }
+                              append_action: OVERWRITE_IF_EXISTS
+                          - append:
+                              header: { key: x-ratelimit-reset, value: "%RESP(x-ratelimit-reset)%" }
+                              append_action: OVERWRITE_IF_EXISTS
+                  # Under the usual name, a route's settings for your own ext_authz filter would apply to this one too.
+                  - name: sluicegate
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthz
                       # Admit the request if Sluicegate is down or silent.

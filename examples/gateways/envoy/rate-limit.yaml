@@ -19,12 +19,30 @@ static_resources:
                         - match: { prefix: / }
                           route: { cluster: app }
                 http_filters:
-                  - name: envoy.filters.http.ratelimit
+                  # Each of these headers holds one value. This keeps the first, which is the app's if it sent one.
+                  - name: sluicegate-headers
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
+                      mutations:
+                        response_mutations:
+                          - append:
+                              header: { key: x-ratelimit-limit, value: "%RESP(x-ratelimit-limit)%" }
+                              append_action: OVERWRITE_IF_EXISTS
+                          - append:
+                              header: { key: x-ratelimit-remaining, value: "%RESP(x-ratelimit-remaining)%" }
+                              append_action: OVERWRITE_IF_EXISTS
+                          - append:
+                              header: { key: x-ratelimit-reset, value: "%RESP(x-ratelimit-reset)%" }
+                              append_action: OVERWRITE_IF_EXISTS
+                  # Under the usual name, a route's settings for your own rate limit filter would apply to this one too.
+                  - name: sluicegate
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.ratelimit.v3.RateLimit
                       domain: web
                       # Envoy admits the request after this long. Its default, 20 ms, is less than the store's timeout.
                       timeout: 1s
+                      # Otherwise a refused gRPC call ends as UNAVAILABLE, which clients retry.
+                      rate_limited_as_resource_exhausted: true
                       rate_limit_service:
                         transport_api_version: V3
                         grpc_service:

@@ -15,7 +15,7 @@ http:
       errors:
         status: ["502", "504"]
         statusRewrites: { "502": 200, "504": 200 }
-        service: ping@internal
+        service: noop@internal
 
   routers:
     app:
@@ -26,6 +26,8 @@ http:
     sluicegate:
       entryPoints: [sluicegate]
       rule: Path(`/v1/forward-auth/traefik`)
+      # No other router may answer the check.
+      priority: 1000000
       middlewares: [sluicegate-token, sluicegate-down]
       service: sluicegate
 

@@ -2,16 +2,14 @@
 entryPoints:
   web:
     address: 127.0.0.1:8000
+    # A router that names no entry points would otherwise join the one below too.
+    asDefault: true
   # Traefik calls itself here. Keep it on loopback.
   sluicegate:
     address: 127.0.0.1:8001
     forwardedHeaders:
       trustedIPs: [127.0.0.1]
       notAppendXForwardedFor: true
-
-# Provides ping@internal, a service that answers 200.
-ping:
-  manualRouting: true
 
 providers:
   file:

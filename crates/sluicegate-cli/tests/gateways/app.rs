@@ -10,7 +10,8 @@ use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::runtime::{Builder, Runtime};
 
-/// Describes each request in its reply. The headers `x-status` and `x-tokens` ask for a status and a reported cost.
+/// Describes each request in its reply. The headers `x-status` and `x-tokens` ask for a status and a reported cost,
+/// and `x-reply-NAME` for a header.
 pub(crate) struct App {
     pub(crate) port: u16,
     served: Arc<AtomicUsize>,
@@ -32,9 +33,19 @@ impl App {
                 "request": format!("{} {}", head.method, head.uri),
                 "body_bytes": body.len(),
                 "authorization": header("authorization"),
+                "forwarded_for": header("x-forwarded-for"),
+                "forwarded_proto": header("x-forwarded-proto"),
                 "headers": format!("{:?}", head.headers),
             });
-            (status, [("x-tokens-used", header("x-tokens").unwrap_or("0".into()))], Json(description))
+            let asked_for = head.headers.iter().filter_map(|(name, value)| {
+                Some((name.as_str().strip_prefix("x-reply-")?.parse().unwrap(), value.clone()))
+            });
+            (
+                status,
+                asked_for.collect::<http::HeaderMap>(),
+                [("x-tokens-used", header("x-tokens").unwrap_or("0".into()))],
+                Json(description),
+            )
         };
         runtime.spawn(axum::serve(listener, axum::Router::new().fallback(describe)).into_future());
         Self { port, served, runtime: Some(runtime) }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use test_servers::{Redis, wait_until};
 
 use crate::stack::Example::{self, *};
-use crate::stack::{Stack, policy};
+use crate::stack::{Stack, for_each_example, policy};
 use crate::support::{Reply, Sluicegate};
 
 const LOOPBACK: [u8; 4] = [127, 0, 0, 1];
@@ -16,22 +16,6 @@ const BY_KEY: &str = r#"
     per = "api_key"
     rate = "1/min"
 "#;
-
-macro_rules! for_each_example {
-    ($($test:ident),* $(,)?) => {
-        for_each_example!(@one through_nginx, Nginx, $($test)*);
-        for_each_example!(@one through_traefik, Traefik, $($test)*);
-        for_each_example!(@one through_traefik_fail_open, TraefikFailOpen, $($test)*);
-        for_each_example!(@one through_caddy, Caddy, $($test)*);
-        for_each_example!(@one through_envoy_ext_authz, EnvoyExtAuthz, $($test)*);
-        for_each_example!(@one through_envoy_rate_limit, EnvoyRateLimit, $($test)*);
-    };
-    (@one $module:ident, $example:ident, $($test:ident)*) => {
-        mod $module {
-            $(#[test] fn $test() { super::$test(super::$example) })*
-        }
-    };
-}
 
 for_each_example!(
     an_admitted_request_reaches_the_app_whole_and_gets_headers,

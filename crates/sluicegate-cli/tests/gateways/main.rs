@@ -6,7 +6,9 @@
 
 mod app;
 mod every_gateway;
+mod existing_config;
 mod forward_auth;
+mod hosts;
 mod rate_limit_service;
 mod stack;
 #[path = "../support/mod.rs"]
@@ -14,3 +16,4 @@ mod support;
 mod through_caddy;
 mod through_envoy;
 mod through_nginx;
+mod through_traefik;

@@ -14,6 +14,8 @@ use crate::support::{Call, Launch, Sluicegate, repository};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Example {
     Nginx,
+    /// The first release's example, which people have copied.
+    ReleasedNginx,
     Traefik,
     TraefikFailOpen,
     Caddy,
@@ -21,10 +23,28 @@ pub(crate) enum Example {
     EnvoyRateLimit,
 }
 
+/// Makes a test of each function for each example.
+macro_rules! for_each_example {
+    ($($test:ident),* $(,)?) => {
+        for_each_example!(@one through_nginx, Nginx, $($test)*);
+        for_each_example!(@one through_traefik, Traefik, $($test)*);
+        for_each_example!(@one through_traefik_fail_open, TraefikFailOpen, $($test)*);
+        for_each_example!(@one through_caddy, Caddy, $($test)*);
+        for_each_example!(@one through_envoy_ext_authz, EnvoyExtAuthz, $($test)*);
+        for_each_example!(@one through_envoy_rate_limit, EnvoyRateLimit, $($test)*);
+    };
+    (@one $module:ident, $example:ident, $($test:ident)*) => {
+        mod $module {
+            $(#[test] fn $test() { super::$test(crate::stack::Example::$example) })*
+        }
+    };
+}
+pub(crate) use for_each_example;
+
 pub(crate) struct Stack {
     pub(crate) sluicegate: Sluicegate,
     pub(crate) app: App,
-    port: u16,
+    pub(crate) port: u16,
     _gateway: Process,
     _folder: TempDir,
 }
@@ -48,20 +68,22 @@ impl Example {
         edit: impl Fn(String) -> String,
     ) -> Stack {
         // These ports stay ours after Sluicegate is stopped, so that the gateway never reaches a stranger there.
-        let [port, inner, gate, control, grpc] = [(); 5].map(|()| free_port());
+        let [port, inner, gate, control, grpc, closed] = [(); 6].map(|()| free_port());
         let flags = [("--listen", gate), ("--control", control), ("--grpc", grpc)];
         let sluicegate = launch.args(flags.map(|(flag, port)| format!("{flag}=127.0.0.1:{port}"))).start();
         let app = App::start();
 
-        let ports = [(8000, port), (8001, inner), (3000, app.port), (8080, gate), (8081, control), (8082, grpc)];
-        let folder = TempDir::new().unwrap();
-        let (source, mut command) = self.command(folder.path());
-        for file in fs::read_dir(repository("examples/gateways").join(source)).unwrap().map(Result::unwrap) {
-            let config = edit(fs::read_to_string(file.path()).unwrap());
-            fs::write(folder.path().join(file.file_name()), with_ports(&config, &ports)).unwrap();
-        }
-        command.current_dir(&folder).env_clear().env("HOME", folder.path()).envs(variables.iter().copied());
-        let mut gateway = Process::spawn(&mut command);
+        // No example has 3001. A test's own additions use it for an app that is down.
+        let ports = [
+            (8000, port),
+            (8001, inner),
+            (3000, app.port),
+            (3001, closed),
+            (8080, gate),
+            (8081, control),
+            (8082, grpc),
+        ];
+        let (mut gateway, folder) = self.spawn(variables, |config| with_ports(&edit(config), &ports));
         wait_until("the gateway has its routes", || {
             assert!(gateway.exited().is_none(), "the gateway stopped");
             let probe = Call::new("GET", &format!("http://127.0.0.1:{port}/healthz")).try_send();
@@ -70,12 +92,25 @@ impl Example {
         Stack { sluicegate, app, port, _gateway: gateway, _folder: folder }
     }
 
+    /// Runs the gateway on an edited copy of the example's files.
+    pub(crate) fn spawn(self, variables: &[(&str, &str)], edit: impl Fn(String) -> String) -> (Process, TempDir) {
+        let folder = TempDir::new().unwrap();
+        let (source, mut command) = self.command(folder.path());
+        let examples =
+            if self == Self::ReleasedNginx { test_file("released") } else { repository("examples/gateways") };
+        for file in fs::read_dir(examples.join(source)).unwrap().map(Result::unwrap) {
+            fs::write(folder.path().join(file.file_name()), edit(fs::read_to_string(file.path()).unwrap())).unwrap();
+        }
+        command.current_dir(&folder).env_clear().env("HOME", folder.path()).envs(variables.iter().copied());
+        (Process::spawn(&mut command), folder)
+    }
+
     /// The example's folder, and the command that runs a copy of it as one process.
     fn command(self, copy: &Path) -> (&'static str, Command) {
         let copy = copy.to_str().unwrap();
         let envoy = |file| vec!["-c", file, "--disable-hot-restart", "--concurrency", "1", "--log-level", "warn"];
         let (folder, name, arguments) = match self {
-            Self::Nginx => {
+            Self::Nginx | Self::ReleasedNginx => {
                 ("nginx", "nginx", vec!["-p", copy, "-c", "nginx.conf", "-g", "daemon off; master_process off;"])
             }
             Self::Traefik => ("traefik", "traefik", vec!["--configfile", "traefik.yml"]),
@@ -117,6 +152,11 @@ impl Stack {
         stream.read_exact(&mut start)?;
         Ok(http::StatusCode::from_bytes(&start[9..]).unwrap().as_u16())
     }
+}
+
+/// A file beside these tests.
+pub(crate) fn test_file(path: &str) -> PathBuf {
+    repository("crates/sluicegate-cli/tests/gateways").join(path)
 }
 
 /// Replaces whole numbers only.

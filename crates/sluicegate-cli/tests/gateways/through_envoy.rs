@@ -1,8 +1,14 @@
 //! Holds our declaration of Envoy's messages to a real Envoy, field by field.
 
+use hyper_util::client::legacy::Client;
+use hyper_util::rt::TokioExecutor;
 use serde_json::json;
 use test_servers::wait_until;
+use tonic::Code;
+use tonic_health::pb::HealthCheckRequest;
+use tonic_health::pb::health_client::HealthClient;
 
+use crate::hosts::with_sluicegate;
 use crate::stack::{Example, Stack, documented};
 use crate::support::Sluicegate;
 
@@ -75,4 +81,34 @@ fn ext_authz_can_send_the_body_for_a_json_attribute() {
     let stack = Example::EnvoyExtAuthz.start_with(Sluicegate::with_policy(&policy), &[], add);
     let send = |email| stack.request("POST", "/reset").json(json!({"email": email})).send().status;
     assert_eq!(["a@example.com", "b@example.com", "a@example.com"].map(send), [200, 200, 429]);
+}
+
+#[test]
+fn only_ext_authz_limits_a_direct_response() {
+    let status = |example| with_sluicegate(example, "[limits.none]\nrate = '0/s'").get("/fixed").send().status;
+    assert_eq!([Example::EnvoyExtAuthz, Example::EnvoyRateLimit].map(status), [429, 200]);
+}
+
+/// The status and pushback with which Envoy ends a gRPC call that never reached the app.
+async fn grpc_refusal(stack: &Stack) -> (Code, Option<i64>) {
+    let channel = Client::builder(TokioExecutor::new()).http2_only(true).build_http();
+    let origin = format!("http://127.0.0.1:{}", stack.port).parse().unwrap();
+    let status = HealthClient::with_origin(channel, origin).check(HealthCheckRequest::default()).await.unwrap_err();
+    let pushback = status.metadata().get("grpc-retry-pushback-ms").map(|ms| ms.to_str().unwrap().parse().unwrap());
+    (status.code(), pushback)
+}
+
+#[test]
+fn a_refused_grpc_call_ends_as_resource_exhausted() {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let refusal = |example: Example, rate| {
+        let stack = example.start(&format!("[limits.calls]\nrate = '{rate}'"));
+        stack.get("/").send();
+        runtime.block_on(grpc_refusal(&stack))
+    };
+    assert_eq!(refusal(Example::EnvoyRateLimit, "1/hour"), (Code::ResourceExhausted, None));
+    assert_eq!(refusal(Example::EnvoyExtAuthz, "0/hour"), (Code::ResourceExhausted, Some(-1)));
+    let (code, pushback) = refusal(Example::EnvoyExtAuthz, "1/hour");
+    assert_eq!(code, Code::ResourceExhausted);
+    assert!((3_500_000..=3_600_000).contains(&pushback.unwrap()));
 }
