@@ -96,3 +96,21 @@ fn the_command_lines_of_the_image_and_the_unit_serve_a_policy() {
         succeeds(support::binary().args(before_reload.split(' ')).current_dir(server.path("")));
     }
 }
+
+/// The whole number that follows `label`.
+fn number_after(text: &str, label: &str) -> u32 {
+    let rest = text.split_once(label).unwrap_or_else(|| panic!("nothing says {label:?}")).1;
+    rest.split(|c: char| !c.is_ascii_digit()).next().unwrap().parse().unwrap()
+}
+
+#[test]
+fn in_each_example_the_app_and_the_supervisor_outlast_the_drain() {
+    let help = succeeds(support::binary().args(["serve", "--help"]));
+    let timeout = number_after(help.split_once("--drain-timeout <").unwrap().1, "[default: ");
+    let page = read("docs/deploying.md");
+    let pod_drain = number_after(&page, "SLUICEGATE_DRAIN_DELAY, value: ") + timeout;
+    let app_stays = number_after(&page, "sleep: { seconds: ");
+    assert!(pod_drain <= app_stays && app_stays < number_after(&page, "terminationGracePeriodSeconds: "));
+    assert!(timeout < number_after(&page, "--stop-timeout "));
+    assert!(timeout < number_after(&read("deploy/sluicegate.service"), "TimeoutStopSec="));
+}
