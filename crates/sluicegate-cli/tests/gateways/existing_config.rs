@@ -34,7 +34,14 @@ const VISITS: [(&str, (&str, &str), u16); 12] = [
 ];
 
 /// What a client and the app see of an exchange, less what differs from run to run and Sluicegate's own headers.
-fn gist(reply: Reply) -> (u16, Vec<String>, String) {
+#[derive(Debug, PartialEq)]
+struct Answer {
+    status: u16,
+    headers: Vec<String>,
+    body: String,
+}
+
+fn gist(reply: Reply) -> Answer {
     let varies = ["date", "age", "content-length", "x-envoy-upstream-service-time"];
     let kept = reply.headers.iter().filter(|(name, _)| !varies.contains(&name.as_str()));
     let kept = kept.filter(|(name, _)| !name.as_str().contains("ratelimit"));
@@ -46,11 +53,11 @@ fn gist(reply: Reply) -> (u16, Vec<String>, String) {
         seen["headers"].take();
         seen.to_string()
     });
-    (reply.status, headers, body)
+    Answer { status: reply.status, headers, body }
 }
 
 /// Every visit and one to an app that is down, all at once, since each waits a second for a silent limiter.
-fn answers(stack: &Stack) -> Vec<(&'static str, (u16, Vec<String>, String))> {
+fn answers(stack: &Stack) -> Vec<(&'static str, Answer)> {
     let visits = VISITS.into_iter().map(|(path, header, _)| (path, header)).chain([("/down", NOTHING)]);
     thread::scope(|scope| {
         let visit =
@@ -63,7 +70,7 @@ fn the_hosts_answers_stay_the_same_with_the_limiter_up_silent_or_down(example: E
     let before = without_sluicegate(example);
     let expected = answers(&before);
     for ((path, _, status), (_, answer)) in VISITS.iter().zip(&expected) {
-        assert_eq!(answer.0, *status, "{path} without Sluicegate: {answer:?}");
+        assert_eq!(answer.status, *status, "{path} without Sluicegate: {answer:?}");
     }
 
     let mut stack = with_sluicegate(example, "");
@@ -77,7 +84,7 @@ fn the_hosts_answers_stay_the_same_with_the_limiter_up_silent_or_down(example: E
     // Traefik's ForwardAuth waits 30 seconds for a silent limiter, and then fails as it does for a dead one.
     if example == Traefik {
         stack.sluicegate.process.kill();
-        assert!(answers(&stack).iter().all(|(_, answer)| answer.0 == 500));
+        assert!(answers(&stack).iter().all(|(_, answer)| answer.status == 500));
         return;
     }
     stack.sluicegate.process.freeze();
