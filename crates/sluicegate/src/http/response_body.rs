@@ -11,6 +11,7 @@ use http_body::{Body, Frame, SizeHint};
 use pin_project_lite::pin_project;
 
 use super::HttpPolicy;
+use super::hold::Outlasting;
 use crate::algorithm::Algorithm;
 use crate::request::Cost;
 use crate::ticket::Item;
@@ -23,6 +24,8 @@ pin_project! {
         inner: Option<B>,
         text: Bytes,
         held: Option<Box<Held>>,
+        // In place of all the above, a body that is read to its end even if this one is dropped.
+        outlasting: Option<Box<Outlasting<ResponseBody<B>>>>,
     }
 }
 
@@ -61,7 +64,7 @@ impl HttpPolicy {
                 let _ = Box::pin(guard.settle()).await;
             }
         }
-        response.map(|body| ResponseBody { inner: Some(body), text: Bytes::new(), held })
+        response.map(|body| ResponseBody { inner: Some(body), text: Bytes::new(), held, outlasting: None })
     }
 
     /// Whether an item of the ticket needs more than the head of a response.
@@ -75,9 +78,20 @@ impl HttpPolicy {
     }
 }
 
+impl<B: Body<Data = Bytes>> ResponseBody<B> {
+    pub(super) fn outlasting(body: Outlasting<Self>) -> Self {
+        Self { inner: None, text: Bytes::new(), held: None, outlasting: Some(Box::new(body)) }
+    }
+
+    /// Whether its ticket waits for more of it.
+    pub(super) fn is_settled_later(&self) -> bool {
+        self.held.is_some() && !self.is_end_stream()
+    }
+}
+
 impl<B> From<String> for ResponseBody<B> {
     fn from(text: String) -> Self {
-        Self { inner: None, text: text.into(), held: None }
+        Self { inner: None, text: text.into(), held: None, outlasting: None }
     }
 }
 
@@ -87,6 +101,13 @@ impl<B: Body<Data = Bytes>> Body for ResponseBody<B> {
 
     fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, B::Error>>> {
         let this = self.project();
+        if let Some(body) = this.outlasting {
+            let frame = body.work().poll_frame(cx);
+            if !body.get().is_settled_later() {
+                body.take_hold();
+            }
+            return frame;
+        }
         let Some(mut inner) = this.inner.as_pin_mut() else {
             return Poll::Ready((!this.text.is_empty()).then(|| Ok(Frame::data(std::mem::take(this.text)))));
         };
@@ -105,16 +126,23 @@ impl<B: Body<Data = Bytes>> Body for ResponseBody<B> {
     }
 
     fn is_end_stream(&self) -> bool {
-        self.inner.as_ref().map_or(self.text.is_empty(), B::is_end_stream)
+        match &self.outlasting {
+            Some(body) => body.get().is_end_stream(),
+            None => self.inner.as_ref().map_or(self.text.is_empty(), B::is_end_stream),
+        }
     }
 
     fn size_hint(&self) -> SizeHint {
-        self.inner.as_ref().map_or(SizeHint::with_exact(self.text.len() as u64), B::size_hint)
+        match &self.outlasting {
+            Some(body) => body.get().size_hint(),
+            None => self.inner.as_ref().map_or(SizeHint::with_exact(self.text.len() as u64), B::size_hint),
+        }
     }
 }
 
 impl<B> fmt::Debug for ResponseBody<B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ResponseBody").field("holds_ticket", &self.held.is_some()).finish_non_exhaustive()
+        let body = self.outlasting.as_ref().map_or(self, |body| body.get());
+        f.debug_struct("ResponseBody").field("holds_ticket", &body.held.is_some()).finish_non_exhaustive()
     }
 }

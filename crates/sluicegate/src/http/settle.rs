@@ -1,11 +1,27 @@
-//! What a response says of its request's true cost.
+//! What a response says of its request's true cost, and how long a request whose client has left may go on.
+
+use std::time::Duration;
 
 use http::{HeaderMap, HeaderValue, StatusCode};
 
 use super::HttpPolicy;
-use crate::Guard;
+use crate::{Guard, Ticket};
+
+/// For how many leases a slot outlasts its client, if the app never finishes.
+const HELD_LEASES: u32 = 10;
 
 impl HttpPolicy {
+    /// For how long the app may keep this ticket after its client has left, or `None` if it is settled at once.
+    ///
+    /// A ticket is settled whole, so one limit with `on_disconnect = "hold"` keeps the slots of the others too. A
+    /// shadow limit has no say, since it must never cause a refusal.
+    #[doc(hidden)]
+    pub fn hold_time(&self, ticket: &Ticket) -> Option<Duration> {
+        let holding = self.policy.limits.iter().filter(|limit| limit.holds_on_disconnect && !limit.shadow);
+        let met = holding.filter(|limit| ticket.items().any(|item| item.limit == limit.name));
+        met.map(|limit| Duration::from_millis(limit.lease_ms) * HELD_LEASES).max()
+    }
+
     /// Tells a guard how its request turned out: the status for `refund_on`, and the cost in each `cost_header`.
     pub fn record(&self, guard: &mut Guard, status: StatusCode, headers: &HeaderMap) {
         guard.set_status(status.as_u16());

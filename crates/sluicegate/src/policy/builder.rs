@@ -154,6 +154,11 @@ impl LimitBuilder {
         self.set(&["on_failure"], text(mode))
     }
 
+    /// What becomes of a slot whose client leaves: `"release"` it, or `"hold"` it until the app has finished.
+    pub fn on_disconnect(self, mode: &str) -> Self {
+        self.set(&["on_disconnect"], text(mode))
+    }
+
     /// The zone of a calendar window, such as `"Europe/Berlin"`.
     pub fn time_zone(self, name: &str) -> Self {
         self.set(&["time_zone"], text(name))

@@ -30,6 +30,8 @@ pub(crate) struct Limit {
     pub(crate) cost_header: Option<http::HeaderName>,
     /// How long a ticket stays open without being renewed.
     pub(crate) lease_ms: u64,
+    /// Whether `on_disconnect` is `"hold"`: a slot outlasts its client, until the app has finished.
+    pub(crate) holds_on_disconnect: bool,
     /// The limit's own choice, or else the store's.
     pub(crate) on_failure: OnFailure,
     /// The HTTP status of a refusal.

@@ -138,3 +138,31 @@ async fn a_body_of_another_type_does_not_escape_a_limit_on_its_field() {
         assert_eq!(service.clone().oneshot(request).await.unwrap().status(), status);
     }
 }
+
+#[tokio::test]
+async fn a_grpc_call_is_refused_in_headers_alone_with_a_wait_that_fits_32_bits() {
+    let call = |content_type| get("/").header("content-type", content_type);
+    for (rate, pushback) in [("1/min", "60000"), ("1/365d", "2147483647")] {
+        let app = App::new(&format!("limits.'100%'.rate = '{rate}'"));
+        assert_eq!(app.send(call("application/grpc")).await.header("grpc-status"), None);
+
+        let refused = app.send(call("application/grpc+proto")).await;
+        assert_eq!(
+            (refused.status, refused.header("content-type"), refused.body.len()),
+            (200, Some("application/grpc"), 0)
+        );
+        assert_eq!(
+            [refused.header("grpc-status"), refused.header("grpc-retry-pushback-ms")],
+            [Some("8"), Some(pushback)]
+        );
+        assert!(refused.header("grpc-message").unwrap().starts_with("The limit '100%25' has no room"));
+        assert_eq!(app.send(call("application/grpc-web")).await.status, 429);
+    }
+}
+
+#[tokio::test]
+async fn a_grpc_call_that_cannot_be_decided_gets_the_cause() {
+    let reply = App::new(ONE).send(without_peer().header("content-type", "application/grpc")).await;
+    assert_eq!([reply.header("grpc-status"), reply.header("grpc-retry-pushback-ms")], [Some("13"), None]);
+    assert!(reply.header("grpc-message").unwrap().contains("peer's address"));
+}

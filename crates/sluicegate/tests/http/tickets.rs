@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::body::{Body, Bytes};
 use axum::extract::{Path, RawQuery};
@@ -11,13 +12,14 @@ use futures_util::{FutureExt, stream};
 use http::{HeaderMap, StatusCode};
 use http_body::Frame;
 use http_body_util::{BodyExt, StreamBody};
-use sluicegate::{Request, Settlement};
+use sluicegate::{LimitBuilder, Policy, Request, Settlement};
 use tokio::sync::Semaphore;
 
 use crate::support::{App, CLIENT, get};
 
 const LOGIN: &str = "limits.login = { rate = '5/15min', refund_on = ['2xx'] }";
 const SLOT: &str = "limits.exports.concurrency = 1";
+const HELD_SLOT: &str = "limits.exports = { concurrency = 1, on_disconnect = 'hold' }";
 const TOKENS: &str = "
     prices = [{ when = { path = '/**' }, cost = { tokens = 100 } }]
     limits.tokens = { unit = 'tokens', rate = '1000/min', cost_header = 'x-tokens' }
@@ -37,6 +39,15 @@ fn streamed(frames: impl IntoIterator<Item = Frame<Bytes>, IntoIter: Send + 'sta
 
 async fn used(app: &App) -> u64 {
     app.http.limiter().usage(&Request::new().with("ip", CLIENT)).await.unwrap().limits().next().unwrap().used()
+}
+
+async fn until_nothing_is_used(app: &App) {
+    let polling = async {
+        while used(app).await > 0 {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+    };
+    tokio::time::timeout(test_servers::PATIENCE, polling).await.expect("the slot to be freed");
 }
 
 async fn only_failures_count(app: App) {
@@ -144,4 +155,57 @@ async fn hanging_up_earns_no_refund() {
     let app = answering(LOGIN, Router::new().fallback(std::future::pending::<()>));
     assert!(app.start(get("/")).now_or_never().is_none());
     assert_eq!(used(&app).await, 1);
+}
+
+#[tokio::test]
+async fn a_held_slot_outlasts_its_client_until_the_handler_and_its_body_have_finished() {
+    for leaves_in_body in [false, true] {
+        let (steps, finished) = (Arc::new(Semaphore::new(0)), Arc::new(Semaphore::new(0)));
+        let (waiting, finishing) = (steps.clone(), finished.clone());
+        let handler = async move || {
+            waiting.acquire().await.unwrap().forget();
+            Body::from_stream(stream::once(async move {
+                waiting.acquire().await.unwrap().forget();
+                finishing.add_permits(1);
+                Ok::<_, Infallible>("done")
+            }))
+        };
+        let app = answering(HELD_SLOT, Router::new().fallback(handler));
+        steps.add_permits(leaves_in_body.into());
+        assert_eq!(app.start(get("/")).now_or_never().is_some(), leaves_in_body);
+
+        steps.add_permits((!leaves_in_body).into());
+        while steps.available_permits() > 0 {
+            tokio::task::yield_now().await;
+        }
+        assert_eq!(app.send(get("/")).await.status, 429);
+        steps.add_permits(1);
+        until_nothing_is_used(&app).await;
+        assert_eq!(finished.available_permits(), 1);
+    }
+}
+
+#[tokio::test]
+async fn a_held_slot_is_free_as_soon_as_its_response_has_been_read() {
+    let routes = Router::new().route("/empty", routing::get(())).fallback("text");
+    let app = answering(HELD_SLOT, routes);
+    assert_eq!(app.statuses(["/", "/empty", "/"].map(get)).await, [200; 3]);
+}
+
+#[tokio::test]
+async fn a_body_without_end_loses_its_held_slot_after_ten_leases() {
+    let endless = async || Body::from_stream(stream::repeat(Ok::<_, Infallible>("more")));
+    let policy = "limits.exports = { concurrency = 1, on_disconnect = 'hold', lease = '100ms' }";
+    let app = answering(policy, Router::new().fallback(endless));
+    drop(app.start(get("/")).await);
+    assert_eq!(used(&app).await, 1);
+    until_nothing_is_used(&app).await;
+}
+
+#[test]
+fn on_disconnect_is_a_choice_of_two_and_needs_a_slot() {
+    let error = |limit| Policy::builder().limit(limit).build().err().map(|error| error.to_string());
+    assert_eq!(error(LimitBuilder::concurrency("a", 1).on_disconnect("release")), None);
+    assert!(error(LimitBuilder::concurrency("a", 1).on_disconnect("keep")).unwrap().contains("hold"));
+    assert!(error(LimitBuilder::new("a", "1/s").on_disconnect("hold")).unwrap().contains("goes with `concurrency`"));
 }

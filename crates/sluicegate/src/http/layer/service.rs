@@ -16,7 +16,7 @@ use super::RateLimitLayer;
 use crate::Decision;
 use crate::http::dependence::{Dependence, Dependents};
 use crate::http::incoming::Body;
-use crate::http::{HttpPolicy, Incoming, Rejection, RequestBody, ResponseBody};
+use crate::http::{Caller, HttpPolicy, Incoming, Rejection, RequestBody, ResponseBody};
 use crate::policy::{Trust, names};
 
 const NO_PEER: &str = "the rate limiter needs the peer's address, and the server gave none. In axum, serve \
@@ -40,7 +40,7 @@ where
     S: Service<http::Request<In>, Response = Response<Out>> + Clone + Send + 'static,
     S::Future: Send,
     In: Send + 'static,
-    Out: http_body::Body<Data = Bytes> + Send,
+    Out: http_body::Body<Data = Bytes> + Send + 'static,
 {
     type Response = Response<ResponseBody<Out>>;
     type Error = S::Error;
@@ -59,13 +59,26 @@ where
             let (mut parts, mut body) = request.into_parts();
             let decision = match layer.decide(&policy, &parts, &mut body).await {
                 Ok(decision) if decision.allowed() => decision,
-                Ok(decision) => return Ok(policy.refusal(&decision).map(ResponseBody::from)),
-                Err(rejection) => return Ok(policy.rejection(&rejection).map(ResponseBody::from)),
+                Ok(decision) => {
+                    return Ok(Caller::of(&parts.headers)
+                        .refusal(&decision, policy.refusal(&decision))
+                        .map(Into::into));
+                }
+                Err(rejection) => {
+                    return Ok(Caller::of(&parts.headers).error(policy.rejection(&rejection)).map(Into::into));
+                }
             };
             let guard = decision.ticket().map(|ticket| layer.http.limiter().guard(ticket.clone()));
             parts.extensions.insert(decision.clone());
-            let response = inner.call(http::Request::from_parts(parts, body)).await?;
-            Ok(policy.finish(&decision, guard, response).await)
+            let hold = policy.hold(&decision);
+            let answering = async move {
+                let response = inner.call(http::Request::from_parts(parts, body)).await?;
+                Ok(policy.finish(&decision, guard, response).await)
+            };
+            match hold {
+                Some(hold) => hold.run(Box::pin(answering)).await,
+                None => answering.await,
+            }
         })
     }
 }

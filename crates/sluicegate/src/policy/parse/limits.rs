@@ -32,6 +32,7 @@ const KEYS: &[&str] = &[
     "refund_on",
     "cost_header",
     "lease",
+    "on_disconnect",
     "on_failure",
     "status",
     "headers",
@@ -40,6 +41,7 @@ const ALGORITHMS: [Algorithm; 4] =
     [Algorithm::SlidingLog, Algorithm::SlidingWindow, Algorithm::TokenBucket, Algorithm::FixedWindow];
 const MISSING_MODES: &[(&str, OnMissing)] =
     &[("skip", OnMissing::Skip), ("shared", OnMissing::Shared), ("deny", OnMissing::Deny)];
+const DISCONNECT_MODES: &[(&str, bool)] = &[("release", false), ("hold", true)];
 const SLOT_LEASE_MS: u64 = 30_000;
 const TICKET_LEASE_MS: u64 = 600_000;
 const MAX_TIERS: usize = 256;
@@ -79,6 +81,7 @@ impl Parser<'_> {
             refund_on: fields.read("refund_on", |node| node.list(|item| item.parse(statuses)))?.unwrap_or_default(),
             cost_header: fields.read("cost_header", Node::header_name)?,
             lease_ms,
+            holds_on_disconnect: fields.read("on_disconnect", |node| node.choice(DISCONNECT_MODES))?.unwrap_or(false),
             on_failure: fields.read("on_failure", |node| node.choice(FAILURE_MODES))?.unwrap_or(self.on_failure),
             status: fields.read("status", |node| node.number(400..=599))?.unwrap_or(429),
             in_headers: fields.read("headers", Node::flag)?.unwrap_or(true),
@@ -132,6 +135,9 @@ fn algorithm(fields: &mut Fields, kind: &str) -> Parsed<Algorithm> {
             Some(node) => Err(node.problem("this goes with `rate`, not `concurrency`; move it to a second limit")),
             None => Ok(Algorithm::Concurrency),
         };
+    }
+    if let Some(node) = fields.take("on_disconnect") {
+        return Err(node.problem("this goes with `concurrency`, since a `rate` has no slot to hold; remove it"));
     }
     let choices = ALGORITHMS.map(|algorithm| (algorithm.name(), algorithm));
     let algorithm = fields.read("algorithm", |node| node.choice(&choices))?.unwrap_or_default();
