@@ -25,11 +25,14 @@ export interface NativeEngine {
   /** Answers with a list of answers, in one wake-up of the event loop. */
   callAll(commands: string[], inMemory: boolean): Reply;
   hold(ticket: string): NativeHold;
+  /** Answers with the number of tickets whose slots the store did not take back in time. */
+  releaseSlots(): Reply;
   close(): void;
 }
 
 /** Renews a ticket until it is settled or collected. */
 export interface NativeHold {
+  afterDisconnectMs(): number | null;
   settle(outcome: string): Reply;
 }
 

@@ -1,6 +1,6 @@
 import * as timers from 'node:timers';
 import { type Answer, binding, type NativeEngine, type Reply, read, type Traits, unwrap } from './binding.js';
-import { SluicegateError } from './error.js';
+import { SluicegateError, warnOnce } from './error.js';
 import type { PolicySource } from './policy.js';
 
 /** Taken now, so that a test's fake timers do not stop decisions. */
@@ -12,6 +12,13 @@ const BATCH_SIZE = 32;
 interface Batch {
   commands: string[];
   resolvers: ((answer: Answer<unknown>) => void)[];
+}
+
+/** A ticket that is kept open until it is settled. */
+export interface Hold {
+  /** For how long the app may keep it after its client has left, or `null` if it may not. */
+  afterDisconnectMs: number | null;
+  settle(outcome: object): boolean | Promise<boolean>;
 }
 
 /**
@@ -27,6 +34,7 @@ export class Engine {
   readonly #native: NativeEngine = new (binding().Engine)();
   readonly #inFlight = new Set<Promise<unknown>>();
   #batch: Batch | undefined;
+  #closing: Promise<void> | undefined;
 
   constructor(source: PolicySource) {
     this.traits = read(this.#native.open(JSON.stringify(source)));
@@ -54,20 +62,35 @@ export class Engine {
     return (answer as Promise<Answer<T>>).then(unwrap);
   }
 
-  /** Keeps a ticket open until the returned function settles it. */
-  hold(ticket: string): (outcome: object) => boolean | Promise<boolean> {
+  hold(ticket: string): Hold {
     const hold = this.#native.hold(ticket);
     // It must not throw, or the ticket would stay open.
     const replacer = (_: string, value: unknown): unknown => (typeof value === 'bigint' ? Number(value) : value);
-    return (outcome) => this.#receive<boolean>(hold.settle(JSON.stringify(outcome, replacer)));
+    return {
+      afterDisconnectMs: hold.afterDisconnectMs(),
+      settle: (outcome: object) => this.#receive<boolean>(hold.settle(JSON.stringify(outcome, replacer))),
+    };
   }
 
-  async close(): Promise<void> {
+  close(): Promise<void> {
+    this.#closing ??= this.#close();
+    return this.#closing;
+  }
+
+  async #close(): Promise<void> {
     this.closed = true;
     this.#flush();
     await Promise.allSettled(this.#inFlight);
     // The requests that were just answered have yet to take hold of their tickets.
     await new Promise((resolve) => setImmediate(resolve));
+    const left = await this.#receive<number>(this.#native.releaseSlots());
+    if (left > 0)
+      warnOnce(
+        'SLUICEGATE_UNSETTLED',
+        `Redis did not answer, so the slots of ${left} requests last until their lease ends`,
+      );
+    // Responses that ended meanwhile are still settling.
+    await Promise.allSettled(this.#inFlight);
     this.#native.close();
   }
 

@@ -63,7 +63,10 @@ export class Limiter {
     return this.engine.call({ metrics: null });
   }
 
-  /** Waits for the calls in flight. The connection closes with the last limiter that shares it. */
+  /**
+   * Waits for the calls in flight, and gives back the slots that a middleware's requests still hold. The connection
+   * closes with the last limiter that shares it.
+   */
   close(): Promise<void> {
     return this.engine.close();
   }

@@ -28,6 +28,8 @@ export interface Limit {
   /** What happens to a request that lacks a `per` attribute. */
   onMissing?: 'skip' | 'shared' | 'deny';
   onFailure?: FailureMode;
+  /** Whether a slot is freed when its client leaves, as by default, or held until the handler ends the response. */
+  onDisconnect?: 'release' | 'hold';
   timeZone?: string;
   /** Report what would be refused, and refuse nothing. */
   shadow?: boolean;

@@ -115,3 +115,27 @@ test('a middleware made again finds its counter', async (t) => {
     await middleware.limiter.close();
   }
 });
+
+test('closing gives back the slots of requests in progress, whose true cost still counts later', async (t) => {
+  const { store } = await startRedis(t);
+  const limits = { slots: { concurrency: 200, lease: '1h' }, tokens: { rate: '1000/hour', unit: 'tokens' } };
+  const middleware = open(t, { policy: { limits, store }, actualCost: () => ({ tokens: 1 }) });
+  const other = open(t, { policy: { limits, store } }).limiter;
+  const remaining = async () =>
+    (await other.peek({ attributes: { ip: '127.0.0.1' } })).limits.map((limit) => limit.remaining);
+  const responses = [];
+  const client = await serve(
+    t,
+    express().use(middleware, (_req, res) => responses.push(res)),
+  );
+  const statuses = Promise.all(Array.from({ length: 200 }, () => client.status()));
+  await waitFor('the handlers', () => responses.length === 200);
+  assert.deepEqual(await remaining(), [0, 1000]);
+
+  await middleware.limiter.close();
+  const afterClosing = await remaining();
+  for (const response of responses) response.end();
+  await statuses;
+  assert.deepEqual(afterClosing, [200, 1000]);
+  await waitFor('the true costs', async () => (await remaining())[1] === 800);
+});

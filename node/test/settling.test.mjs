@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { connect } from 'node:net';
+import { PassThrough } from 'node:stream';
 import { describe, test } from 'node:test';
 import { setTimeout } from 'node:timers/promises';
 import { rateLimit } from 'sluicegate';
@@ -70,6 +71,44 @@ function settlingTests(express, openStore) {
     await remains(1);
     second.request.destroy();
     await remains(2);
+  });
+
+  /** Hangs up, and waits until the server has noticed. */
+  async function leave({ request, response }) {
+    request.destroy();
+    await once(response, 'close');
+  }
+
+  const waysToFinish = {
+    'ends the response': (res) => res.json({}),
+    'destroys the response': (res) => res.destroy(),
+    'pipes a stream to the response': (res) => new PassThrough().pipe(res),
+  };
+  for (const [way, finish] of Object.entries(waysToFinish)) {
+    test(`a held slot outlasts its client until the handler ${way}`, async (t) => {
+      const { client, hold, remains } = await limited(t, { concurrency: 1, lease: '1h', onDisconnect: 'hold' });
+      assert.equal(await client.status(), 200);
+      await remains(1);
+      const held = await hold();
+      await leave(held);
+      assert.equal(await client.status(), 429);
+      finish(held.response);
+      await remains(1);
+    });
+  }
+
+  test('a held slot is freed when a download is broken off', async (t) => {
+    const { hold, remains } = await limited(t, { concurrency: 1, lease: '1h', onDisconnect: 'hold' });
+    const held = await hold();
+    new PassThrough().pipe(held.response);
+    await leave(held);
+    await remains(1);
+  });
+
+  test('a handler that never finishes loses its held slot after ten leases', async (t) => {
+    const { hold, remains } = await limited(t, { concurrency: 1, lease: '100ms', onDisconnect: 'hold' });
+    await leave(await hold());
+    await remains(1);
   });
 
   test('a slot is renewed past its lease', async (t) => {

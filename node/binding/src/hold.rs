@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use http::StatusCode;
 use napi::Env;
@@ -16,7 +17,10 @@ use crate::runtime::{self, Reply};
 
 /// A ticket that stays open while a response is in progress.
 #[napi]
-pub struct Hold(pub(crate) Option<(Arc<HttpLimiter>, Guard)>);
+pub struct Hold {
+    pub(crate) open: Option<(Arc<HttpLimiter>, Guard)>,
+    pub(crate) after_disconnect: Option<Duration>,
+}
 
 /// How a response turned out. It has no status if the client left before it began.
 #[derive(Deserialize)]
@@ -36,10 +40,16 @@ enum ActualCost {
 
 #[napi]
 impl Hold {
+    /// For how many milliseconds the app may keep the ticket after its client has left, if a limit says so.
+    #[napi(catch_unwind)]
+    pub fn after_disconnect_ms(&self) -> Option<f64> {
+        self.after_disconnect.map(|time| time.as_millis() as f64)
+    }
+
     /// Settles the ticket, and answers whether it was still open.
     #[napi(catch_unwind)]
     pub fn settle<'env>(&mut self, env: &'env Env, outcome: String) -> napi::Result<Reply<'env>> {
-        let (front, guard) = self.0.take().ok_or_else(|| runtime::thrown("this ticket is already settled"))?;
+        let (front, guard) = self.open.take().ok_or_else(|| runtime::thrown("this ticket is already settled"))?;
         runtime::now_or_later(env, async move { encode(settle(&front, guard, &outcome).await) })
     }
 }

@@ -12,6 +12,7 @@ mod open;
 mod runtime;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::join_all;
 use napi::Env;
@@ -22,6 +23,9 @@ use sluicegate::http::HttpLimiter;
 use self::answer::{Failure, encode};
 pub use self::hold::Hold;
 use self::runtime::Reply;
+
+/// How long closing waits for the store to take slots back.
+const RELEASE_TIME: Duration = Duration::from_secs(5);
 
 /// A limiter, from when it is opened until it is closed.
 #[napi]
@@ -66,8 +70,16 @@ impl Engine {
         let front = self.front()?.clone();
         let ticket = ticket.parse().map_err(runtime::thrown)?;
         let _context = runtime::get()?.enter();
+        let after_disconnect = front.policy().hold_time(&ticket);
         let guard = front.limiter().guard(ticket);
-        Ok(Hold(Some((front, guard))))
+        Ok(Hold { open: Some((front, guard)), after_disconnect })
+    }
+
+    /// Gives back the slots of every [`Hold`], and answers with how many tickets the store did not take in time.
+    #[napi(catch_unwind)]
+    pub fn release_slots<'env>(&self, env: &'env Env) -> napi::Result<Reply<'env>> {
+        let front = self.front()?.clone();
+        runtime::now_or_later(env, async move { encode(Ok(front.limiter().release_slots(RELEASE_TIME).await)) })
     }
 
     /// Lets go of the limiter without waiting for the garbage collector.

@@ -4,6 +4,7 @@ import type { Request, Response } from 'express';
 import { warnOnce } from '../error.js';
 import type { Limiter } from '../limiter.js';
 import { encodeCost } from '../request.js';
+import { Handler } from './handler.js';
 import type { RateLimitOptions } from './options.js';
 
 /** The headers that a middleware before this one has set, as names and values in turn, for the engine to merge. */
@@ -18,7 +19,7 @@ export function writeHeaders(res: Response, headers: Record<string, string>): vo
   for (const name in headers) res.setHeader(name, headers[name] as string);
 }
 
-/** Holds a ticket until the response ends or the client goes away. */
+/** Holds a ticket until the response closes, and with `onDisconnect: 'hold'` until the handler is done with it too. */
 export function settleAtEnd(
   { engine, unit }: Limiter,
   ticket: string,
@@ -26,14 +27,16 @@ export function settleAtEnd(
   res: Response,
   actualCost: RateLimitOptions['actualCost'],
 ): void {
-  const settle = engine.hold(ticket);
+  const { settle, afterDisconnectMs } = engine.hold(ticket);
+  const handler = afterDisconnectMs === null ? undefined : new Handler(res, afterDisconnectMs);
   // A pipelined response that is waiting its turn has no socket, and is not told when the connection closes.
   const sources = res.socket ? [res] : [res, req.socket];
 
   async function end(): Promise<void> {
     for (const source of sources) source.removeListener('close', onClose);
+    if (handler) await handler.done();
     // Until the headers are sent, the status is only a default, and must earn no refund.
-    const status = res.headersSent ? res.statusCode : undefined;
+    const status = res.headersSent || handler?.hasAnswered ? res.statusCode : undefined;
     const outcome = { status, headers: pick(res, engine.traits.costHeaders), cost: undefined as unknown };
     try {
       if (actualCost) outcome.cost = encodeCost(await actualCost(req, res), unit);
