@@ -1,12 +1,17 @@
 //! The server's log, and a cap on the lines that traffic can cause.
 
+mod outlet;
+
 use std::io::{self, IsTerminal};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use sluicegate::{Decision, Limiter, Request};
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
+
+use self::outlet::Outlet;
 
 const PERIOD: Duration = Duration::from_secs(10);
 const LINES_A_PERIOD: u64 = 10;
@@ -28,7 +33,8 @@ pub(crate) enum Level {
 }
 
 /// Sends the log to standard error.
-pub(crate) fn start(format: Format, level: Level) {
+pub(crate) fn start(format: Format, level: Level) -> io::Result<Arc<Outlet>> {
+    let outlet = Arc::new(Outlet::open()?);
     let level = match level {
         Level::Off => LevelFilter::OFF,
         Level::Error => LevelFilter::ERROR,
@@ -38,12 +44,14 @@ pub(crate) fn start(format: Format, level: Level) {
     };
     // At their lower levels, libraries print what they send and receive, credentials included.
     let filter = Targets::new().with_default(level.min(LevelFilter::WARN)).with_target("sluicegate", level);
-    let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false).log_internal_errors(false);
+    let lines =
+        tracing_subscriber::fmt::layer().with_writer(outlet.clone()).with_target(false).log_internal_errors(false);
     let lines = match format {
         Format::Text => lines.with_ansi(io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none()).boxed(),
         Format::Json => lines.json().flatten_event(true).boxed(),
     };
     tracing_subscriber::registry().with(lines).with(filter).init();
+    Ok(outlet)
 }
 
 /// A kind of line that a client can cause at will. Each has an allowance of its own, so that none hides another.

@@ -1,8 +1,12 @@
 //! What the server writes while it runs.
 
-use serde_json::{Value, json};
+use std::fs::File;
+use std::io::{BufRead, BufReader};
 
-use crate::support::Sluicegate;
+use serde_json::{Value, json};
+use test_servers::{free_port, wait_for_port};
+
+use crate::support::{Call, Sluicegate};
 use crate::wire::Wire;
 
 #[test]
@@ -54,4 +58,38 @@ fn a_higher_level_leaves_refusals_out() {
     let server = Sluicegate::with_rate("0/hour").env("SLUICEGATE_LOG_LEVEL", "warn").start();
     assert_eq!(server.get("/").send().status, 429);
     assert!(!server.logs().contains("refused"));
+}
+
+#[test]
+fn with_its_output_a_full_pipe_it_starts_refuses_answers_probes_and_stops() {
+    let [gate, control] = [(); 2].map(|()| free_port());
+    let launch =
+        Sluicegate::with_rate("0/hour").args(["--listen", &gate.to_string(), "--control", &control.to_string()]);
+    let full_pipe = "mkfifo pipe; exec 3<>pipe; dd if=/dev/zero of=pipe oflag=nonblock; exec >pipe 2>pipe";
+    let (mut process, _folder) = launch.after_shell(full_pipe).spawn();
+    wait_for_port(control);
+    assert_eq!(Call::new("GET", &format!("http://127.0.0.1:{gate}/")).send().status, 429);
+    assert_eq!(Call::new("GET", &format!("http://127.0.0.1:{control}/healthz")).send().status, 200);
+    process.signal("TERM");
+    assert!(process.wait().success());
+}
+
+#[test]
+fn lines_that_a_stuck_reader_missed_are_counted_once_it_reads_again() {
+    let launch = Sluicegate::with_policy("limits.api = { per = 'user', rate = '1/hour' }");
+    let server = launch.args(["--log-format", "json"]).after_shell("mkfifo pipe; exec 2<>pipe").start();
+    // An operator's actions are never sampled.
+    let reset = json!({"attributes": {"user": "u".repeat(4000)}});
+    for _ in 0..200 {
+        assert_eq!(server.control("POST", "/v1/admin/reset").json(&reset).send().status, 200);
+    }
+
+    let mut written = 0;
+    let mut lines = BufReader::new(File::open(server.path("pipe")).unwrap()).lines();
+    let dropped = lines.find_map(|line| {
+        let event: Value = serde_json::from_str(&line.unwrap()).unwrap();
+        written += u64::from(event["message"] == "an operator reset a client");
+        event["count"].as_u64()
+    });
+    assert_eq!(dropped, Some(200 - written));
 }

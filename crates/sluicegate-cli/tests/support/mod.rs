@@ -72,6 +72,26 @@ impl Launch {
         self
     }
 
+    /// Has a shell run `script` first, to set a limit or to redirect the output.
+    pub(crate) fn after_shell(mut self, script: &str) -> Self {
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &format!("{script}\nexec \"$0\" \"$@\"")]).current_dir(&self.folder);
+        shell.arg(self.command.get_program()).args(self.command.get_args());
+        for (name, value) in self.command.get_envs() {
+            match value {
+                Some(value) => shell.env(name, value),
+                None => shell.env_remove(name),
+            };
+        }
+        self.command = shell;
+        self
+    }
+
+    /// Starts it without waiting. The folder must outlive the process.
+    pub(crate) fn spawn(mut self) -> (Process, TempDir) {
+        (Process::spawn(&mut self.command), self.folder)
+    }
+
     /// Starts it, and waits until it has printed its addresses.
     #[track_caller]
     pub(crate) fn start(mut self) -> Sluicegate {

@@ -28,8 +28,8 @@ impl Banner<'_> {
             Format::Text => self.in_words(&store, &limits),
             Format::Json => self.in_json(&store, &limits),
         };
-        // Serving does not depend on anyone reading this.
-        let _ = io::stdout().write_all((text + "\n").as_bytes());
+        // On a thread of its own, since serving must not wait for anyone to read this.
+        std::thread::spawn(move || io::stdout().write_all((text + "\n").as_bytes()));
     }
 
     fn warn(&self, server: &Server) {
