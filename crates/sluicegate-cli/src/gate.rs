@@ -1,11 +1,14 @@
 //! The gate: limits every request that it gets, and forwards those it admits or answers them itself.
 
 mod forwarding;
+mod host;
 mod pool;
+mod small_reads;
 mod tunnel;
 mod upload;
 mod upstream;
 
+use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,17 +20,18 @@ use http_body::Body;
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming as Stream;
 use sluicegate::Decision;
-use sluicegate::http::{HttpPolicy, Incoming, Rejection, RequestBody, ResponseBody};
+use sluicegate::http::{Caller, HttpPolicy, Incoming, Rejection, RequestBody, ResponseBody};
 use tokio::net::TcpListener;
-use tokio::sync::watch;
 use tokio::time::timeout;
 
 use self::forwarding::Peer;
 use self::tunnel::Tunnel;
+use self::upload::Upload;
 pub(crate) use self::upstream::{Upstream, UpstreamUrl};
 use crate::forward_auth::{for_ext_authz, warn_of_unseen_responses};
 use crate::problem::Problem;
-use crate::server::{Server, listener};
+use crate::server::Server;
+use crate::server::listener::{self, Activity};
 
 const MAX_DISCARDED_BYTES: usize = 64 << 10;
 const DISCARD_TIMEOUT: Duration = Duration::from_secs(1);
@@ -39,8 +43,6 @@ struct Gate {
     server: Server,
     upstream: Option<Arc<Upstream>>,
     peer: Peer,
-    /// Closed once the gate is no longer served.
-    serving: watch::Receiver<()>,
 }
 
 pub(crate) async fn serve(
@@ -50,14 +52,8 @@ pub(crate) async fn serve(
     shutdown: impl Future<Output = ()>,
 ) {
     let upstream = upstream.map(Arc::new);
-    let serving = watch::Sender::new(());
     let connected = |peer: SocketAddr| {
-        let gate = Arc::new(Gate {
-            server: server.clone(),
-            upstream: upstream.clone(),
-            peer: Peer::new(peer.ip()),
-            serving: serving.subscribe(),
-        });
+        let gate = Arc::new(Gate { server: server.clone(), upstream: upstream.clone(), peer: Peer::new(peer.ip()) });
         move |request| gate.clone().answer(request)
     };
     listener::serve(listener, server.clone(), connected, shutdown).await;
@@ -71,24 +67,39 @@ impl Gate {
         let reading = timeout(self.server.bounds().header_timeout, policy.read_body(&incoming, body));
         let Ok(body) = reading.await else {
             let problem = Problem::new(StatusCode::REQUEST_TIMEOUT, "the request's body took too long to arrive");
-            return problem.into_http().map(Into::into);
+            return self.error(&head, problem.into_http()).map(Into::into);
         };
         let mut response = match forwarding::check(&head) {
-            Err(problem) => problem.into_http(),
+            Err(problem) => self.error(&head, problem.into_http()),
             Ok(()) => match (self.decide(&policy, &incoming.body(body.start())).await, &self.upstream) {
                 (Ok(decision), Some(upstream)) if decision.allowed() => {
-                    return self.forward(upstream, &policy, &decision, head, body).await;
+                    let place = listener::current_place();
+                    let Some(hold) = policy.hold(&decision) else {
+                        return self.forward(upstream, &policy, &decision, &place.activity, head, body).await;
+                    };
+                    let (upstream, client) = (upstream.clone(), place.activity.clone());
+                    let forwarding = Box::pin(async move {
+                        Ok::<_, Infallible>(self.forward(&upstream, &policy, &decision, &client, head, body).await)
+                    });
+                    // The hold keeps the client's place for as long as it keeps the app's connection.
+                    let Ok(reply) = hold.until(place.kept_until_cut_off()).run(forwarding).await;
+                    return reply;
                 }
                 (Ok(decision), None) if decision.allowed() => with_headers(&policy, &decision, Response::default()),
-                (Ok(decision), Some(_)) => policy.refusal(&decision),
+                (Ok(decision), Some(_)) => Caller::of(&head.headers).refusal(&decision, policy.refusal(&decision)),
                 (Ok(decision), None) => for_ext_authz(&head.headers, policy.refusal(&decision)),
-                (Err(rejection), _) => policy.rejection(&rejection),
+                (Err(rejection), _) => self.error(&head, policy.rejection(&rejection)),
             },
         };
         if !body.is_end_stream() && head.version < Version::HTTP_2 && !discard(&head, body).await {
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
         response.map(Into::into)
+    }
+
+    /// Without an upstream the caller may be a gateway, to which the 200 of a gRPC error would mean "admit".
+    fn error(&self, head: &Parts, error: Response<String>) -> Response<String> {
+        if self.upstream.is_some() { Caller::of(&head.headers).error(error) } else { error }
     }
 
     async fn decide(&self, policy: &HttpPolicy, incoming: &Incoming<'_>) -> Result<Decision, Rejection> {
@@ -108,17 +119,23 @@ impl Gate {
         upstream: &Upstream,
         policy: &Arc<HttpPolicy>,
         decision: &Decision,
+        client: &Arc<Activity>,
         mut head: Parts,
         body: RequestBody<Stream>,
     ) -> Reply {
         let mut guard = decision.ticket().map(|ticket| self.server.limiter().guard(ticket.clone()));
         let tunnel = Tunnel::asked_for(&mut head);
+        let (caller, version) = (Caller::of(&head.headers), head.version);
         forwarding::prepare_request(&mut head, &self.peer, policy, tunnel.is_some());
-        match upstream.send(Request::from_parts(head, body), tunnel.is_some()).await {
+        let mut request = Request::from_parts(head, Upload::new(body, client));
+        if version == Version::HTTP_11 {
+            forwarding::relay_interim(&mut request, client);
+        }
+        match upstream.send(request, tunnel.is_some()).await {
             Ok(mut response) => {
                 if let Some(tunnel) = tunnel.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS) {
                     guard.iter_mut().for_each(|guard| policy.record(guard, response.status(), response.headers()));
-                    tunnel.open(&mut response, guard.take(), self.serving.clone());
+                    tunnel.open(&mut response, guard.take(), client.clone());
                 }
                 forwarding::prepare_response(&mut response);
                 policy.finish(decision, guard, response).await
@@ -129,7 +146,7 @@ impl Gate {
                     // If the store does not answer, the estimate stands.
                     let _ = Box::pin(guard.settle()).await;
                 }
-                with_headers(policy, decision, problem.into_http()).map(Into::into)
+                caller.error(with_headers(policy, decision, problem.into_http())).map(Into::into)
             }
         }
     }

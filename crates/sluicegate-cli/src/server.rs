@@ -26,6 +26,7 @@ struct Inner {
     started: Timestamp,
     reloads: Mutex<Reloads>,
     draining: SetOnce<()>,
+    cut_off: SetOnce<()>,
     activity: Activity,
 }
 
@@ -47,6 +48,7 @@ impl Server {
             started: Timestamp::now(),
             reloads: Mutex::default(),
             draining: SetOnce::new(),
+            cut_off: SetOnce::new(),
             activity: Activity::default(),
         }))
     }
@@ -111,6 +113,11 @@ impl Server {
 
     pub(crate) fn start_draining(&self) {
         let _already = self.0.draining.set(());
+    }
+
+    /// Ends the drain: each closed port cuts off what it still has open.
+    pub(crate) fn cut_off(&self) {
+        let _already = self.0.cut_off.set(());
     }
 
     /// Lets the operator see a decision, in the log and among the top clients.

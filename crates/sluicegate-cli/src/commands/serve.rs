@@ -2,8 +2,10 @@
 
 mod args;
 mod banner;
+mod files;
 mod source;
 
+use std::io::Write;
 use std::net::SocketAddr;
 use std::num::NonZero;
 use std::process::ExitCode;
@@ -12,7 +14,6 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use sluicegate::Limiter;
 use sluicegate::http::HttpLimiter;
 use tokio::net::TcpListener;
@@ -20,7 +21,7 @@ use tokio::runtime;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 pub(crate) use self::args::Args;
 use self::banner::Banner;
@@ -31,12 +32,13 @@ use crate::server::listener::{self, Bounds};
 use crate::server::{Server, Tokens};
 use crate::{control, envoy, gate, logging};
 
-/// Time for the tickets of the last requests to reach the store. One that misses it expires with its lease.
-const LAST_SETTLEMENTS: Duration = Duration::from_millis(100);
+/// The least time that slots have to reach the store, even if requests have used up `--drain-timeout`.
+const RELEASE_TIME: Duration = Duration::from_secs(5);
+/// The same after a second signal.
+const HASTY_RELEASE_TIME: Duration = Duration::from_secs(1);
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
-    logging::start(args.log_format, args.log_level);
-    allow_open_files(args.max_connections);
+    let log = logging::start(args.log_format, args.log_level)?;
     let workers =
         args.workers.map_or_else(|| std::thread::available_parallelism().map_or(1, NonZero::get), usize::from);
     let runtime = match workers {
@@ -46,14 +48,19 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let outcome = runtime.block_on(serve(args));
     // Dropping it would wait for a DNS look-up that hangs.
     runtime.shutdown_background();
-    outcome.map(|()| ExitCode::SUCCESS)
+    if let Err(error) = &outcome {
+        // Through the log, since `main` would wait on a full pipe with the signals to stop already caught.
+        log.as_ref().write_all(format!("error: {error:#}\n").as_bytes())?;
+    }
+    log.finish();
+    Ok(if outcome.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 async fn serve(args: Args) -> anyhow::Result<()> {
     let mut stops = Stops { terminate: signal(SignalKind::terminate())?, interrupt: signal(SignalKind::interrupt())? };
     let hangups = signal(SignalKind::hangup())?;
     let bounds = Bounds {
-        connections: args.max_connections,
+        capacity: files::capacity(args.max_connections, args.upstream.is_some()),
         header_timeout: args.header_timeout,
         idle_timeout: args.idle_timeout,
         // A client that waits for a slow upstream is owed its 504.
@@ -94,28 +101,49 @@ async fn serve(args: Args) -> anyhow::Result<()> {
         is_terminate = stops.next() => if is_terminate { args.drain_delay } else { Duration::ZERO },
         Some(ended) = traffic.serving.join_next() => return ended?,
     };
-    server.start_draining();
-    tracing::info!(delay_ms = delay.as_millis() as u64, "draining; another signal stops at once");
-    let draining = async {
-        sleep(delay).await;
-        // Probes must pass, and apps must be able to settle, for as long as the gate has requests in flight.
-        let ended = traffic.drain().then(|()| control.drain());
-        if tokio::time::timeout(args.drain_timeout, ended).await.is_err() {
-            tracing::warn!("cutting off the connections that outlasted --drain-timeout");
-        }
-    };
-    tokio::select! {
-        () = draining => {}
-        _ = stops.next() => {}
-    }
-    drop((traffic, control));
-    sleep(LAST_SETTLEMENTS).await;
+    stop(&server, [traffic, control], delay, args.drain_timeout, stops).await;
     logging::end_period();
     tracing::info!("stopped");
     Ok(())
 }
 
-/// Ports that close together. Dropping them cuts off their connections.
+/// Drains the ports, cuts off what is left, and gives the slots back.
+///
+/// The ports close in turn: probes must pass, and apps must be able to settle, while the gate has requests in flight.
+async fn stop(server: &Server, mut ports: [Ports; 2], delay: Duration, timeout: Duration, mut stops: Stops) {
+    server.start_draining();
+    tracing::info!(delay_ms = delay.as_millis() as u64, "draining; another signal stops at once");
+    let deadline = Instant::now() + delay + timeout;
+    let draining = async {
+        sleep(delay).await;
+        if tokio::time::timeout(timeout, drain(&mut ports)).await.is_err() {
+            tracing::warn!("cutting off the connections that outlasted --drain-timeout");
+        }
+    };
+    let release_time = tokio::select! {
+        () = draining => deadline.duration_since(Instant::now()).max(RELEASE_TIME),
+        _ = stops.next() => HASTY_RELEASE_TIME,
+    };
+    server.cut_off();
+    drain(&mut ports).await;
+    let tickets = tokio::select! {
+        tickets = server.limiter().release_slots(release_time) => tickets,
+        _ = stops.next() => server.limiter().release_slots(Duration::ZERO).await,
+    };
+    if tickets > 0 {
+        tracing::warn!(tickets, "the store did not take every slot back in time; they expire with their `lease`");
+    }
+}
+
+/// Closes each group of ports once the one before it has no connection left.
+async fn drain(groups: &mut [Ports]) {
+    for ports in groups {
+        ports.closers.clear();
+        while ports.serving.join_next().await.is_some() {}
+    }
+}
+
+/// Ports that close together.
 #[derive(Default)]
 struct Ports {
     serving: JoinSet<anyhow::Result<()>>,
@@ -130,11 +158,6 @@ impl Ports {
         let (closer, closed) = oneshot::channel();
         self.closers.push(closer);
         self.serving.spawn(serve(closed.map(drop).boxed()));
-    }
-
-    async fn drain(&mut self) {
-        self.closers.clear();
-        while self.serving.join_next().await.is_some() {}
     }
 }
 
@@ -155,16 +178,4 @@ impl Stops {
 
 fn bind(address: SocketAddr, flag: &str) -> anyhow::Result<TcpListener> {
     listener::bind(address).with_context(|| format!("cannot listen on {address}; choose another address with {flag}"))
-}
-
-/// Most systems start a process with room for 1,024 files, and let it take more.
-fn allow_open_files(connections: u32) {
-    // Three ports, the gate's connections to the upstream, and some to spare.
-    let wanted = 4 * u64::from(connections) + 1024;
-    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    let raised = wanted.min(maximum.unwrap_or(wanted));
-    if current.is_some_and(|current| current < raised) {
-        // If it is refused, a connection that cannot be accepted is logged with the cause.
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(raised), maximum });
-    }
 }

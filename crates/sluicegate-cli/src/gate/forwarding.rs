@@ -1,13 +1,18 @@
 //! What a proxy must change in the messages that it passes on (RFC 9110, section 7.6). The rest goes as it was sent.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
-use http::header::{CONNECTION, CONTENT_LENGTH, COOKIE, EXPECT, HOST, HeaderName, TE, TRANSFER_ENCODING, UPGRADE};
+use http::header::{
+    CONNECTION, CONTENT_LENGTH, COOKIE, EXPECT, Entry, HOST, HeaderName, TE, TRANSFER_ENCODING, UPGRADE, VIA,
+};
 use http::request::Parts;
-use http::{HeaderMap, HeaderValue, Method, Response, StatusCode, Uri, Version};
+use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Uri, Version};
 use sluicegate::http::HttpPolicy;
 
+use super::host;
 use crate::problem::Problem;
+use crate::server::listener::Activity;
 
 const X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 const X_FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
@@ -31,15 +36,13 @@ pub(super) fn check(head: &Parts) -> Result<(), Problem> {
     if head.method == Method::CONNECT {
         return Err(Problem::new(StatusCode::NOT_IMPLEMENTED, "this is a reverse proxy, which takes no CONNECT"));
     }
-    if head.headers.get_all(HOST).iter().nth(1).is_some() {
-        return Err(Problem::bad_request("send one Host header"));
-    }
-    Ok(())
+    host::check(head)
 }
 
 /// Leaves a request as HTTP/1.1 spells it, with a path for its target and the host in `Host`.
 pub(super) fn prepare_request(head: &mut Parts, peer: &Peer, policy: &HttpPolicy, is_websocket: bool) {
     let is_trusted = policy.trusts(peer.address);
+    let target_host = host::of_target(head).and_then(|host| HeaderValue::from_str(host).ok());
     let headers = &mut head.headers;
     let takes_trailers = tokens(headers, TE).any(|token| token.eq_ignore_ascii_case("trailers"));
     // hyper has answered an `Expect` already, or does when the body is first read.
@@ -59,17 +62,14 @@ pub(super) fn prepare_request(head: &mut Parts, peer: &Peer, policy: &HttpPolicy
         headers.insert(COOKIE, cookies);
     }
 
-    if let Some(authority) = head.uri.authority() {
-        let host = authority.as_str().rsplit('@').next().and_then(|host| HeaderValue::from_str(host).ok());
-        headers.remove(HOST);
-        headers.extend(host.map(|host| (HOST, host)));
+    if let Some(host) = target_host {
+        headers.insert(HOST, host);
         head.uri = head.uri.path_and_query().cloned().map(Uri::from).unwrap_or_default();
     }
+    add_hop(headers, VIA, via(head.version));
     head.version = Version::HTTP_11;
 
-    let earlier = is_trusted.then(|| headers.get_all(X_FORWARDED_FOR)).filter(|hops| hops.iter().next().is_some());
-    let hops = earlier.and_then(|hops| joined(hops.iter().chain([&peer.text]), ", "));
-    headers.insert(X_FORWARDED_FOR, hops.unwrap_or_else(|| peer.text.clone()));
+    add_hop(headers, X_FORWARDED_FOR, peer.text.clone());
     headers.entry(X_FORWARDED_PROTO).or_insert(HeaderValue::from_static("http"));
     if let Some(host) = headers.get(HOST).cloned() {
         headers.entry(X_FORWARDED_HOST).or_insert(host);
@@ -81,6 +81,37 @@ pub(super) fn prepare_response<B>(response: &mut Response<B>) {
     strip(response.headers_mut(), |_| false);
     if response.status() == StatusCode::SWITCHING_PROTOCOLS {
         announce_websocket(response.headers_mut());
+    }
+}
+
+/// Passes the app's interim responses on to an HTTP/1.1 client (RFC 9110, section 15.2).
+///
+/// A 100 stops here, since the gate answers `Expect` itself, and a 101 is a final response.
+pub(super) fn relay_interim<B>(request: &mut Request<B>, client: &Arc<Activity>) {
+    let (exchange, client) = (client.interim.exchange(), client.clone());
+    hyper::ext::on_informational(request, move |response| {
+        if response.status().as_u16() > 101 {
+            let mut headers = response.headers().clone();
+            strip(&mut headers, |name| name == CONTENT_LENGTH || name == TRANSFER_ENCODING);
+            client.interim.send(exchange, response.status(), &headers);
+        }
+    });
+}
+
+/// The gate's entry in `Via` (RFC 9110, section 7.6.3), for a request that arrived in this version.
+fn via(version: Version) -> HeaderValue {
+    match version {
+        Version::HTTP_10 => const { HeaderValue::from_static("1.0 sluicegate") },
+        Version::HTTP_2 => const { HeaderValue::from_static("2 sluicegate") },
+        _ => const { HeaderValue::from_static("1.1 sluicegate") },
+    }
+}
+
+/// Adds to the end of a list of hops, and leaves it on one line.
+fn add_hop(headers: &mut HeaderMap, name: HeaderName, hop: HeaderValue) {
+    match headers.entry(name) {
+        Entry::Vacant(none) => drop(none.insert(hop)),
+        Entry::Occupied(mut earlier) => drop(earlier.insert(joined(earlier.iter().chain([&hop]), ", ").unwrap_or(hop))),
     }
 }
 

@@ -10,8 +10,10 @@ use hyper::body::Incoming;
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper_rustls::HttpsConnector;
 use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::rt::TokioIo;
 use tower::ServiceExt;
 
+use super::small_reads::SmallReads;
 use super::upload::Upload;
 use crate::server::listener::BoxError;
 
@@ -68,6 +70,7 @@ impl Pool {
 
     async fn connect_and_send(self: &Arc<Self>, request: Request<Upload>) -> Result<Response<Incoming>, BoxError> {
         let stream = self.connector.clone().oneshot(self.origin.clone()).await?;
+        let stream = TokioIo::new(SmallReads::new(TokioIo::new(stream)));
         let (mut connection, driver) = http1::Builder::new().writev(false).handshake(stream).await?;
         tokio::spawn(driver.with_upgrades());
         let response = connection.send_request(request).await?;

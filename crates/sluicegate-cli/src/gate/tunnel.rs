@@ -1,14 +1,16 @@
 //! WebSocket connections. The handshake is one request, which lasts until either side closes.
 
+use std::sync::Arc;
+
 use http::header::{CONNECTION, UPGRADE};
 use http::request::Parts;
 use http::{Response, Version};
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use sluicegate::Guard;
-use tokio::sync::watch;
 
 use super::forwarding::tokens;
+use crate::server::listener::Activity;
 
 /// The client's side of an upgrade that the upstream has yet to accept.
 pub(super) struct Tunnel(OnUpgrade);
@@ -24,16 +26,17 @@ impl Tunnel {
     }
 
     /// Joins the two sides once `response` has been sent, and holds the request's ticket for as long.
-    /// They are cut off when `gate` loses its sender.
-    pub(super) fn open<B>(self, response: &mut Response<B>, guard: Option<Guard>, mut gate: watch::Receiver<()>) {
+    /// They are cut off with the client's `connection`.
+    pub(super) fn open<B>(self, response: &mut Response<B>, guard: Option<Guard>, connection: Arc<Activity>) {
         let upstream = hyper::upgrade::on(response);
         tokio::spawn(async move {
+            let _in_flight = connection.begin(Version::HTTP_11);
             if let Ok((client, upstream)) = tokio::try_join!(self.0, upstream) {
                 let (mut client, mut upstream) = (TokioIo::new(client), TokioIo::new(upstream));
                 tokio::select! {
                     // A reset is one of the ways in which a WebSocket ends.
                     _ = tokio::io::copy_bidirectional(&mut client, &mut upstream) => {}
-                    _ = gate.changed() => {}
+                    () = connection.cut_off() => {}
                 }
             }
             drop(guard);

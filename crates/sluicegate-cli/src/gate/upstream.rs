@@ -17,7 +17,6 @@ use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use rustls::{ClientConfig, RootCertStore};
-use sluicegate::http::RequestBody;
 
 use super::pool::Pool;
 use super::upload::{Progress, Upload};
@@ -26,6 +25,10 @@ use crate::problem::Problem;
 use crate::server::listener::BoxError;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// How far an HTTP/2 app may send ahead of one client.
+const STREAM_WINDOW: u32 = 256 << 10;
+/// The most that HTTP/2 allows. All clients share the connection, and a few that do not read would use up a smaller one.
+const CONNECTION_WINDOW: u32 = i32::MAX as u32;
 
 /// A scheme, a host and perhaps a port.
 #[derive(Clone)]
@@ -106,6 +109,10 @@ impl Upstream {
         let http2 = http2.then(|| {
             let mut client = Client::builder(TokioExecutor::new());
             client.http2_only(true).timer(TokioTimer::new()).pool_timer(TokioTimer::new());
+            client
+                .http2_initial_stream_window_size(STREAM_WINDOW)
+                .http2_initial_connection_window_size(CONNECTION_WINDOW);
+            client.http2_max_send_buf_size(STREAM_WINDOW as usize);
             client.build(connector().enable_http2().wrap_connector(tcp.clone()))
         });
         let http1 = Pool::new(connector().enable_http1().wrap_connector(tcp), url.at(url.authority.clone(), "/")?);
@@ -115,10 +122,9 @@ impl Upstream {
     /// Waits for the response's headers. The timeout starts again whenever a part of the request's body passes.
     pub(super) async fn send(
         &self,
-        request: Request<RequestBody<Incoming>>,
+        request: Request<Upload>,
         is_websocket: bool,
     ) -> Result<Response<Incoming>, Problem> {
-        let request = request.map(Upload::new);
         let progress = request.body().progress();
         let turn = || progress.as_ref().map(Progress::turn);
         let mut exchange = pin!(self.exchange(request, is_websocket));

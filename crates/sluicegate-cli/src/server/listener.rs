@@ -1,41 +1,48 @@
-//! Accepts HTTP/1.1 and HTTP/2 connections, caps their number, closes those that stall, and drains them.
+//! Accepts HTTP/1.1 and HTTP/2 connections, shares a fixed number of them among clients, and drains them.
 
 mod activity;
+mod connection;
+mod interim;
+mod response;
+mod room;
+mod socket;
+mod streams;
 
-use std::convert::Infallible;
 use std::io;
-use std::net::SocketAddr;
-use std::pin::pin;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::ConnectInfo;
 use bytes::Bytes;
 use futures_util::FutureExt;
-use http::header::CONNECTION;
-use http::{HeaderValue, Request, Response, StatusCode, Version};
+use http::{Request, Response};
 use http_body::Body;
 use hyper::body::Incoming;
-use hyper::service::service_fn;
-use hyper_util::rt::{TokioExecutor, TokioIo};
-use hyper_util::server::conn::auto;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
+use tokio::sync::watch;
 use tower::ServiceExt;
 
-use self::activity::{Activity, Busy, Finding, Watchdog, Watched};
+pub(crate) use self::activity::Activity;
+use self::room::{Client, Place, Room};
 use super::Server;
 use crate::logging::Sampled;
 
 const BACKLOG: u32 = 4096;
-const MAX_HEAD_BYTES: u32 = 64 << 10;
+const MAX_WAITING_STREAMS: usize = 1024;
+/// How many requests one HTTP/2 connection may have in flight.
+pub(crate) const STREAMS_A_CONNECTION: u32 = 200;
+
+tokio::task_local! {
+    static PLACE: Arc<Place>;
+}
 
 pub(crate) type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 /// What one port allows its connections.
 #[derive(Clone, Copy)]
 pub(crate) struct Bounds {
-    pub(crate) connections: u32,
+    pub(crate) capacity: Capacity,
     /// For a request's headers, from their first byte.
     pub(crate) header_timeout: Duration,
     /// Between requests.
@@ -44,11 +51,24 @@ pub(crate) struct Bounds {
     pub(crate) stall_timeout: Duration,
 }
 
+/// How much one port has open at once.
+#[derive(Clone, Copy)]
+pub(crate) struct Capacity {
+    pub(crate) connections: usize,
+    /// HTTP/2 requests in flight, over all connections.
+    pub(crate) streams: usize,
+    /// Connections that wait for a place.
+    pub(crate) waiting: usize,
+    /// What the operator can do to have more.
+    pub(crate) cure: &'static str,
+}
+
 struct Port {
     server: Server,
     bounds: Bounds,
-    http: auto::Builder<TokioExecutor>,
-    room: Arc<Semaphore>,
+    connections: Arc<Room>,
+    streams: Arc<Room>,
+    closing: watch::Sender<bool>,
 }
 
 pub(crate) fn bind(address: SocketAddr) -> io::Result<TcpListener> {
@@ -79,7 +99,8 @@ pub(crate) async fn serve_router(
 
 /// Answers each connection's requests with the handler that `connected` makes for its peer.
 ///
-/// After `shutdown` it closes the port and returns once every connection has ended. Dropping it cuts them off.
+/// After `shutdown` it closes the port, and returns once every connection has ended or has been
+/// [cut off](Server::cut_off).
 pub(crate) async fn serve<H, F, B>(
     listener: TcpListener,
     server: Server,
@@ -91,17 +112,23 @@ pub(crate) async fn serve<H, F, B>(
     B: Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
 {
     let bounds = server.bounds();
-    let mut http = auto::Builder::new(TokioExecutor::new());
-    // The watchdog keeps the time, since hyper's header timeout would also cut idle connections.
-    http.http1().header_read_timeout(None).writev(false).max_buf_size(MAX_HEAD_BYTES as usize);
-    http.http2().max_header_list_size(MAX_HEAD_BYTES);
-    let port = Arc::new(Port { server, bounds, http, room: Arc::new(Semaphore::new(bounds.connections as usize)) });
+    let Capacity { connections, streams, waiting, cure } = bounds.capacity;
+    let connections = Room::new("connections", connections, waiting, cure);
+    let streams = Room::new("HTTP/2 requests", streams, MAX_WAITING_STREAMS, cure);
+    let port = Arc::new(Port { server, bounds, connections, streams, closing: watch::Sender::new(false) });
 
-    let (close, closing) = watch::channel(());
     let accepting = async {
         loop {
-            let (stream, peer, place) = port.accept(&listener).await;
-            tokio::spawn(port.clone().converse(stream, place, connected(peer), closing.clone()));
+            // Even at the cap, since only accepting a connection says whose it is.
+            let (stream, peer) = accept(&listener).await;
+            let client = port.client(peer.ip());
+            let entering = port.connections.enter(&client);
+            let (port, handler) = (port.clone(), connected(peer));
+            tokio::spawn(async move {
+                if let Some(place) = entering.await.map(Arc::new) {
+                    PLACE.scope(place.clone(), connection::serve(port, client, stream, place, handler)).await;
+                }
+            });
         }
     };
     tokio::select! {
@@ -109,83 +136,44 @@ pub(crate) async fn serve<H, F, B>(
         () = shutdown => {}
     }
     drop(listener);
-    close.send_replace(());
-    drop(port.room.acquire_many(bounds.connections).await);
+    port.connections.turn_away_waiting();
+    port.closing.send_replace(true);
+    // Connections first, since each can start more streams.
+    for room in [&port.connections, &port.streams] {
+        tokio::select! {
+            () = room.emptied() => {}
+            () = port.server.0.cut_off.wait().map(drop) => {
+                room.cut_off_all();
+                room.emptied().await;
+            }
+        }
+    }
+}
+
+/// The place of the connection, or the HTTP/2 stream, whose handler calls this. Work that outlasts the handler keeps
+/// it, so that the work counts towards the port's capacity and its drain.
+pub(crate) fn current_place() -> Arc<Place> {
+    PLACE.get()
+}
+
+async fn accept(listener: &TcpListener) -> (TcpStream, SocketAddr) {
+    loop {
+        match listener.accept().await {
+            Ok(accepted) => return accepted,
+            Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+            Err(error) => {
+                if Sampled::Connections.admit() {
+                    tracing::warn!(%error, "cannot accept a connection");
+                }
+                tokio::time::sleep(Duration::from_millis(50)).await;
+            }
+        }
+    }
 }
 
 impl Port {
-    /// At the cap, new connections wait in the kernel's queue.
-    async fn accept(&self, listener: &TcpListener) -> (TcpStream, SocketAddr, OwnedSemaphorePermit) {
-        if self.is_full() && Sampled::Connections.admit() {
-            tracing::warn!(open = self.bounds.connections, "new connections must wait; raise --max-connections");
-        }
-        let place = self.room.clone().acquire_owned().await.expect("the semaphore is never closed");
-        loop {
-            match listener.accept().await {
-                Ok((stream, peer)) => return (stream, peer, place),
-                Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
-                Err(error) => {
-                    if Sampled::Connections.admit() {
-                        tracing::warn!(%error, "cannot accept a connection");
-                    }
-                    tokio::time::sleep(Duration::from_millis(50)).await;
-                }
-            }
-        }
-    }
-
-    async fn converse<H, F, B>(
-        self: Arc<Self>,
-        stream: TcpStream,
-        place: OwnedSemaphorePermit,
-        handler: H,
-        mut closing: watch::Receiver<()>,
-    ) where
-        H: Fn(Request<Incoming>) -> F,
-        F: Future<Output = Response<B>> + Send + 'static,
-        B: Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
-    {
-        // It fails only on a connection that has already gone, which the first read will find.
-        let _ = stream.set_nodelay(true);
-        let activity = Arc::new(Activity::default());
-        let (server, shared) = (self.server.clone(), activity.clone());
-        let service = service_fn(move |request: Request<Incoming>| {
-            let busy = shared.begin(request.version());
-            // Telling a client to go elsewhere is safer than closing on it as it sends its next request.
-            let is_last = server.is_draining() && request.version() < Version::HTTP_2;
-            handler(request).map(move |mut response| {
-                if is_last && response.status() != StatusCode::SWITCHING_PROTOCOLS {
-                    response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
-                }
-                Ok::<_, Infallible>(response.map(|body| Busy::new(body, busy)))
-            })
-        });
-        let stream = TokioIo::new(Watched::new(stream, activity.clone(), place));
-        let mut connection = pin!(self.http.serve_connection_with_upgrades(stream, service));
-        let mut watchdog = Watchdog::new(&activity, self.bounds);
-        loop {
-            let watching = async {
-                tokio::select! {
-                    finding = watchdog.wait(|| self.is_full()) => finding,
-                    told = closing.changed() => if told.is_ok() { Finding::Spare } else { Finding::Stalled },
-                }
-            };
-            tokio::select! {
-                biased;
-                // An error here is the client's: hyper has answered it, if it could.
-                _ = connection.as_mut() => return,
-                finding = watching => match finding {
-                    Finding::Spare => {
-                        activity.dismiss();
-                        connection.as_mut().graceful_shutdown();
-                    }
-                    Finding::Stalled => return,
-                },
-            }
-        }
-    }
-
-    fn is_full(&self) -> bool {
-        self.room.available_permits() == 0
+    fn client(&self, peer: IpAddr) -> Client {
+        let is_proxy = self.server.front().policy().trusts(peer);
+        (!is_proxy).then(|| self.server.limiter().label("ip", &peer.to_string()).into())
     }
 }

@@ -2,16 +2,21 @@
 
 mod api;
 mod connections;
+mod crowds;
+mod disconnects;
 mod docs;
 mod drain;
 mod exactness;
 mod forwarding;
+mod grpc;
 mod guards;
+mod hops;
 mod limiting;
 mod logs;
 mod protocols;
 mod reload;
 mod start;
+mod streams;
 #[path = "../support/mod.rs"]
 mod support;
 mod tickets;

@@ -8,6 +8,7 @@ use test_servers::{Redis, wait_until};
 
 use crate::exactness::on_redis;
 use crate::protocols::websocket;
+use crate::streams::Stack;
 use crate::support::Sluicegate;
 use crate::wire::{CHUNKED, begin, proxy};
 
@@ -18,7 +19,7 @@ const TOKENS: &str = r#"
 "#;
 
 /// What the test's own address has left under the first limit.
-fn remaining(server: &Sluicegate) -> u64 {
+pub(crate) fn remaining(server: &Sluicegate) -> u64 {
     let decision = server.check(json!({"attributes": {"ip": "127.0.0.1"}, "cost": 0, "peek": true}));
     assert_eq!(decision["degraded"], false);
     decision["limits"][0]["remaining"].as_u64().expect("a limit")
@@ -86,6 +87,43 @@ fn requests_that_the_drain_cuts_off_give_their_slots_back() {
     holder.signal("TERM");
     assert!(holder.process.wait().success());
     wait_until("the slots are free", || remaining(&other) == 2);
+}
+
+#[test]
+fn a_stop_gives_back_thousands_of_slots() {
+    let redis = Redis::start();
+    let limits = "limits.exports = { concurrency = 6000, lease = '1h' }";
+    let mut holder = Stack::start(on_redis(&redis, limits).args(["--drain-timeout", "0s", "--upstream-http2"]));
+    let other = on_redis(&redis, limits).start();
+    let mut clients = [(); 30].map(|()| holder.connect(1000));
+    clients.iter_mut().for_each(|client| holder.leave_unread(client, "/silent", 200));
+    wait_until("every slot is taken", || remaining(&other) == 0);
+    holder.server.signal("TERM");
+    assert!(holder.server.process.wait().success());
+    assert_eq!(remaining(&other), 6000);
+}
+
+#[test]
+fn a_stop_waits_for_redis_to_take_a_slot_back_and_says_so_if_it_never_does() {
+    for comes_back in [true, false] {
+        let redis = Redis::start();
+        let launch = Sluicegate::with_policy(&format!("store.timeout = '1s'\n{ONE_SLOT}"));
+        let (mut holder, app) = proxy(launch.args(["--store", &redis.url(), "--drain-timeout", "0s"]));
+        let _request = (begin(&holder, "/"), app.accept());
+        redis.freeze();
+        holder.signal("TERM");
+        if comes_back {
+            wait_until("the first try fails", || {
+                holder.logs().matches("WARN").count() > 1 || holder.process.exited().is_some()
+            });
+            redis.thaw();
+        }
+        assert!(holder.process.wait().success());
+        assert_eq!(holder.logs().contains("expire with their `lease` tickets=1"), !comes_back);
+        if comes_back {
+            assert_eq!(remaining(&on_redis(&redis, ONE_SLOT).start()), 1);
+        }
+    }
 }
 
 #[test]

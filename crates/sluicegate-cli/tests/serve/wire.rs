@@ -88,6 +88,15 @@ impl Wire {
         Self::on(patient(TcpStream::connect(address).expect("a connection")))
     }
 
+    /// As another client: from `127.0.0.{host}`.
+    pub(crate) fn connect_from(host: u8, address: SocketAddr) -> Self {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build().expect("a runtime");
+        let socket = tokio::net::TcpSocket::new_v4().expect("a socket");
+        socket.bind(([127, 0, 0, host], 0).into()).expect("a loopback address");
+        let stream = runtime.block_on(async { socket.connect(address).await?.into_std() });
+        Self::on(patient(stream.expect("a connection")))
+    }
+
     pub(crate) fn socket(&self) -> &TcpStream {
         self.0.get_ref()
     }

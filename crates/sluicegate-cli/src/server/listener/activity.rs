@@ -1,30 +1,19 @@
 //! Times a connection out by looking at it now and then, so that a request sets no timer and reads no clock.
 
-use std::io;
-use std::mem::MaybeUninit;
-use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
-use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use http::Version;
-use http_body::{Body, Frame, SizeHint};
-use pin_project_lite::pin_project;
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::TcpStream;
-use tokio::sync::OwnedSemaphorePermit;
-use tokio::time::{Sleep, sleep};
+use tokio::sync::SetOnce;
 
 use super::Bounds;
+use super::interim::Interim;
 
-/// For how long a closing connection's input is read and thrown away.
-const LINGER: Duration = Duration::from_secs(5);
-
-/// What has happened on one connection.
+/// What has happened on one connection, or on one HTTP/2 stream.
 #[derive(Default)]
-pub(super) struct Activity {
+pub(crate) struct Activity {
     in_flight: AtomicU32,
     /// A request has begun since the watchdog last looked.
     began: AtomicBool,
@@ -36,13 +25,15 @@ pub(super) struct Activity {
     multiplexed: AtomicBool,
     /// It was closed between requests, with nothing on its way to us.
     dismissed: AtomicBool,
+    cut: SetOnce<()>,
+    pub(crate) interim: Interim,
 }
 
 /// A request, from its headers to the end of its response.
-pub(super) struct InFlight(Arc<Activity>);
+pub(crate) struct InFlight(Arc<Activity>);
 
 impl Activity {
-    pub(super) fn begin(self: &Arc<Self>, version: Version) -> InFlight {
+    pub(crate) fn begin(self: &Arc<Self>, version: Version) -> InFlight {
         self.in_flight.fetch_add(1, Relaxed);
         self.began.store(true, Relaxed);
         self.multiplexed.store(version == Version::HTTP_2, Relaxed);
@@ -54,9 +45,52 @@ impl Activity {
         self.dismissed.store(self.in_flight.load(Relaxed) == 0, Relaxed);
     }
 
-    fn record(&self, ours: bool) {
-        self.moved.store(true, Relaxed);
+    pub(super) fn is_dismissed(&self) -> bool {
+        self.dismissed.load(Relaxed)
+    }
+
+    pub(super) fn is_multiplexed(&self) -> bool {
+        self.multiplexed.load(Relaxed)
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        self.in_flight.load(Relaxed) == 0
+    }
+
+    /// Notes bytes on a connection's socket.
+    pub(super) fn record(&self, ours: bool) {
+        self.note_progress();
         self.answered.store(ours, Relaxed);
+    }
+
+    /// Notes that part of a body has passed, in either direction.
+    pub(crate) fn note_progress(&self) {
+        self.moved.store(true, Relaxed);
+    }
+
+    /// Ends it at once, with whatever it has open towards the app.
+    pub(super) fn cut(&self) {
+        let _already = self.cut.set(());
+    }
+
+    /// Resolves when it has stalled, has to make way for another client, or has outlasted the drain.
+    pub(crate) async fn cut_off(&self) {
+        self.cut.wait().await;
+    }
+
+    /// For a stream: resolves once it has made no progress for `timeout`, late by a fifth of that at most.
+    pub(super) async fn stalled(&self, timeout: Duration) {
+        let mut quiet_looks = 0;
+        while quiet_looks < 5 {
+            tokio::time::sleep(timeout / 5).await;
+            quiet_looks = if self.moved.swap(false, Relaxed) { 0 } else { quiet_looks + 1 };
+        }
+    }
+}
+
+impl InFlight {
+    pub(super) fn connection(&self) -> &Activity {
+        &self.0
     }
 }
 
@@ -116,90 +150,5 @@ impl<'a> Watchdog<'a> {
                 return Finding::Spare;
             }
         }
-    }
-}
-
-/// A socket that reports its traffic. It keeps its place under the cap even after an upgrade takes it from hyper.
-pub(super) struct Watched {
-    stream: TcpStream,
-    activity: Arc<Activity>,
-    lingering: Option<Pin<Box<Sleep>>>,
-    _place: OwnedSemaphorePermit,
-}
-
-impl Watched {
-    pub(super) fn new(stream: TcpStream, activity: Arc<Activity>, place: OwnedSemaphorePermit) -> Self {
-        Self { stream, activity, lingering: None, _place: place }
-    }
-}
-
-impl AsyncRead for Watched {
-    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        let read = ready!(Pin::new(&mut self.stream).poll_read(cx, buf));
-        self.activity.record(false);
-        Poll::Ready(read)
-    }
-}
-
-impl AsyncWrite for Watched {
-    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
-        let written = ready!(Pin::new(&mut self.stream).poll_write(cx, buf));
-        self.activity.record(true);
-        Poll::Ready(written)
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_flush(cx)
-    }
-
-    /// Closing with input unread sends a reset, which can reach the client before it has read its 429 or 431. So this
-    /// waits for the client to close too (RFC 9112, section 9.6).
-    fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let Self { stream, activity, lingering, .. } = self.get_mut();
-        if lingering.is_none() {
-            ready!(Pin::new(&mut *stream).poll_shutdown(cx))?;
-        }
-        let deadline = lingering.get_or_insert_with(|| Box::pin(sleep(LINGER)));
-        while !activity.dismissed.load(Relaxed) && deadline.as_mut().poll(cx).is_pending() {
-            let mut unwanted = [MaybeUninit::uninit(); 16 << 10];
-            let mut unwanted = ReadBuf::uninit(&mut unwanted);
-            ready!(Pin::new(&mut *stream).poll_read(cx, &mut unwanted))?;
-            if unwanted.filled().is_empty() {
-                break;
-            }
-        }
-        Poll::Ready(Ok(()))
-    }
-}
-
-pin_project! {
-    /// A response body that keeps its request in flight.
-    pub(super) struct Busy<B> {
-        #[pin]
-        body: B,
-        request: InFlight,
-    }
-}
-
-impl<B> Busy<B> {
-    pub(super) fn new(body: B, request: InFlight) -> Self {
-        Self { body, request }
-    }
-}
-
-impl<B: Body> Body for Busy<B> {
-    type Data = B::Data;
-    type Error = B::Error;
-
-    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<B::Data>, B::Error>>> {
-        self.project().body.poll_frame(cx)
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.body.is_end_stream()
-    }
-
-    fn size_hint(&self) -> SizeHint {
-        self.body.size_hint()
     }
 }

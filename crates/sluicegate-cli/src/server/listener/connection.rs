@@ -1,0 +1,78 @@
+//! One connection, from when it has a place until it closes or is cut off.
+
+use std::pin::pin;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::{Request, Response, Version};
+use http_body::Body;
+use hyper::body::Incoming;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use hyper_util::server::conn::auto;
+use tokio::net::TcpStream;
+
+use super::activity::{Finding, Watchdog};
+use super::response::Answering;
+use super::room::{Client, Place};
+use super::socket::Watched;
+use super::streams::Streams;
+use super::{BoxError, Port, STREAMS_A_CONNECTION};
+
+const MAX_HEAD_BYTES: u32 = 64 << 10;
+/// How much of one HTTP/2 response is queued for a client that is slow to read.
+const SEND_BUFFER_BYTES: usize = 32 << 10;
+
+pub(super) async fn serve<H, F, B>(port: Arc<Port>, client: Client, stream: TcpStream, place: Arc<Place>, handler: H)
+where
+    H: Fn(Request<Incoming>) -> F,
+    F: Future<Output = Response<B>> + Send + 'static,
+    B: Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
+{
+    // It fails only on a connection that has already gone, which the first read will find.
+    let _ = stream.set_nodelay(true);
+    let activity = place.activity.clone();
+    activity.interim.attend().await;
+    let (server, shared) = (port.server.clone(), activity.clone());
+    let service = service_fn(move |request: Request<Incoming>| {
+        let in_flight = shared.begin(request.version());
+        // Telling a client to go elsewhere is safer than closing on it as it sends its next request.
+        let is_last = server.is_draining() && request.version() < Version::HTTP_2;
+        Answering::new(handler(request), in_flight, is_last)
+    });
+
+    let mut http = auto::Builder::new(Streams { port: port.clone(), client });
+    // The watchdog keeps the time, since hyper's header timeout would also cut idle connections.
+    http.http1().header_read_timeout(None).writev(false).max_buf_size(MAX_HEAD_BYTES as usize);
+    http.http2().max_header_list_size(MAX_HEAD_BYTES).max_concurrent_streams(STREAMS_A_CONNECTION);
+    http.http2().max_send_buf_size(SEND_BUFFER_BYTES);
+    let stream = TokioIo::new(Watched::new(stream, place));
+    let mut connection = pin!(http.serve_connection_with_upgrades(stream, service));
+
+    let mut watchdog = Watchdog::new(&activity, port.bounds);
+    let (mut closing, mut was_told) = (port.closing.subscribe(), false);
+    loop {
+        let watching = async {
+            tokio::select! {
+                finding = watchdog.wait(|| port.connections.is_full()) => finding,
+                _ = closing.wait_for(|is_closing| *is_closing), if !was_told => {
+                    was_told = true;
+                    Finding::Spare
+                }
+                () = activity.cut_off() => Finding::Stalled,
+            }
+        };
+        tokio::select! {
+            biased;
+            // An error here is the client's: hyper has answered it, if it could.
+            _ = connection.as_mut() => return,
+            finding = watching => match finding {
+                Finding::Spare => {
+                    activity.dismiss();
+                    connection.as_mut().graceful_shutdown();
+                }
+                Finding::Stalled => return activity.cut(),
+            },
+        }
+    }
+}
