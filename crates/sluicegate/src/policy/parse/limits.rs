@@ -81,7 +81,7 @@ impl Parser<'_> {
             refund_on: fields.read("refund_on", |node| node.list(|item| item.parse(statuses)))?.unwrap_or_default(),
             cost_header: fields.read("cost_header", Node::header_name)?,
             lease_ms,
-            holds_on_disconnect: fields.read("on_disconnect", |node| node.choice(DISCONNECT_MODES))?.unwrap_or(false),
+            holds_on_disconnect: fields.read("on_disconnect", |node| holds(node, is_concurrency))?.unwrap_or(false),
             on_failure: fields.read("on_failure", |node| node.choice(FAILURE_MODES))?.unwrap_or(self.on_failure),
             status: fields.read("status", |node| node.number(400..=599))?.unwrap_or(429),
             in_headers: fields.read("headers", Node::flag)?.unwrap_or(true),
@@ -136,9 +136,6 @@ fn algorithm(fields: &mut Fields, kind: &str) -> Parsed<Algorithm> {
             None => Ok(Algorithm::Concurrency),
         };
     }
-    if let Some(node) = fields.take("on_disconnect") {
-        return Err(node.problem("this goes with `concurrency`, since a `rate` has no slot to hold; remove it"));
-    }
     let choices = ALGORITHMS.map(|algorithm| (algorithm.name(), algorithm));
     let algorithm = fields.read("algorithm", |node| node.choice(&choices))?.unwrap_or_default();
     for (key, needed) in [("burst", Algorithm::TokenBucket), ("time_zone", Algorithm::FixedWindow)] {
@@ -172,6 +169,13 @@ fn tiers<T>(node: Node, read: impl Fn(Node) -> Parsed<T>) -> Parsed<Tiers<T>> {
     }
     let named = entries.into_iter().map(|entry| Ok((entry.key.as_str().into(), read(entry)?)));
     Ok(Tiers { default, named: named.collect::<Parsed<_>>()? })
+}
+
+/// Whether `on_disconnect` says to hold.
+fn holds(node: Node, is_concurrency: bool) -> Parsed<bool> {
+    let misplaced = node.problem("this goes with `concurrency`, since a `rate` has no slot to hold; remove it");
+    let holds = node.choice(DISCONNECT_MODES)?;
+    if is_concurrency { Ok(holds) } else { Err(misplaced) }
 }
 
 fn slots(node: Node, lease_ms: u64) -> Parsed<Rate> {
