@@ -28,7 +28,7 @@ use self::forwarding::Peer;
 use self::tunnel::Tunnel;
 use self::upload::Upload;
 pub(crate) use self::upstream::{Upstream, UpstreamUrl};
-use crate::forward_auth::{for_ext_authz, warn_of_unseen_responses};
+use crate::forward_auth::{for_ext_authz, uncacheable, warn_of_unseen_responses};
 use crate::problem::Problem;
 use crate::server::Server;
 use crate::server::listener::{self, Activity};
@@ -91,6 +91,9 @@ impl Gate {
                 (Err(rejection), _) => self.error(&head, policy.rejection(&rejection)),
             },
         };
+        if self.upstream.is_none() {
+            response = uncacheable(response);
+        }
         if !body.is_end_stream() && head.version < Version::HTTP_2 && !discard(&head, body).await {
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }

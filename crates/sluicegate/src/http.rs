@@ -33,7 +33,10 @@ mod claims;
 mod cookies;
 mod dependence;
 mod doubt;
+mod grpc;
 mod headers;
+#[cfg(feature = "tower")]
+mod hold;
 mod incoming;
 mod json;
 #[cfg_attr(not(feature = "jwt"), path = "http/no_jwt.rs")]
@@ -56,6 +59,9 @@ use http::HeaderName;
 use parking_lot::Mutex;
 
 use self::dependence::Dependents;
+pub use self::grpc::Caller;
+#[cfg(feature = "tower")]
+pub use self::hold::Hold;
 pub use self::incoming::Incoming;
 use self::jwt::Verifier;
 #[cfg(feature = "tower")]

@@ -34,6 +34,7 @@ struct Inner {
     shared: Arc<Shared>,
     /// Whether the store is another limiter's, so that this one's policies have no say in it.
     is_guest: bool,
+    guards: guard::Guards,
 }
 
 /// What outlasts a change of policy.
@@ -195,7 +196,8 @@ impl Limiter {
     }
 
     fn on(policy: Policy, shared: Arc<Shared>, is_guest: bool) -> Result<Self, Error> {
-        Ok(Self(Arc::new(Inner { planner: ArcSwap::from_pointee(Planner::new(policy, &shared)?), shared, is_guest })))
+        let planner = ArcSwap::from_pointee(Planner::new(policy, &shared)?);
+        Ok(Self(Arc::new(Inner { planner, shared, is_guest, guards: guard::Guards::default() })))
     }
 
     /// Waiting for Redis is boxed, to keep the future of a decision in memory a few words long.

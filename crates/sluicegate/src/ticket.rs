@@ -108,6 +108,13 @@ impl Ticket {
         self.0.items.iter().map(|(item, _)| item)
     }
 
+    /// The part of it that holds `concurrency` slots, if any does. Settling that part leaves the rest open.
+    pub(crate) fn slots(&self) -> Option<Self> {
+        let slots = self.0.items.iter().filter(|(item, _)| item.rule.algorithm == Algorithm::Concurrency);
+        let slots: Vec<_> = slots.cloned().collect();
+        (!slots.is_empty()).then(|| Self::new(self.0.nonce, slots))
+    }
+
     pub(crate) fn charges(&self, settlement: &Settlement) -> Charges {
         let charge = |(item, until): &(Item, u64)| Charge {
             limit: item.limit.clone(),

@@ -21,7 +21,11 @@ fn tables() -> [Table; 9] {
     let rate = |algorithm| json!({"rate": "1/day", "algorithm": algorithm});
     [
         table("", &[], json!([{}])),
-        table("/definitions/limit", &["limits", "a"], json!([{}, rate("token-bucket"), rate("fixed-window")])),
+        table(
+            "/definitions/limit",
+            &["limits", "a"],
+            json!([{}, {"concurrency": 1}, rate("token-bucket"), rate("fixed-window")]),
+        ),
         table("/definitions/price", &["prices"], json!([{"when": {"path": "/"}, "cost": 1}])),
         table(
             "/definitions/attribute",
