@@ -1,19 +1,14 @@
 //! Memory, allocations and pauses while five million keys arrive. Each run is a process of its own.
 
-use std::alloc::System;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use sluicegate::Request;
-use stats_alloc::{INSTRUMENTED_SYSTEM, StatsAlloc};
 
 use crate::in_process::{bucket, governor};
 use crate::report::{in_turns, table};
-use crate::{admits, key};
-
-#[global_allocator]
-static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
+use crate::{admits, allocations, key, scaled};
 
 const KEYS: usize = 5_000_000;
 
@@ -37,7 +32,7 @@ pub(crate) fn run() -> Result<()> {
         println!(
             "| {name} | {:.1} | {:.1} | {pause_ms:.2} | {allocations} |",
             bytes / f64::from(1 << 20),
-            bytes / KEYS as f64
+            bytes / scaled(KEYS) as f64
         );
     }
     Ok(())
@@ -55,18 +50,16 @@ pub(crate) fn grow(contender: &str) -> Result<()> {
 
 fn measure(decide: impl Fn(&String) -> bool) -> Result<()> {
     let (before, mut longest) = (peak_resident_bytes()?, Duration::ZERO);
-    for key in (0..KEYS).map(key) {
+    for key in (0..scaled(KEYS)).map(key) {
         let start = Instant::now();
         ensure!(decide(&key), "a request was refused");
         longest = longest.max(start.elapsed());
     }
     let growth = peak_resident_bytes()? - before;
 
-    let known = key(KEYS - 1);
+    let known = key(scaled(KEYS) - 1);
     ensure!(decide(&known), "a request was refused");
-    let allocations_before = ALLOCATOR.stats().allocations;
-    ensure!((0..1000).all(|_| decide(&known)), "a request was refused");
-    let allocations = (ALLOCATOR.stats().allocations - allocations_before) as f64 / 1000.0;
+    let allocations = allocations::for_each(|| decide(&known))?;
     println!("{:?}", [growth, longest.as_secs_f64() * 1000.0, allocations]);
     Ok(())
 }

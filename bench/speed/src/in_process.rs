@@ -7,7 +7,7 @@ use governor::{Quota, RateLimiter};
 use sluicegate::{Limiter, Request};
 
 use crate::report::{in_turns, table};
-use crate::{ALGORITHMS, admits, key, one_limit};
+use crate::{ALGORITHMS, admits, key, one_limit, scaled};
 
 const DECISIONS: usize = 3_000_000;
 /// So large that every request is admitted, and so slow that no key expires.
@@ -97,7 +97,7 @@ struct Keys(Vec<String>);
 
 impl Keys {
     fn new(count: usize) -> Self {
-        let mut numbers: Vec<_> = (0..count).collect();
+        let mut numbers: Vec<_> = (0..scaled(count)).collect();
         fastrand::Rng::with_seed(1).shuffle(&mut numbers);
         Self(numbers.into_iter().map(key).collect())
     }
@@ -108,6 +108,7 @@ impl Keys {
 
     /// Wall time over all threads' decisions, once every key is known. The keys become known in another order.
     fn time_some(&self, decisions: usize, threads: usize, decide: impl Fn(&String) -> bool + Sync) -> Result<[f64; 1]> {
+        let decisions = scaled(decisions);
         ensure!((0..self.0.len()).all(|number| decide(&key(number))), "a request was refused");
         let share = |thread: usize| {
             let keys = self.0.iter().cycle().skip(thread * self.0.len() / threads);

@@ -1,8 +1,11 @@
 //! Runs Sluicegate and each peer in turn, several times, and prints medians and ratios. Start it with `bench/run`.
 
 mod accuracy;
+mod allocations;
+mod fleet;
 mod footprint;
 mod in_process;
+mod instructions;
 mod over_redis;
 mod proxy;
 mod report;
@@ -20,11 +23,26 @@ fn main() -> Result<()> {
         ["footprint"] => footprint::run(),
         ["grow", contender] => footprint::grow(contender),
         ["scaling"] => in_process::scaling(),
-        ["redis"] => over_redis::run(),
+        ["instructions"] => instructions::run(),
+        ["checks", case, passes] => instructions::make_checks(case, passes.parse()?),
+        ["allocations"] => allocations::run(),
+        ["fleet"] => fleet::run(),
+        ["instance"] => fleet::instance::run(),
+        ["redis-alone"] => over_redis::alone(),
+        ["redis-spread"] => over_redis::spread(),
+        ["redis-hot"] => over_redis::hot(),
+        ["redis-three"] => over_redis::three(),
+        ["redis-rest"] => over_redis::rest(),
         ["proxy", binary] => proxy::run(binary),
         ["accuracy", plot] => accuracy::run(plot),
         _ => bail!("run this through bench/run"),
     }
+}
+
+/// A count as it is, or a hundredth of it under `QUICK=1`.
+fn scaled(count: usize) -> usize {
+    let quick = std::env::var_os("QUICK").is_some_and(|value| !value.is_empty());
+    if quick { count.div_ceil(100) } else { count }
 }
 
 /// Decides on the memory store, whose futures are ready at once.

@@ -1,9 +1,11 @@
 //! Decisions through Redis: their rate, what they cost Redis, and their latency.
 
+mod bare_script;
 mod latency;
 mod size;
 
 use std::process::Command;
+use std::slice;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -14,9 +16,8 @@ use test_servers::{Cluster, Redis};
 use tokio::task::JoinSet;
 
 use crate::report::{in_turns, table};
-use crate::{ALGORITHMS, key};
+use crate::{ALGORITHMS, key, scaled};
 
-const IN_FLIGHT: usize = 256;
 /// Long enough that no bucket refills and, but for a run across midnight UTC, no window ends.
 const WINDOW_SECONDS: u64 = 86_400;
 
@@ -26,18 +27,37 @@ struct Work {
     /// Each key gets one decision before these are timed.
     decisions: usize,
     amount: usize,
+    in_flight: usize,
 }
 
-const SPREAD: Work = Work { keys: 10_000, decisions: 200_000, amount: 1000 };
-const HOT: Work = Work { keys: 1, decisions: 200_000, amount: 1_000_000 };
-const FLOOD: Work = Work { keys: 1, decisions: 200_000, amount: 1 };
+const SPREAD: Work = Work { keys: 10_000, decisions: 200_000, amount: 1000, in_flight: 256 };
+const HOT: Work = Work { keys: 1, amount: 1_000_000, ..SPREAD };
+const FLOOD: Work = Work { keys: 1, amount: 1, ..SPREAD };
+const ALONE: Work = Work { keys: 1000, decisions: 20_000, in_flight: 1, ..SPREAD };
 
 #[derive(Clone, Copy)]
 enum Contender {
     /// A limit for each of these algorithms.
     Ours(&'static [&'static str]),
-    /// A name that `peers/run.mjs` knows.
-    Peer(&'static str),
+    /// A name that `peers/limiters.mjs` knows, and its number of limits.
+    Peer(&'static str, usize),
+    BareScript,
+}
+
+const FASTEST_PEER: Contender = Contender::Peer("rate-limit-redis", 1);
+
+impl Contender {
+    fn each_algorithm() -> Vec<Self> {
+        ALGORITHMS.as_slice().chunks(1).map(Self::Ours).collect()
+    }
+
+    fn name(self) -> String {
+        match self {
+            Self::Ours(algorithms) => algorithms.join(", "),
+            Self::Peer(name, _) => name.into(),
+            Self::BareScript => "A bare fixed-window script".into(),
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -47,21 +67,35 @@ struct Outcome {
     redis_cpu_seconds: f64,
 }
 
-pub(crate) fn run() -> Result<()> {
+pub(crate) fn alone() -> Result<()> {
     let redis = Redis::start();
-    let each: Vec<_> = ALGORITHMS.as_slice().chunks(1).map(Contender::Ours).collect();
-    for (title, work) in [("10,000 keys", SPREAD), ("One hot key", HOT), ("A refused client flooding", FLOOD)] {
-        compare(&redis, title, work, &each, "rate-limit-redis")?;
+    table(&["One request at a time", "Redis CPU us a decision", "Times the bare script"]);
+    let contenders = [vec![Contender::BareScript, FASTEST_PEER], Contender::each_algorithm()].concat();
+    let figures = in_turns(&contenders, |contender| measure(&redis.url(), slice::from_ref(&redis), ALONE, contender))?;
+    for (contender, [cpu, _]) in contenders.iter().zip(&figures) {
+        println!("| {} | {cpu:.1} | {:.2} |", contender.name(), cpu / figures[0][0]);
     }
-    let three =
+    Ok(())
+}
+
+pub(crate) fn spread() -> Result<()> {
+    compare("10,000 keys", SPREAD, FASTEST_PEER, &Contender::each_algorithm())
+}
+
+pub(crate) fn hot() -> Result<()> {
+    compare("One hot key", HOT, FASTEST_PEER, &Contender::each_algorithm())
+}
+
+pub(crate) fn three() -> Result<()> {
+    let ours =
         [Contender::Ours(&["fixed-window"; 3]), Contender::Ours(&["sliding-log", "token-bucket", "fixed-window"])];
-    compare(
-        &redis,
-        "Three limits on a request",
-        Work { decisions: 100_000, ..SPREAD },
-        &three,
-        "rate-limiter-flexible, three calls",
-    )?;
+    let work = Work { decisions: 100_000, ..SPREAD };
+    compare("Three limits on a request", work, Contender::Peer("rate-limiter-flexible", 3), &ours)
+}
+
+pub(crate) fn rest() -> Result<()> {
+    let each = Contender::each_algorithm();
+    compare("A refused client flooding", FLOOD, FASTEST_PEER, &each)?;
 
     let cluster = Cluster::start();
     table(&["Three shards, 10,000 keys", "Redis CPU us a decision", "Decisions a second"]);
@@ -69,21 +103,18 @@ pub(crate) fn run() -> Result<()> {
     ALGORITHMS.iter().zip(figures).for_each(|(name, [cpu, rate])| println!("| {name} | {cpu:.2} | {rate:.0} |"));
     drop(cluster);
 
+    let redis = Redis::start();
     latency::run(&redis)?;
     size::run(&redis)
 }
 
-fn compare(redis: &Redis, title: &str, work: Work, ours: &[Contender], peer: &'static str) -> Result<()> {
+fn compare(title: &str, work: Work, peer: Contender, ours: &[Contender]) -> Result<()> {
+    let redis = Redis::start();
     table(&[title, "Redis CPU us a decision", "Times less", "Decisions a second", "Times more"]);
-    let contenders: Vec<_> = [Contender::Peer(peer)].into_iter().chain(ours.iter().copied()).collect();
-    let figures =
-        in_turns(&contenders, |contender| measure(&redis.url(), std::slice::from_ref(redis), work, contender))?;
+    let contenders = [&[peer], ours].concat();
+    let figures = in_turns(&contenders, |contender| measure(&redis.url(), slice::from_ref(&redis), work, contender))?;
     let [peer_cpu, peer_rate] = figures[0];
-    for (contender, [cpu, rate]) in contenders.into_iter().zip(figures) {
-        let name = match contender {
-            Contender::Ours(algorithms) => algorithms.join(", "),
-            Contender::Peer(name) => name.into(),
-        };
+    for (name, [cpu, rate]) in contenders.into_iter().map(Contender::name).zip(figures) {
         println!("| {name} | {cpu:.3} | {:.2} | {rate:.0} | {:.2} |", peer_cpu / cpu, rate / peer_rate);
     }
     Ok(())
@@ -92,21 +123,20 @@ fn compare(redis: &Redis, title: &str, work: Work, ours: &[Contender], peer: &'s
 /// Redis's CPU microseconds a decision, and decisions a second.
 fn measure(url: &str, nodes: &[Redis], work: Work, contender: Contender) -> Result<[f64; 2]> {
     nodes.iter().for_each(|node| node.run::<()>(&["FLUSHALL"]));
+    let work = Work { keys: scaled(work.keys), decisions: scaled(work.decisions), ..work };
+    let keys: Arc<[_]> = (0..work.keys).map(key).collect();
     let outcome = match contender {
-        Contender::Ours(algorithms) => runtime()?.block_on(async {
-            let limiter = connect(url, algorithms, work.amount).await?;
-            let keys: Arc<[_]> = (0..work.keys).map(key).collect();
-            drive(&limiter, &keys, work.keys).await?;
-            let (cpu_before, start) = (cpu_seconds(nodes)?, Instant::now());
-            let admitted = drive(&limiter, &keys, work.decisions).await?;
-            let seconds = start.elapsed().as_secs_f64();
-            anyhow::Ok(Outcome { admitted, seconds, redis_cpu_seconds: cpu_seconds(nodes)? - cpu_before })
-        })?,
-        Contender::Peer(name) => {
-            let numbers =
-                [work.keys, work.decisions, work.amount, IN_FLIGHT, WINDOW_SECONDS as usize].map(|n| n.to_string());
+        Contender::Ours(algorithms) => {
+            let runtime = runtime()?;
+            let limiter = runtime.block_on(connect(url, algorithms, work.amount))?;
+            time(nodes, work, |decisions| runtime.block_on(drive(&limiter, &keys, decisions, work.in_flight)))?
+        }
+        Contender::BareScript => time(nodes, work, bare_script::driver(&nodes[0], &keys, work.amount))?,
+        Contender::Peer(name, limits) => {
+            let numbers = [limits, work.keys, work.decisions, work.amount, work.in_flight, WINDOW_SECONDS as usize];
             let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../peers/run.mjs");
-            let output = Command::new("node").args([script, name, url]).args(numbers).output()?;
+            let output =
+                Command::new("node").args([script, name, url]).args(numbers.map(|n| n.to_string())).output()?;
             ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
             serde_json::from_slice(&output.stdout)?
         }
@@ -116,8 +146,17 @@ fn measure(url: &str, nodes: &[Redis], work: Work, contender: Contender) -> Resu
     Ok([outcome.redis_cpu_seconds * 1e6 / work.decisions as f64, work.decisions as f64 / outcome.seconds])
 }
 
+/// `drive` makes a number of decisions over the keys in turn, and counts those admitted.
+fn time(nodes: &[Redis], work: Work, mut drive: impl FnMut(usize) -> Result<usize>) -> Result<Outcome> {
+    drive(work.keys)?;
+    let (cpu_before, start) = (cpu_seconds(nodes)?, Instant::now());
+    let admitted = drive(work.decisions)?;
+    let seconds = start.elapsed().as_secs_f64();
+    Ok(Outcome { admitted, seconds, redis_cpu_seconds: cpu_seconds(nodes)? - cpu_before })
+}
+
 /// One thread, as the peers have.
-fn runtime() -> Result<tokio::runtime::Runtime> {
+pub(crate) fn runtime() -> Result<tokio::runtime::Runtime> {
     Ok(tokio::runtime::Builder::new_current_thread().enable_all().build()?)
 }
 
@@ -138,21 +177,22 @@ async fn admits(limiter: &Limiter, key: &str) -> Result<bool> {
 }
 
 /// Makes `decisions` over the keys in turn, and counts those admitted.
-async fn drive(limiter: &Limiter, keys: &Arc<[String]>, decisions: usize) -> Result<usize> {
+async fn drive(limiter: &Limiter, keys: &Arc<[String]>, decisions: usize, in_flight: usize) -> Result<usize> {
     let caller = |first| {
         let (limiter, keys) = (limiter.clone(), keys.clone());
         async move {
             let mut admitted = 0;
-            for n in (first..decisions).step_by(IN_FLIGHT) {
+            for n in (first..decisions).step_by(in_flight) {
                 admitted += usize::from(admits(&limiter, &keys[n % keys.len()]).await?);
             }
             Ok(admitted)
         }
     };
-    (0..IN_FLIGHT).map(caller).collect::<JoinSet<_>>().join_all().await.into_iter().sum()
+    (0..in_flight).map(caller).collect::<JoinSet<_>>().join_all().await.into_iter().sum()
 }
 
-fn cpu_seconds(nodes: &[Redis]) -> Result<f64> {
+/// All that the servers have used, in the kernel too.
+pub(crate) fn cpu_seconds(nodes: &[Redis]) -> Result<f64> {
     let of = |node: &Redis| {
         let info: String = node.run(&["INFO", "cpu"]);
         let field =

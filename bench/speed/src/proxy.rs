@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use test_servers::{Process, free_port, wait_for_port};
 
 use crate::report::{in_turns, table};
+use crate::scaled;
 
 pub(crate) fn run(binary: &str) -> Result<()> {
     let folder = tempfile::tempdir()?;
@@ -63,8 +64,8 @@ fn nginx(folder: &Path, port: u16, http: &str, location: &str) -> Result<Process
 
 fn load(server: &Process, port: u16, admitted: bool) -> Result<[f64; 1]> {
     let before = cpu_seconds(server)?;
-    let output =
-        Command::new("wrk").args(["-t1", "-c64", "-d4s", &format!("http://127.0.0.1:{port}/api/items")]).output()?;
+    let (duration, url) = (format!("-d{}s", scaled(4)), format!("http://127.0.0.1:{port}/api/items"));
+    let output = Command::new("wrk").args(["-t1", "-c64", &duration, &url]).output()?;
     let cpu = cpu_seconds(server)? - before;
 
     let report = String::from_utf8(output.stdout)?;

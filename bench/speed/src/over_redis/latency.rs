@@ -11,7 +11,7 @@ use tokio::task::JoinSet;
 
 use super::{SPREAD, admits, connect, drive, runtime};
 use crate::report::{in_turns, quantile, table};
-use crate::{ALGORITHMS, key};
+use crate::{ALGORITHMS, key, scaled};
 
 const ONE_AT_A_TIME: usize = 20_000;
 
@@ -40,7 +40,7 @@ async fn alone(redis: &Redis, contender: &str, keys: &[String]) -> Result<[f64; 
     let limiter =
         if contender == "PING" { None } else { Some(connect(&redis.url(), &[contender], SPREAD.amount).await?) };
     let mut waits = Vec::with_capacity(ONE_AT_A_TIME);
-    for key in keys.iter().cycle().take(ONE_AT_A_TIME) {
+    for key in keys.iter().cycle().take(scaled(ONE_AT_A_TIME)) {
         let start = Instant::now();
         if let Some(limiter) = &limiter {
             ensure!(admits(limiter, key).await?, "a request was refused");
@@ -57,13 +57,13 @@ async fn alone(redis: &Redis, contender: &str, keys: &[String]) -> Result<[f64; 
 async fn at_half_load(redis: &Redis, algorithm: &str, keys: &Arc<[String]>) -> Result<[f64; 3]> {
     redis.run::<()>(&["FLUSHALL"]);
     let limiter = connect(&redis.url(), &[algorithm], SPREAD.amount).await?;
-    let start = Instant::now();
-    drive(&limiter, keys, SPREAD.decisions).await?;
-    let rate = SPREAD.decisions as f64 / start.elapsed().as_secs_f64() / 2.0;
+    let (start, decisions) = (Instant::now(), scaled(SPREAD.decisions));
+    drive(&limiter, keys, decisions, SPREAD.in_flight).await?;
+    let rate = decisions as f64 / start.elapsed().as_secs_f64() / 2.0;
 
     let (start, mut sent, mut running, mut waits) = (Instant::now(), 0, JoinSet::new(), Vec::new());
     let mut ticks = tokio::time::interval(Duration::from_millis(1));
-    while sent < SPREAD.decisions {
+    while sent < decisions {
         ticks.tick().await;
         let due = Instant::now();
         while (sent as f64) < rate * (due - start).as_secs_f64() {
