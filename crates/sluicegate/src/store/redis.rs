@@ -8,7 +8,7 @@ mod breaker;
 mod connection;
 mod connector;
 mod discovery;
-mod fault;
+mod failure;
 mod layout;
 mod link;
 mod node;
@@ -34,7 +34,7 @@ use self::connector::Connector;
 pub(crate) use self::layout::Layout;
 pub(crate) use self::link::Link;
 use self::node::Node;
-use self::queue::Manner;
+use self::queue::Delivery;
 use self::routes::Routes;
 use self::stats::Counters;
 pub(crate) use self::stats::RedisStats;
@@ -113,7 +113,7 @@ impl RedisStore {
     pub(super) async fn apply(&self, op: Op, charges: &[Charge], deadline: Instant) -> Result<Verdicts, Miss> {
         let Some(partition) = charges.first().map(|charge| charge.key.partition) else { return Ok(Verdicts::new()) };
         let slot = self.context.layout.slot(partition);
-        let (mut redirected, mut manner, mut redirects) = (None::<Arc<Node>>, Manner::Batched, 0);
+        let (mut redirected, mut delivery, mut redirects) = (None::<Arc<Node>>, Delivery::Batched, 0);
         loop {
             if self.context.by_slot.load(Relaxed) && charges.iter().any(|charge| charge.key.partition != partition) {
                 return Err(Miss::SplitBySlot);
@@ -122,16 +122,18 @@ impl RedisStore {
                 Some(node) => node,
                 None => self.routes.owner(slot, deadline).await.ok_or(Miss::Unanswered)?,
             };
-            let redirect = match node.submit(op, charges, deadline, manner).await.ok_or(Miss::Unanswered)? {
+            let redirect = match node.submit(op, charges, deadline, delivery).await.ok_or(Miss::Unanswered)? {
                 Ok(verdicts) => return Ok(verdicts),
                 Err(redirect) => redirect,
             };
-            (redirected, manner) = match redirect {
-                Redirect::Moved(address) => (Some(self.routes.node_at(address, partition)), Manner::Batched),
-                Redirect::Ask(address) => (Some(self.routes.node_at(address, partition)), Manner::Asking),
-                Redirect::TryAgain if manner != Manner::Batched && charges.len() > 1 => return Err(Miss::SplitByKey),
-                Redirect::TryAgain => (None, Manner::Alone),
-                Redirect::CrossSlot => (None, Manner::Batched),
+            (redirected, delivery) = match redirect {
+                Redirect::Moved(address) => (Some(self.routes.node_at(address, partition)), Delivery::Batched),
+                Redirect::Ask(address) => (Some(self.routes.node_at(address, partition)), Delivery::AfterAsking),
+                Redirect::TryAgain if delivery != Delivery::Batched && charges.len() > 1 => {
+                    return Err(Miss::SplitByKey);
+                }
+                Redirect::TryAgain => (None, Delivery::Alone),
+                Redirect::CrossSlot => (None, Delivery::Batched),
             };
             redirects += 1;
             if redirects > EAGER_REDIRECTS {

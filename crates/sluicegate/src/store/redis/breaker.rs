@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
-use super::fault::Fault;
+use super::failure::Failure;
 
 /// Closed at first, so that early requests wait for the first connection.
 pub(super) struct Breaker {
@@ -12,13 +12,13 @@ pub(super) struct Breaker {
     name: String,
     open: AtomicBool,
     tried: AtomicBool,
-    /// The latest fault of each kind in this outage, the newest last.
-    faults: Mutex<Vec<Fault>>,
+    /// The latest failure of each kind in this outage, the newest last.
+    failures: Mutex<Vec<Failure>>,
 }
 
 impl Breaker {
     pub(super) fn new(name: String) -> Self {
-        Self { name, open: false.into(), tried: false.into(), faults: Mutex::default() }
+        Self { name, open: false.into(), tried: false.into(), failures: Mutex::default() }
     }
 
     pub(super) fn name(&self) -> &str {
@@ -35,25 +35,25 @@ impl Breaker {
     }
 
     pub(super) fn cause(&self) -> Option<String> {
-        self.faults.lock().last().map(Fault::to_string)
+        self.failures.lock().last().map(Failure::to_string)
     }
 
     /// Logs each kind of failure once in an outage.
-    pub(super) fn open(&self, fault: &Fault) {
-        let mut faults = self.faults.lock();
-        if faults.is_empty() {
-            tracing::warn!(redis = self.name, cause = %fault, "Redis is unavailable; limits follow `on_failure`");
-        } else if faults.iter().all(|earlier| earlier.kind != fault.kind) {
-            tracing::warn!(redis = self.name, cause = %fault, "Redis is still away, for another reason");
+    pub(super) fn open(&self, failure: &Failure) {
+        let mut failures = self.failures.lock();
+        if failures.is_empty() {
+            tracing::warn!(redis = self.name, cause = %failure, "Redis is unavailable; limits follow `on_failure`");
+        } else if failures.iter().all(|earlier| earlier.kind != failure.kind) {
+            tracing::warn!(redis = self.name, cause = %failure, "Redis is still away, for another reason");
         }
-        faults.retain(|earlier| earlier.kind != fault.kind);
-        faults.push(fault.clone());
+        failures.retain(|earlier| earlier.kind != failure.kind);
+        failures.push(failure.clone());
         self.open.store(true, Relaxed);
         self.tried.store(true, Relaxed);
     }
 
     pub(super) fn close(&self) {
-        if !std::mem::take(&mut *self.faults.lock()).is_empty() {
+        if !std::mem::take(&mut *self.failures.lock()).is_empty() {
             tracing::info!(redis = self.name, "Redis is back; limits are shared again");
         }
         self.open.store(false, Relaxed);

@@ -10,7 +10,7 @@ use futures_util::{FutureExt, StreamExt};
 use redis::{Cmd, FromRedisValue, Value};
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use super::fault::Fault;
+use super::failure::Failure;
 
 pub(super) struct Connection {
     replies: BoxStream<'static, redis::RedisResult<Value>>,
@@ -40,26 +40,28 @@ impl Connection {
     }
 
     /// The next reply, which may be the server's error. Safe to cancel.
-    pub(super) async fn reply(&mut self) -> Result<Value, Fault> {
+    pub(super) async fn reply(&mut self) -> Result<Value, Failure> {
         poll_fn(|context| {
             if let Poll::Ready(Err(error)) = self.poll_send(context) {
-                return Poll::Ready(Err(Fault::connection(error)));
+                return Poll::Ready(Err(Failure::connection(error)));
             }
             let reply = ready!(self.replies.poll_next_unpin(context)).expect("the stream of replies has no end");
             Poll::Ready(reply.map_err(|error| match error.kind() {
-                redis::ErrorKind::Parse => Fault::connection("the reply is not Redis's; check the port and the scheme"),
-                _ => Fault::connection(format_args!("the connection was lost: {error}")),
+                redis::ErrorKind::Parse => {
+                    Failure::connection("the reply is not Redis's; check the port and the scheme")
+                }
+                _ => Failure::connection(format_args!("the connection was lost: {error}")),
             }))
         })
         .await
     }
 
     /// Runs one command on a connection with nothing in flight.
-    pub(super) async fn ask<T: FromRedisValue>(&mut self, command: &Cmd) -> Result<T, Fault> {
+    pub(super) async fn ask<T: FromRedisValue>(&mut self, command: &Cmd) -> Result<T, Failure> {
         self.send(command);
         match self.reply().await? {
-            Value::ServerError(error) => Err(Fault::from(&error)),
-            value => redis::from_redis_value(value).map_err(Fault::nonsense),
+            Value::ServerError(error) => Err(Failure::from(&error)),
+            value => redis::from_redis_value(value).map_err(Failure::nonsense),
         }
     }
 

@@ -15,7 +15,7 @@ use tokio_rustls::TlsConnector;
 
 use super::address::Address;
 use super::connection::Connection;
-use super::fault::{Fault, FaultKind};
+use super::failure::{Failure, FailureKind};
 use crate::Error;
 use crate::policy::{StoreSettings, StoreUrl};
 
@@ -42,7 +42,7 @@ impl Connector {
         Ok(connector)
     }
 
-    pub(super) async fn connect(&self, address: &Address) -> Result<Connection, Fault> {
+    pub(super) async fn connect(&self, address: &Address) -> Result<Connection, Failure> {
         let mut connection = self.open(address).await?;
         self.log_in(&mut connection).await?;
         if self.url.database != 0 {
@@ -52,16 +52,16 @@ impl Connector {
     }
 
     /// A Sentinel may share the primary's login or need none, so one that it refuses is no failure yet.
-    pub(super) async fn connect_to_sentinel(&self, address: &Address) -> Result<Connection, Fault> {
+    pub(super) async fn connect_to_sentinel(&self, address: &Address) -> Result<Connection, Failure> {
         let mut connection = self.open(address).await?;
         match self.log_in(&mut connection).await {
-            Err(fault) if fault.kind != FaultKind::Denied => Err(fault),
+            Err(failure) if failure.kind != FailureKind::Denied => Err(failure),
             _ => Ok(connection),
         }
     }
 
-    async fn open(&self, address: &Address) -> Result<Connection, Fault> {
-        let failed = |error| Fault::connection(format_args!("cannot connect: {error}"));
+    async fn open(&self, address: &Address) -> Result<Connection, Failure> {
+        let failed = |error| Failure::connection(format_args!("cannot connect: {error}"));
         let (host, port) = match address {
             Address::Tcp(host, port) => (host.as_str(), *port),
             #[cfg(unix)]
@@ -69,22 +69,22 @@ impl Connector {
                 return tokio::net::UnixStream::connect(path).await.map(Connection::new).map_err(failed);
             }
             #[cfg(not(unix))]
-            Address::Unix(_) => return Err(Fault::connection("this system has no Unix sockets")),
+            Address::Unix(_) => return Err(Failure::connection("this system has no Unix sockets")),
         };
         let socket = TcpStream::connect((host, port)).await.map_err(failed)?;
         socket.set_nodelay(true).map_err(failed)?;
-        let Some(tls) = self.tls().map_err(Fault::connection)? else { return Ok(Connection::new(socket)) };
-        let name = ServerName::try_from(host.to_owned()).map_err(Fault::connection)?;
+        let Some(tls) = self.tls().map_err(Failure::connection)? else { return Ok(Connection::new(socket)) };
+        let name = ServerName::try_from(host.to_owned()).map_err(Failure::connection)?;
         match tls.connect(name, socket).await {
             Ok(socket) => Ok(Connection::new(socket)),
             Err(error) => {
-                Err(Fault::connection(format_args!("TLS failed: {error}; a private CA goes in `store.ca_file`")))
+                Err(Failure::connection(format_args!("TLS failed: {error}; a private CA goes in `store.ca_file`")))
             }
         }
     }
 
-    async fn log_in(&self, connection: &mut Connection) -> Result<(), Fault> {
-        let password = self.password().map_err(|cause| Fault::new(FaultKind::Denied, cause))?;
+    async fn log_in(&self, connection: &mut Connection) -> Result<(), Failure> {
+        let password = self.password().map_err(|cause| Failure::new(FailureKind::Denied, cause))?;
         if password.is_none() && self.url.user.is_none() {
             return Ok(());
         }
@@ -92,10 +92,11 @@ impl Connector {
         let Value::ServerError(error) = connection.reply().await? else { return Ok(()) };
         match error.details() {
             // Other replies to AUTH are not repeated: a server that does not know a command quotes its arguments.
-            Some(details) if details.starts_with("max number of clients") => Err(Fault::from(&error)),
-            _ => {
-                Err(Fault::new(FaultKind::Denied, format_args!("the user or password was refused ({})", error.code())))
-            }
+            Some(details) if details.starts_with("max number of clients") => Err(Failure::from(&error)),
+            _ => Err(Failure::new(
+                FailureKind::Denied,
+                format_args!("the user or password was refused ({})", error.code()),
+            )),
         }
     }
 

@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::address::Address;
 use super::connection::Connection;
-use super::fault::{Fault, FaultKind};
+use super::failure::{Failure, FailureKind};
 use super::routes::{ALL_SLOTS, Owners, Routes};
 use crate::policy::Topology;
 
@@ -63,11 +63,11 @@ impl Discovery {
                     self.routes.install(owners);
                     (source, failing) = (Some(answered), false);
                 }
-                Err(fault) => {
-                    self.routes.search_failed(&fault);
+                Err(failure) => {
+                    self.routes.search_failed(&failure);
                     // With a breaker open, the log has the news already.
                     if !std::mem::replace(&mut failing, true) && self.routes.is_healthy() {
-                        tracing::warn!(cause = %fault, "cannot ask where Redis's primaries are; keeping the known ones");
+                        tracing::warn!(cause = %failure, "cannot ask where Redis's primaries are; keeping the known ones");
                     }
                     sleep(SHORT_PAUSE).await;
                 }
@@ -79,7 +79,7 @@ impl Discovery {
         }
     }
 
-    async fn search(&self, trusted: Option<Source>) -> Result<(Source, Owners<Address>), Fault> {
+    async fn search(&self, trusted: Option<Source>) -> Result<(Source, Owners<Address>), Failure> {
         if let Some(source) = trusted
             && let Ok(Ok(found)) = timeout(SOURCE_TIMEOUT, self.ask(source)).await
         {
@@ -89,15 +89,15 @@ impl Discovery {
             sleep(HEAD_START * turn).await;
             timeout(self.routes.context.patience(), self.connect_and_ask(address))
                 .await
-                .unwrap_or(Err(Fault::timeout()))
+                .unwrap_or(Err(Failure::timeout()))
         };
         let mut attempts: FuturesUnordered<_> = (0..).zip(self.candidates()).map(attempt).collect();
-        let mut worst = Fault::timeout();
+        let mut worst = Failure::timeout();
         while let Some(outcome) = attempts.next().await {
             match outcome {
                 Ok(found) => return Ok(found),
                 // What a server said explains more than another's silence.
-                Err(fault) if matches!(worst.kind, FaultKind::Timeout | FaultKind::Connection) => worst = fault,
+                Err(failure) if matches!(worst.kind, FailureKind::Timeout | FailureKind::Connection) => worst = failure,
                 Err(_) => {}
             }
         }
@@ -115,7 +115,7 @@ impl Discovery {
         candidates
     }
 
-    async fn connect_and_ask(&self, address: Address) -> Result<(Source, Owners<Address>), Fault> {
+    async fn connect_and_ask(&self, address: Address) -> Result<(Source, Owners<Address>), Failure> {
         let connector = &self.routes.context.connector;
         let connection = match self.service {
             Some(_) => connector.connect_to_sentinel(&address).await?,
@@ -124,7 +124,7 @@ impl Discovery {
         self.ask(Source { address, connection, since: Instant::now() }).await
     }
 
-    async fn ask(&self, mut source: Source) -> Result<(Source, Owners<Address>), Fault> {
+    async fn ask(&self, mut source: Source) -> Result<(Source, Owners<Address>), Failure> {
         let owners = match &self.service {
             Some(name) => vec![(ALL_SLOTS, source.primary_named(name).await?)],
             None => source.slot_owners().await?,
@@ -134,18 +134,20 @@ impl Discovery {
 }
 
 impl Source {
-    async fn primary_named(&mut self, name: &str) -> Result<Address, Fault> {
+    async fn primary_named(&mut self, name: &str) -> Result<Address, Failure> {
         let primary = self.connection.ask(redis::cmd("SENTINEL").arg("GET-MASTER-ADDR-BY-NAME").arg(name)).await?;
         match primary {
             Some((host, port)) => Ok(Address::Tcp(host, port)),
-            None => Err(Fault::new(FaultKind::Reply, format_args!("the Sentinel knows no primary named \"{name}\""))),
+            None => {
+                Err(Failure::new(FailureKind::Reply, format_args!("the Sentinel knows no primary named \"{name}\"")))
+            }
         }
     }
 
-    async fn slot_owners(&mut self) -> Result<Owners<Address>, Fault> {
+    async fn slot_owners(&mut self) -> Result<Owners<Address>, Failure> {
         let rows: Vec<Vec<Value>> = self.connection.ask(redis::cmd("CLUSTER").arg("SLOTS")).await?;
         if rows.is_empty() {
-            return Err(Fault::new(FaultKind::Unavailable, "the Cluster has no slots assigned"));
+            return Err(Failure::new(FailureKind::Unavailable, "the Cluster has no slots assigned"));
         }
         let owner = |row: &Vec<Value>| {
             let [Value::Int(first), Value::Int(last), Value::Array(primary), ..] = row.as_slice() else { return None };
@@ -154,6 +156,6 @@ impl Source {
             let address = self.address.neighbour(&host.unwrap_or_default(), u16::try_from(*port).ok()?);
             Some((u16::try_from(*first).ok()?..=u16::try_from(*last).ok()?, address))
         };
-        rows.iter().map(owner).collect::<Option<_>>().ok_or_else(|| Fault::nonsense("CLUSTER SLOTS cannot be read"))
+        rows.iter().map(owner).collect::<Option<_>>().ok_or_else(|| Failure::nonsense("CLUSTER SLOTS cannot be read"))
     }
 }

@@ -8,7 +8,7 @@ use redis::{Cmd, Value};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::address::Redirect;
-use super::fault::{Fault, FaultKind};
+use super::failure::{Failure, FailureKind};
 use super::layout::slot_of;
 use super::node::Node;
 use super::routes::Routes;
@@ -39,14 +39,14 @@ impl Link {
         let query = async move { timeout(patience, route(&routes, slot, &command)).await };
         match runtime.spawn(query).await {
             Ok(outcome) => {
-                outcome.unwrap_or(Err(Fault::timeout())).map_err(|fault| Error::store(format!("Redis: {fault}")))
+                outcome.unwrap_or(Err(Failure::timeout())).map_err(|failure| Error::store(format!("Redis: {failure}")))
             }
             Err(_) => Err(Error::store("the runtime that the limiter was made in has shut down")),
         }
     }
 }
 
-async fn route(routes: &Routes, slot: u16, command: &Cmd) -> Result<Value, Fault> {
+async fn route(routes: &Routes, slot: u16, command: &Cmd) -> Result<Value, Failure> {
     let (mut redirect, mut redirects) = (None, 0);
     loop {
         let asking = matches!(redirect, Some(Redirect::Ask(_)));
@@ -54,12 +54,12 @@ async fn route(routes: &Routes, slot: u16, command: &Cmd) -> Result<Value, Fault
             Some(Redirect::Moved(address) | Redirect::Ask(address)) => routes.node_at(address, 0),
             _ => {
                 let owner = routes.owner(slot, Instant::now() + routes.context.patience()).await;
-                owner.ok_or_else(|| Fault::new(FaultKind::Unavailable, "no primary has been found"))?
+                owner.ok_or_else(|| Failure::new(FailureKind::Unavailable, "no primary has been found"))?
             }
         };
         redirect = match run(&node, command, asking).await? {
             Value::ServerError(error) => match Redirect::read(&error, &node.server.address) {
-                None | Some(Redirect::CrossSlot) => return Err(Fault::from(&error)),
+                None | Some(Redirect::CrossSlot) => return Err(Failure::from(&error)),
                 redirect => redirect.inspect(|redirect| routes.context.learn_from(redirect)),
             },
             value => return Ok(value),
@@ -72,7 +72,7 @@ async fn route(routes: &Routes, slot: u16, command: &Cmd) -> Result<Value, Fault
 }
 
 /// The connection is put back only after a whole reply, so a timeout cannot leave one to be misread.
-async fn run(node: &Node, command: &Cmd, asking: bool) -> Result<Value, Fault> {
+async fn run(node: &Node, command: &Cmd, asking: bool) -> Result<Value, Failure> {
     let mut spare = node.spare.lock().await;
     let mut connection = match spare.take().and_then(|mut idle| idle.is_open().then_some(idle)) {
         Some(connection) => connection,

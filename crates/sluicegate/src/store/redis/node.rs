@@ -13,8 +13,8 @@ use super::Context;
 use super::address::{Address, Redirect};
 use super::breaker::Breaker;
 use super::connection::Connection;
-use super::fault::{Fault, FaultKind};
-use super::queue::{Event, Job, Manner, Queue};
+use super::failure::{Failure, FailureKind};
+use super::queue::{Delivery, Event, Job, Queue};
 use super::session::Session;
 use super::stats::ServerInfo;
 use crate::store::{Charge, Op, Verdicts};
@@ -59,14 +59,14 @@ impl Node {
         op: Op,
         charges: &[Charge],
         deadline: Instant,
-        manner: Manner,
+        delivery: Delivery,
     ) -> Option<Result<Verdicts, Redirect>> {
         if self.server.breaker.is_open() {
             return None;
         }
         let (caller, answer) = oneshot::channel();
-        if self.jobs.try_send(Job { op, charges: charges.into(), deadline, manner, caller: Some(caller) }).is_err() {
-            self.server.context.counters.error(FaultKind::QueueFull);
+        if self.jobs.try_send(Job { op, charges: charges.into(), deadline, delivery, caller: Some(caller) }).is_err() {
+            self.server.context.counters.error(FailureKind::QueueFull);
             return None;
         }
         answer.await.ok()
@@ -79,24 +79,24 @@ impl Server {
         let mut pause = FIRST_PAUSE;
         loop {
             let connecting = timeout(context.patience(), context.connector.connect(&self.address));
-            let (fault, was_steady) = match self.while_away(&mut queue, connecting).await? {
+            let (failure, was_steady) = match self.while_away(&mut queue, connecting).await? {
                 Ok(Ok(connection)) => {
                     let began = Instant::now();
-                    let fault = Session::new(&self, connection, &mut queue).run().await?;
-                    (fault, !self.breaker.is_open() && began.elapsed() >= STEADY)
+                    let failure = Session::new(&self, connection, &mut queue).run().await?;
+                    (failure, !self.breaker.is_open() && began.elapsed() >= STEADY)
                 }
-                Ok(Err(fault)) => (fault, false),
-                Err(_) => (Fault::timeout(), false),
+                Ok(Err(failure)) => (failure, false),
+                Err(_) => (Failure::timeout(), false),
             };
-            context.counters.error(fault.kind);
+            context.counters.error(failure.kind);
             if was_steady {
                 pause = FIRST_PAUSE;
                 // One closed connection is no outage: jobs that were not sent wait for the next.
-                if fault.kind == FaultKind::Connection {
+                if failure.kind == FailureKind::Connection {
                     continue;
                 }
             }
-            self.trip(&fault, &mut queue);
+            self.trip(&failure, &mut queue);
             self.while_away(&mut queue, sleep(pause.mul_f32(0.5 + fastrand::f32() / 2.0))).await?;
             pause = LAST_PAUSE.min(2 * pause);
         }
@@ -122,13 +122,13 @@ impl Server {
         if self.breaker.is_open() {
             queue.waiting.clear();
         } else if queue.expire(Instant::now()) > 0 {
-            self.context.counters.error(FaultKind::Timeout);
-            self.trip(&Fault::timeout(), queue);
+            self.context.counters.error(FailureKind::Timeout);
+            self.trip(&Failure::timeout(), queue);
         }
     }
 
-    fn trip(&self, fault: &Fault, queue: &mut Queue) {
-        self.breaker.open(fault);
+    fn trip(&self, failure: &Failure, queue: &mut Queue) {
+        self.breaker.open(failure);
         self.context.routes_in_doubt.notify_one();
         queue.waiting.clear();
     }

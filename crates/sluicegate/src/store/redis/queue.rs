@@ -20,17 +20,18 @@ pub(super) struct Job {
     pub(super) op: Op,
     pub(super) charges: Charges,
     pub(super) deadline: Instant,
-    pub(super) manner: Manner,
+    pub(super) delivery: Delivery,
     pub(super) caller: Option<oneshot::Sender<Result<Verdicts, Redirect>>>,
 }
 
+/// How a job travels to its server.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Manner {
+pub(super) enum Delivery {
     Batched,
     /// In a call of its own, because its slot is moving.
     Alone,
     /// Alone and after `ASKING`, at the server that its slot is moving to.
-    Asking,
+    AfterAsking,
 }
 
 impl Job {

@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use super::Context;
 use super::address::Address;
 use super::breaker::Breaker;
-use super::fault::Fault;
+use super::failure::Failure;
 use super::node::Node;
 use super::stats::ShardStats;
 use crate::policy::{StoreUrl, Topology};
@@ -82,9 +82,9 @@ impl Routes {
     }
 
     /// Routes that are known stay in use.
-    pub(super) fn search_failed(&self, fault: &Fault) {
+    pub(super) fn search_failed(&self, failure: &Failure) {
         if self.owners.load().is_empty() {
-            self.search.open(fault);
+            self.search.open(failure);
             self.searched.send_replace(true);
         }
     }

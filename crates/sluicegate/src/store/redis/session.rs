@@ -12,9 +12,9 @@ use tokio::time::Instant;
 
 use super::address::Redirect;
 use super::connection::Connection;
-use super::fault::{Fault, FaultKind};
+use super::failure::{Failure, FailureKind};
 use super::node::Server;
-use super::queue::{Event, Job, Manner, Queue};
+use super::queue::{Delivery, Event, Job, Queue};
 use super::script::{Call, Timing};
 use super::server_clock::ServerClock;
 use crate::algorithm::{Algorithm, Rule};
@@ -67,8 +67,8 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// Returns the fault that ended the session, or `None` if the node was dropped.
-    pub(super) async fn run(mut self) -> Option<Fault> {
+    /// Returns the failure that ended the session, or `None` if the node was dropped.
+    pub(super) async fn run(mut self) -> Option<Failure> {
         self.queue.wake_by(self.next_probe);
         loop {
             // Replies come first, so that a pause in this process is not blamed on Redis.
@@ -82,7 +82,7 @@ impl<'a> Session<'a> {
                 },
             };
             match step {
-                Err(fault) => return Some(fault),
+                Err(failure) => return Some(failure),
                 Ok(()) if self.proven => self.dispatch(),
                 Ok(()) => self.server.keep_waiting(self.queue),
             }
@@ -104,7 +104,8 @@ impl<'a> Session<'a> {
         }
         let (mut batch, mut charges) = (Vec::<Job>::new(), 0);
         for (place, job) in jobs.drain(..).enumerate() {
-            let joins = |last: &Job| [last.manner, job.manner] == [Manner::Batched; 2] && group(last) == group(&job);
+            let joins =
+                |last: &Job| [last.delivery, job.delivery] == [Delivery::Batched; 2] && group(last) == group(&job);
             if !batch.last().is_some_and(joins) || charges >= BATCH_CHARGES {
                 let room = (waiting - place).min(if by_slot { 8 } else { BATCH_CHARGES });
                 self.launch(mem::replace(&mut batch, Vec::with_capacity(room)), true);
@@ -133,7 +134,7 @@ impl<'a> Session<'a> {
             now_ms => Timing { deadline_ms: None, now_ms },
         };
         let call = Call::new(&self.server.context.layout, jobs.iter().map(|job| (job.op, &*job.charges)), timing);
-        let asking = jobs[0].manner == Manner::Asking;
+        let asking = jobs[0].delivery == Delivery::AfterAsking;
         self.send(Flight { call, jobs, sent, asking }, by_sha);
     }
 
@@ -156,21 +157,21 @@ impl<'a> Session<'a> {
         self.flights.push_back(flight);
     }
 
-    fn receive(&mut self, reply: Value) -> Result<(), Fault> {
+    fn receive(&mut self, reply: Value) -> Result<(), Failure> {
         if self.flights.front_mut().is_some_and(|flight| mem::take(&mut flight.asking)) {
             return Ok(());
         }
-        let flight = self.flights.pop_front().ok_or_else(|| Fault::nonsense("nothing was asked"))?;
+        let flight = self.flights.pop_front().ok_or_else(|| Failure::nonsense("nothing was asked"))?;
         self.jobs_in_flight -= flight.jobs.len();
         match reply {
             Value::BulkString(bytes) => self.deliver(flight, &bytes),
             Value::ServerError(error) => self.handle(flight.jobs, &error),
-            _ => Err(Fault::nonsense("the script returns a string")),
+            _ => Err(Failure::nonsense("the script returns a string")),
         }
     }
 
-    fn deliver(&mut self, Flight { call, jobs, sent, .. }: Flight, bytes: &[u8]) -> Result<(), Fault> {
-        let (reply, now) = (call.read(bytes).map_err(Fault::nonsense)?, Instant::now());
+    fn deliver(&mut self, Flight { call, jobs, sent, .. }: Flight, bytes: &[u8]) -> Result<(), Failure> {
+        let (reply, now) = (call.read(bytes).map_err(Failure::nonsense)?, Instant::now());
         self.clock.observe(reply.now_ms, sent, now);
         match reply.verdicts {
             _ if jobs.is_empty() => self.prove(),
@@ -184,12 +185,12 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    fn handle(&mut self, jobs: Vec<Job>, error: &ServerError) -> Result<(), Fault> {
+    fn handle(&mut self, jobs: Vec<Job>, error: &ServerError) -> Result<(), Failure> {
         match (Redirect::read(error, &self.server.address), jobs.is_empty()) {
             (None, true) if error.code() == "NOSCRIPT" => self.probe(false),
             (None, false) if error.code() == "NOSCRIPT" => self.launch(jobs, false),
-            (None, true) => return Err(Fault::of_probe(error)),
-            (None, false) => return self.complain(Fault::from(error)),
+            (None, true) => return Err(Failure::of_probe(error)),
+            (None, false) => return self.complain(Failure::from(error)),
             (Some(redirect), is_probe) => {
                 self.server.context.learn_from(&redirect);
                 jobs.into_iter().for_each(|job| job.answer(Err(redirect.clone())));
@@ -207,23 +208,23 @@ impl<'a> Session<'a> {
     }
 
     /// An error that may be one call's own ends the session only if the next probe meets it too.
-    fn complain(&mut self, fault: Fault) -> Result<(), Fault> {
-        if fault.affects_every_call() {
-            return Err(fault);
+    fn complain(&mut self, failure: Failure) -> Result<(), Failure> {
+        if failure.affects_every_call() {
+            return Err(failure);
         }
-        self.server.context.counters.error(fault.kind);
+        self.server.context.counters.error(failure.kind);
         if !mem::replace(&mut self.complained, true) {
-            tracing::warn!(redis = self.server.breaker.name(), cause = %fault, "a call to Redis failed");
+            tracing::warn!(redis = self.server.breaker.name(), cause = %failure, "a call to Redis failed");
         }
         Ok(())
     }
 
-    fn keep_time(&mut self) -> Result<(), Fault> {
+    fn keep_time(&mut self) -> Result<(), Failure> {
         let now = Instant::now();
         if let Some(oldest) = self.flights.front() {
             let limit = oldest.sent + self.allowed_silence();
             if limit <= now {
-                return Err(Fault::timeout());
+                return Err(Failure::timeout());
             }
             self.queue.wake_by(limit);
         }
@@ -231,7 +232,7 @@ impl<'a> Session<'a> {
         flights.iter_mut().for_each(|flight| self.release_overdue(&mut flight.jobs, now));
         self.flights = flights;
         if self.proven && self.queue.expire(now) > 0 {
-            self.server.context.counters.error(FaultKind::Timeout);
+            self.server.context.counters.error(FailureKind::Timeout);
         }
         if self.next_probe <= now {
             self.next_probe = now + PROBE_EVERY;
@@ -245,7 +246,7 @@ impl<'a> Session<'a> {
     fn release_overdue(&mut self, jobs: &mut [Job], now: Instant) {
         let overdue = jobs.iter_mut().filter(|job| job.deadline <= now).filter_map(|job| job.caller.take());
         if overdue.count() > 0 {
-            self.server.context.counters.error(FaultKind::Timeout);
+            self.server.context.counters.error(FailureKind::Timeout);
         }
         if let Some(due) = jobs.iter().map(|job| job.deadline).filter(|deadline| *deadline > now).min() {
             self.queue.wake_by(due);

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use super::fault::FaultKind;
+use super::failure::FailureKind;
 use crate::metrics::{Buckets, Histogram};
 
 const BATCH_SIZES: &[u64] = &[1, 2, 4, 8, 16, 32, 64, 128];
@@ -72,7 +72,7 @@ impl ServerInfo {
 
 /// The live counts behind [`RedisStats`].
 pub(super) struct Counters {
-    errors: [AtomicU64; FaultKind::ALL.len()],
+    errors: [AtomicU64; FailureKind::ALL.len()],
     batch_sizes: Histogram,
     latencies_us: Histogram,
 }
@@ -83,7 +83,7 @@ impl Counters {
         Self { errors: Default::default(), batch_sizes, latencies_us }
     }
 
-    pub(super) fn error(&self, kind: FaultKind) {
+    pub(super) fn error(&self, kind: FailureKind) {
         self.errors[kind as usize].fetch_add(1, Relaxed);
     }
 
@@ -97,7 +97,7 @@ impl Counters {
         RedisStats {
             shards,
             instances: 1,
-            errors: FaultKind::ALL.map(|kind| (kind.name(), self.errors[kind as usize].load(Relaxed))).into(),
+            errors: FailureKind::ALL.map(|kind| (kind.name(), self.errors[kind as usize].load(Relaxed))).into(),
             batch_sizes: self.batch_sizes.read(),
             latencies_us: self.latencies_us.read(),
             refusal_cache_hits: 0,

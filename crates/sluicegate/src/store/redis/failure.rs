@@ -7,13 +7,13 @@ use redis::ServerError;
 /// A failure, with a cause that holds no secret.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{cause}")]
-pub(super) struct Fault {
-    pub(super) kind: FaultKind,
+pub(super) struct Failure {
+    pub(super) kind: FailureKind,
     cause: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum FaultKind {
+pub(super) enum FailureKind {
     Timeout,
     Connection,
     QueueFull,
@@ -27,7 +27,7 @@ pub(super) enum FaultKind {
     Reply,
 }
 
-impl FaultKind {
+impl FailureKind {
     pub(super) const ALL: [Self; 8] = [
         Self::Timeout,
         Self::Connection,
@@ -54,39 +54,39 @@ impl FaultKind {
     }
 }
 
-impl Fault {
-    pub(super) fn new(kind: FaultKind, cause: impl fmt::Display) -> Self {
+impl Failure {
+    pub(super) fn new(kind: FailureKind, cause: impl fmt::Display) -> Self {
         Self { kind, cause: cause.to_string() }
     }
 
     pub(super) fn timeout() -> Self {
-        Self::new(FaultKind::Timeout, "no answer in time")
+        Self::new(FailureKind::Timeout, "no answer in time")
     }
 
     pub(super) fn connection(cause: impl fmt::Display) -> Self {
-        Self::new(FaultKind::Connection, cause)
+        Self::new(FailureKind::Connection, cause)
     }
 
     pub(super) fn nonsense(cause: impl fmt::Display) -> Self {
-        Self::new(FaultKind::Reply, format_args!("unexpected reply: {cause}"))
+        Self::new(FailureKind::Reply, format_args!("unexpected reply: {cause}"))
     }
 
     /// A probe's script runs little but `TIME`, so a refusal from inside it most likely means that.
     pub(super) fn of_probe(error: &ServerError) -> Self {
-        let mut fault = Self::from(error);
-        if fault.cause.contains("@user_script") {
-            fault.cause += "; if Redis refuses TIME in scripts, allow it or set `store.clock = \"caller\"`";
+        let mut failure = Self::from(error);
+        if failure.cause.contains("@user_script") {
+            failure.cause += "; if Redis refuses TIME in scripts, allow it or set `store.clock = \"caller\"`";
         }
-        fault
+        failure
     }
 
     /// Whether the next call would fail too, whatever its keys.
     pub(super) fn affects_every_call(&self) -> bool {
-        !matches!(self.kind, FaultKind::Denied | FaultKind::Reply)
+        !matches!(self.kind, FailureKind::Denied | FailureKind::Reply)
     }
 }
 
-impl From<&ServerError> for Fault {
+impl From<&ServerError> for Failure {
     fn from(error: &ServerError) -> Self {
         let details = error.details().unwrap_or_default();
         // Inside a script, each version words a refusal by the ACL in its own way.
@@ -94,15 +94,17 @@ impl From<&ServerError> for Fault {
             ["can't run this command", "can't access", "ACL failure"].iter().any(|words| details.contains(words));
         let (kind, advice) = match error.code() {
             "NOAUTH" => {
-                (FaultKind::Denied, "; give a password in the URL, `store.password_env` or `store.password_file`")
+                (FailureKind::Denied, "; give a password in the URL, `store.password_env` or `store.password_file`")
             }
-            code if code == "NOPERM" || by_acl => (FaultKind::Denied, "; docs/redis.md lists what the ACL must allow"),
-            "READONLY" => (FaultKind::ReadOnly, "; looking for the primary"),
-            "OOM" => (FaultKind::OutOfMemory, "; raise Redis's `maxmemory`"),
+            code if code == "NOPERM" || by_acl => {
+                (FailureKind::Denied, "; docs/redis.md lists what the ACL must allow")
+            }
+            "READONLY" => (FailureKind::ReadOnly, "; looking for the primary"),
+            "OOM" => (FailureKind::OutOfMemory, "; raise Redis's `maxmemory`"),
             "LOADING" | "BUSY" | "CLUSTERDOWN" | "MASTERDOWN" | "MISCONF" | "NOREPLICAS" => {
-                (FaultKind::Unavailable, "")
+                (FailureKind::Unavailable, "")
             }
-            _ => (FaultKind::Reply, ""),
+            _ => (FailureKind::Reply, ""),
         };
         Self::new(kind, format_args!("{} {}{advice}", error.code(), details.trim_end_matches(['.', ' '])))
     }
