@@ -2,9 +2,11 @@
 //!
 //! Everything here blocks, panics with the cause when it cannot do its job, and stops what it started when dropped.
 
+mod certificate;
 mod cluster;
 mod port;
 mod process;
+mod proxy;
 mod random;
 mod relay;
 mod sentinel;
@@ -13,9 +15,11 @@ mod wait;
 
 pub use redis;
 
+pub use crate::certificate::{Certificate, TlsRedis};
 pub use crate::cluster::Cluster;
 pub use crate::port::free_port;
 pub use crate::process::Process;
+pub use crate::proxy::ShardingProxy;
 pub use crate::random::{damaged, seeded};
 pub use crate::relay::Relay;
 pub use crate::sentinel::Sentinel;

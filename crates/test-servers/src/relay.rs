@@ -3,12 +3,13 @@
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicBool, AtomicU16, Ordering::SeqCst};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
+use std::time::{Duration, Instant};
 
 use crate::free_port;
 
-/// Passes TCP connections on to a loopback port, and can lose what comes back.
+/// Passes TCP connections on to a loopback port, and can delay or lose what comes back.
 #[derive(Debug)]
 pub struct Relay {
     port: u16,
@@ -19,6 +20,7 @@ pub struct Relay {
 struct Shared {
     target: AtomicU16,
     losing: AtomicBool,
+    delay: Mutex<Duration>,
     stopped: AtomicBool,
     clients: Mutex<Vec<TcpStream>>,
 }
@@ -54,6 +56,11 @@ impl Relay {
         self.shared.losing.store(on, SeqCst);
     }
 
+    /// Holds every reply back for this long, as distance would. Replies still overlap.
+    pub fn delay(&self, round_trip: Duration) {
+        *self.shared.delay.lock().expect("no panic in the relay") = round_trip;
+    }
+
     /// Sends new connections to another port, as a changed DNS name would. Open ones stay as they are.
     pub fn point_at(&self, target: u16) {
         self.shared.target.store(target, SeqCst);
@@ -82,18 +89,31 @@ fn join(client: TcpStream, shared: &Arc<Shared>) -> std::io::Result<()> {
     server.set_nodelay(true)?;
     shared.clients.lock().expect("no panic in the relay").push(client.try_clone()?);
     let (requests, to_server, shared) = (client.try_clone()?, server.try_clone()?, Arc::clone(shared));
-    thread::spawn(move || pump(requests, to_server, || false));
-    thread::spawn(move || pump(server, client, || shared.losing.load(SeqCst)));
+    let mut lost = false;
+    pump(requests, to_server, || Some(Duration::ZERO));
+    pump(server, client, move || {
+        lost |= shared.losing.load(SeqCst);
+        (!lost).then(|| *shared.delay.lock().expect("no panic in the relay"))
+    });
     Ok(())
 }
 
-fn pump(mut from: TcpStream, mut to: TcpStream, losing: impl Fn() -> bool) {
-    let (mut buffer, mut lost) = ([0; 16 << 10], false);
-    while let Ok(length @ 1..) = from.read(&mut buffer) {
-        lost |= losing();
-        if !lost && to.write_all(&buffer[..length]).is_err() {
-            break;
+/// Copies in the background. `delay` says how long each piece is under way, or `None` if it is lost.
+fn pump(mut from: TcpStream, mut to: TcpStream, mut delay: impl FnMut() -> Option<Duration> + Send + 'static) {
+    let (sender, under_way) = mpsc::channel();
+    thread::spawn(move || {
+        let mut buffer = [0; 16 << 10];
+        while let Ok(length @ 1..) = from.read(&mut buffer) {
+            if delay().is_some_and(|delay| sender.send((Instant::now() + delay, buffer[..length].to_vec())).is_err()) {
+                break;
+            }
         }
-    }
-    let _ = to.shutdown(Shutdown::Both);
+    });
+    thread::spawn(move || {
+        let _ = under_way.iter().try_for_each(|(due, piece)| {
+            thread::sleep(due.saturating_duration_since(Instant::now()));
+            to.write_all(&piece)
+        });
+        let _ = to.shutdown(Shutdown::Both);
+    });
 }

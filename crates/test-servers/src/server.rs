@@ -84,6 +84,14 @@ impl Redis {
         info.lines().find_map(|line| Some(line.strip_prefix(field)?.strip_prefix(':')?.to_owned()))
     }
 
+    /// Makes the user `sluicegate`, whose password is `PASSWORD`, with the manual's smallest ACL and then these rules.
+    #[track_caller]
+    pub fn add_documented_user(&self, more: &[&str]) {
+        let manual = include_str!("../../../docs/redis.md");
+        let command = manual.lines().find(|line| line.starts_with("ACL SETUSER")).expect("an ACL in the manual");
+        self.run::<()>(&command.split(' ').chain(more.iter().copied()).collect::<Vec<_>>());
+    }
+
     /// Stops the process where it stands. Connections are still accepted, and never answered.
     pub fn freeze(&self) {
         self.process.freeze();
