@@ -16,6 +16,7 @@ use super::{Account, AccountTable, Identity, Record};
 use crate::Error;
 use crate::store::{Layout, Link};
 
+/// The time between two looks at the stream, unless `store.poll` is longer.
 const POLL: Duration = Duration::from_millis(400);
 /// Records in one reply, which holds Redis for about a millisecond.
 const PAGE: usize = 1000;
@@ -101,7 +102,7 @@ impl Follower {
             }
             failing = outcome.is_err();
             let _ = self.tried.set(());
-            tokio::time::sleep(POLL).await;
+            self.link.next_poll(POLL, !failing).await;
         }
     }
 

@@ -4,7 +4,7 @@ use super::text::Text;
 use crate::store::{RedisStats, ServerInfo};
 
 pub(super) fn write(text: &mut Text, stats: &RedisStats) {
-    text.gauge("sluicegate_store_up", "0 while the breaker for this primary is open.")
+    text.gauge("sluicegate_store_up", "0 while this primary's breaker is open, or its decisions keep degrading.")
         .by("primary", stats.shards.iter().map(|shard| (shard.address.as_str(), u8::from(shard.failure.is_none()))));
     text.counter("sluicegate_store_errors_total", "Failures between this instance and Redis.")
         .by("kind", stats.errors.iter().copied());

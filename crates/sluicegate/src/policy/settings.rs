@@ -22,13 +22,28 @@ pub(crate) struct StoreSettings {
     pub(crate) instances: Option<u32>,
     pub(crate) clock: StoreClock,
     pub(crate) refusal_cache: bool,
-    /// The name of a variable that holds the password.
-    pub(crate) password_env: Option<String>,
-    pub(crate) password_file: Option<PathBuf>,
+    /// The least time between the questions that an instance asks Redis by itself.
+    pub(crate) poll: Option<Duration>,
+    /// In place of the URL's.
+    pub(crate) password: Option<PasswordSource>,
+    /// The Sentinels' own login. There is a user only with a password.
+    pub(crate) sentinel_user: Option<String>,
+    pub(crate) sentinel_password: Option<PasswordSource>,
     /// PEM files: a private CA, and a client certificate with its key.
     pub(crate) ca_file: Option<PathBuf>,
     pub(crate) cert_file: Option<PathBuf>,
     pub(crate) key_file: Option<PathBuf>,
+    /// The name that every server's certificate must have, in place of its address.
+    pub(crate) tls_server_name: Option<String>,
+    pub(crate) tls_verify: bool,
+}
+
+/// Where a password is kept.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum PasswordSource {
+    /// In the environment, under this name.
+    Variable(String),
+    File(PathBuf),
 }
 
 impl Default for StoreSettings {
@@ -42,11 +57,15 @@ impl Default for StoreSettings {
             instances: None,
             clock: StoreClock::Redis,
             refusal_cache: true,
-            password_env: None,
-            password_file: None,
+            poll: None,
+            password: None,
+            sentinel_user: None,
+            sentinel_password: None,
             ca_file: None,
             cert_file: None,
             key_file: None,
+            tls_server_name: None,
+            tls_verify: true,
         }
     }
 }

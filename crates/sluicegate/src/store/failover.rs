@@ -85,7 +85,7 @@ impl Failover {
         self.stores.refusals.iter().for_each(Refusals::forget_all);
     }
 
-    /// Waits until Redis has answered or failed, for a second or `store.timeout` at most.
+    /// Waits until Redis has answered or failed, for no longer than a connection may take.
     pub(crate) async fn ready(&self) {
         // An error says that the runtime has shut down, which leaves nothing to wait for.
         let _ = self.ready.clone().wait_for(|ready| *ready).await;
@@ -156,12 +156,20 @@ impl Stores {
                 self.local.share_among(instances.count().await);
             }
         };
-        let _ = timeout(self.timeout.max(Duration::from_secs(1)), first_contact).await;
+        let _ = timeout(self.redis.patience(), first_contact).await;
         ready.send_replace(true);
-        loop {
-            sleep(instances::HEARTBEAT).await;
-            self.local.drop_if_stale(self.redis.is_healthy(), self.clock.now_ms());
-            self.local.share_among(instances.count().await);
-        }
+        let count_instances = async {
+            loop {
+                instances.next_heartbeat().await;
+                self.local.share_among(instances.count().await);
+            }
+        };
+        let drop_stale_counts = async {
+            loop {
+                sleep(Duration::from_secs(1)).await;
+                self.local.drop_if_stale(self.redis.is_healthy(), self.clock.now_ms());
+            }
+        };
+        tokio::join!(count_instances, drop_stale_counts);
     }
 }

@@ -7,8 +7,13 @@ mod address;
 mod breaker;
 mod connection;
 mod connector;
+mod context;
+mod degradation;
 mod discovery;
+mod distance;
 mod failure;
+mod grouping;
+mod info;
 mod layout;
 mod link;
 mod node;
@@ -19,29 +24,30 @@ mod server_clock;
 mod session;
 #[cfg_attr(not(feature = "metrics"), allow(dead_code, reason = "only metrics read it"))]
 mod stats;
+mod tls;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use tokio::runtime::Handle;
-use tokio::sync::Notify;
 use tokio::task::JoinSet;
-use tokio::time::{Instant, Sleep};
+use tokio::time::Instant;
 
 use self::address::Redirect;
-use self::connector::Connector;
+use self::context::Context;
+use self::distance::Distance;
+use self::failure::{Failure, FailureKind};
 pub(crate) use self::layout::Layout;
 pub(crate) use self::link::Link;
 use self::node::Node;
-use self::queue::Delivery;
+use self::queue::{Delivery, Setback};
 use self::routes::Routes;
-use self::stats::Counters;
 pub(crate) use self::stats::RedisStats;
 #[cfg(feature = "metrics")]
 pub(crate) use self::stats::ServerInfo;
 use super::{Charge, Op, Verdicts};
-use crate::policy::{StoreSettings, StoreUrl, Topology};
+use crate::policy::{StoreSettings, StoreUrl};
 use crate::{Clock, Error};
 
 /// Redirects past this many in a row are followed only after [`REDIRECT_PAUSE`], while the Cluster makes up its mind.
@@ -61,25 +67,8 @@ pub(super) enum Miss {
     Unanswered,
     /// It was not applied, and cannot be in one call: its keys are in several slots.
     SplitBySlot,
-    /// The same, because their slot is moving and they are not all in one place.
+    /// The same, because they are not all in one place: their slot is moving, or a proxy ignores hash tags.
     SplitByKey,
-}
-
-/// What all of a store's tasks share.
-struct Context {
-    runtime: Handle,
-    connector: Connector,
-    layout: Layout,
-    timeout: Duration,
-    /// The clock to use in place of Redis's.
-    callers_clock: Option<Clock>,
-    /// Whether a call may hold the keys of only one slot.
-    by_slot: AtomicBool,
-    /// Whether slots are spread over several servers.
-    sharded: AtomicBool,
-    /// Asks discovery to look again soon.
-    routes_in_doubt: Notify,
-    counters: Counters,
 }
 
 impl RedisStore {
@@ -90,22 +79,12 @@ impl RedisStore {
         callers_clock: Option<Clock>,
         runtime: &Handle,
     ) -> Result<Self, Error> {
-        let is_cluster = matches!(url.topology, Topology::Cluster(_));
-        let context = Arc::new(Context {
-            runtime: runtime.clone(),
-            connector: Connector::new(url, settings)?,
-            layout: Layout::new(&settings.prefix, settings.partitions),
-            timeout: settings.timeout,
-            callers_clock,
-            by_slot: is_cluster.into(),
-            sharded: is_cluster.into(),
-            routes_in_doubt: Notify::new(),
-            counters: Counters::new(),
-        });
+        let context = Arc::new(Context::new(url, settings, callers_clock, runtime)?);
         let routes = Arc::new(Routes::new(url, settings.partitions, context.clone()));
         let mut tasks = JoinSet::new();
         tasks.spawn_on(discovery::follow(url.topology.clone(), routes.clone()), runtime);
-        tasks.spawn_on(link::poll_info(routes.clone()), runtime);
+        tasks.spawn_on(info::poll(routes.clone()), runtime);
+        tasks.spawn_on(degradation::watch(context.clone()), runtime);
         Ok(Self { context, routes, _tasks: tasks })
     }
 
@@ -114,18 +93,27 @@ impl RedisStore {
         let Some(partition) = charges.first().map(|charge| charge.key.partition) else { return Ok(Verdicts::new()) };
         let slot = self.context.layout.slot(partition);
         let (mut redirected, mut delivery, mut redirects) = (None::<Arc<Node>>, Delivery::Batched, 0);
+        let mut grouping = self.context.grouping.found();
         loop {
-            if self.context.by_slot.load(Relaxed) && charges.iter().any(|charge| charge.key.partition != partition) {
-                return Err(Miss::SplitBySlot);
+            if let Some(grouping) = grouping
+                && let Some(split) = grouping.split(charges)
+            {
+                self.context.most_calls.fetch_max(grouping.calls(charges) as u32, Relaxed);
+                return Err(split);
             }
             let node = match redirected {
                 Some(node) => node,
-                None => self.routes.owner(slot, deadline).await.ok_or(Miss::Unanswered)?,
+                None => self.routes.owner(slot, deadline).await.ok_or_else(|| self.unserved())?,
             };
-            let redirect = match node.submit(op, charges, deadline, delivery).await.ok_or(Miss::Unanswered)? {
+            let redirect = match node.submit(op, charges, deadline, delivery).await {
                 Ok(verdicts) => return Ok(verdicts),
-                Err(redirect) => redirect,
+                Err(Setback::Redirected(redirect)) => redirect,
+                Err(Setback::Failed(failure)) => return Err(self.missed(&node, || failure)),
+                Err(Setback::Unanswered) => {
+                    return Err(self.missed(&node, || self.why_late(&node, deadline, redirects)));
+                }
             };
+            grouping = Some(self.context.grouping.in_force());
             (redirected, delivery) = match redirect {
                 Redirect::Moved(address) => (Some(self.routes.node_at(address, partition)), Delivery::Batched),
                 Redirect::Ask(address) => (Some(self.routes.node_at(address, partition)), Delivery::AfterAsking),
@@ -151,6 +139,11 @@ impl RedisStore {
         self.routes.is_healthy()
     }
 
+    /// How long background work waits for an answer.
+    pub(super) fn patience(&self) -> Duration {
+        self.context.patience()
+    }
+
     pub(super) fn link(&self) -> Link {
         Link::new(&self.routes)
     }
@@ -162,32 +155,37 @@ impl RedisStore {
     pub(super) fn stats(&self) -> RedisStats {
         self.context.counters.snapshot(self.routes.shards())
     }
-}
 
-impl Context {
-    /// How long background work waits for an answer. A handshake may well need more than a decision is given.
-    fn patience(&self) -> Duration {
-        self.timeout.max(Duration::from_secs(1))
-    }
-
-    fn callers_time(&self) -> Option<u64> {
-        self.callers_clock.as_ref().map(Clock::now_ms)
-    }
-
-    /// On the store's own runtime, since a caller need not be on one.
-    fn sleep_until(&self, moment: Instant) -> Sleep {
-        let _current = self.runtime.enter();
-        tokio::time::sleep_until(moment)
-    }
-
-    /// A URL for one node may turn out to lead to a Cluster, or to a service that keeps a Cluster's rules.
-    fn learn_from(&self, redirect: &Redirect) {
-        if !self.by_slot.swap(true, Relaxed) {
-            tracing::info!("this Redis keeps each call within one slot; grouping calls by slot from now on");
+    /// An open breaker has told its own story.
+    fn missed(&self, node: &Node, cause: impl FnOnce() -> Failure) -> Miss {
+        if !node.server.breaker.is_open() {
+            self.context.degradation.miss(Some(node.server.breaker.name()), cause);
         }
-        if let Redirect::Moved(_) = redirect {
-            self.sharded.store(true, Relaxed);
-            self.routes_in_doubt.notify_one();
+        Miss::Unanswered
+    }
+
+    fn unserved(&self) -> Miss {
+        if self.routes.has_primaries() {
+            self.context.degradation.miss(None, Failure::unserved_slot);
+        }
+        Miss::Unanswered
+    }
+
+    /// Why an operation got no answer from a server that answers probes.
+    fn why_late(&self, node: &Node, deadline: Instant, redirects: u32) -> Failure {
+        let distance =
+            Distance { round_trip: node.server.round_trip.get(), calls: self.context.most_calls.load(Relaxed) };
+        if Instant::now() < deadline {
+            Failure::connection("connections are closed in the middle of a call")
+                .with_cure("look for what closes them, in the logs of Redis and of any proxy before it")
+        } else if redirects > EAGER_REDIRECTS {
+            Failure::new(FailureKind::Unavailable, "a slot is half moved")
+                .with_cure("let the resharding finish, or finish it with `redis-cli --cluster fix`")
+        } else if distance.safe_timeout() > self.context.timeout {
+            distance.too_far_for(self.context.timeout)
+        } else {
+            Failure::new(FailureKind::Timeout, "operations wait too long behind others")
+                .with_cure("give this process or Redis more CPU, or raise `store.timeout`")
         }
     }
 }

@@ -1,22 +1,19 @@
-//! Getting in: passwords, ACLs, databases, sockets and TLS.
+//! Getting in: passwords, ACLs, databases and sockets.
 
 use std::fs;
-use std::path::Path;
-use std::process::Command;
 use std::time::Duration;
 
-use sluicegate::{Account, Limiter, Settlement};
+use sluicegate::{Account, Limiter, Policy, Settlement};
 use tempfile::TempDir;
-use test_servers::{Cluster, Process, Redis, Sentinel, free_port, wait_until};
+use test_servers::{Cluster, Redis, Sentinel, free_port, wait_until};
 
-use crate::cluster::own_every_slot;
 use crate::support::{ALGORITHMS, Instance, PATIENT, degraded, per_user, policy, user};
 
-fn start(url: &str, store: &str) -> Instance {
+pub(crate) fn start(url: &str, store: &str) -> Instance {
     Instance::start(url, &format!("{PATIENT}\n{store}"), &per_user("5/hour", ""))
 }
 
-fn works(url: &str, store: &str) -> bool {
+pub(crate) fn works(url: &str, store: &str) -> bool {
     !start(url, store).check(&user("a")).degraded()
 }
 
@@ -78,18 +75,11 @@ async fn settings_that_cannot_work_are_errors_at_the_start() {
     }
 }
 
-/// Makes the user that the manual describes, with these rules too.
-fn add_documented_user(redis: &Redis, more: &[&str]) {
-    let manual = fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs/redis.md")).unwrap();
-    let command = manual.lines().find(|line| line.starts_with("ACL SETUSER")).unwrap();
-    redis.run::<()>(&command.split(' ').chain(more.iter().copied()).collect::<Vec<_>>());
-}
-
 #[test]
 fn the_documented_acl_allows_everything_that_a_limiter_does() {
     let (node, cluster) = (Redis::start(), Cluster::start());
-    add_documented_user(&node, &[]);
-    cluster.nodes.iter().for_each(|node| add_documented_user(node, &["+cluster|slots", "+asking"]));
+    node.add_documented_user(&[]);
+    cluster.nodes.iter().for_each(|node| node.add_documented_user(&["+cluster|slots", "+asking"]));
     let limit = |algorithm| {
         format!("[limits.{algorithm}]\nper = 'user'\nalgorithm = '{algorithm}'\nrate = '2/day'\nban = '1h'\n")
     };
@@ -118,7 +108,7 @@ fn the_documented_acl_allows_everything_that_a_limiter_does() {
 #[test]
 fn sentinels_may_share_the_login_or_have_none() {
     let servers = Sentinel::start();
-    add_documented_user(&servers.primary, &["+select"]);
+    servers.primary.add_documented_user(&["+select"]);
     let url = servers.url().replace("://", "://sluicegate:PASSWORD@") + "/2";
     assert!(works(&url, ""));
     servers.sentinel.run::<()>(&[
@@ -134,39 +124,35 @@ fn sentinels_may_share_the_login_or_have_none() {
     assert!(!works(&servers.url(), ""));
 }
 
-/// Writes `NAME.crt` and `NAME.key`: a CA, or a certificate for 127.0.0.1 that `issuer` signs.
-fn certify(folder: &Path, name: &str, issuer: Option<&str>) {
-    let mut args = format!(
-        "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name} -keyout {name}.key -out {name}.crt"
-    );
-    if let Some(issuer) = issuer {
-        args += &format!(" -CA {issuer}.crt -CAkey {issuer}.key");
-        args += " -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
-    }
-    assert!(Process::spawn(Command::new("openssl").current_dir(folder).args(args.split(' '))).wait().success());
+#[test]
+fn sentinels_may_have_a_login_of_their_own() {
+    let (servers, folder) = (Sentinel::start(), TempDir::new().unwrap());
+    let file = folder.path().join("password");
+    fs::write(&file, "two\n").unwrap();
+    let own_password = format!("sentinel_password_file = '{}'", file.display());
+    servers.sentinel.run::<()>(&["ACL", "SETUSER", "watcher", "on", concat!(">", env!("CARGO_PKG_NAME")), "+@all"]);
+    servers.sentinel.run::<()>(&["ACL", "SETUSER", "default", ">two"]);
+    let log = start(&servers.url(), "").log();
+    assert!(log.contains("store.sentinel_password_file"), "{log}");
+    assert!(works(&servers.url(), &own_password), "only the Sentinel has a password");
+
+    servers.primary.run::<()>(&["ACL", "SETUSER", "default", ">one"]);
+    let url = servers.url().replace("://", "://:one@");
+    assert!(works(&url, &own_password));
+    assert!(works(&url, "sentinel_user = 'watcher'\nsentinel_password_env = 'CARGO_PKG_NAME'"));
+    let log = start(&url, "sentinel_password_env = 'CARGO_PKG_NAME'").log();
+    assert!(log.contains("the Sentinel refused"), "{log}");
 }
 
 #[test]
-fn tls_checks_a_private_ca_and_presents_a_client_certificate() {
-    let folder = TempDir::new().unwrap();
-    for (name, issuer) in [("ca", None), ("stranger", None), ("server", Some("ca")), ("client", Some("ca"))] {
-        certify(folder.path(), name, issuer);
+fn a_mistaken_setting_for_a_host_says_what_to_write() {
+    for (line, words) in [
+        ("poll = '10ms'", "from 400ms to 1h"),
+        ("tls_server_name = 'cache.example:6380'", "no scheme, port"),
+        ("sentinel_user = 'watcher'", "needs `sentinel_password_env`"),
+        ("sentinel_password_env = 'A'\nsentinel_password_file = 'a'", "not both"),
+    ] {
+        let error = Policy::from_toml(&format!("[store]\n{line}\n{}", per_user("5/min", ""))).unwrap_err();
+        assert!(error.to_string().contains(words), "{error}");
     }
-    let (path, port) = (|file| folder.path().join(file).display().to_string(), free_port().to_string());
-    let (certificate, key, ca) = (path("server.crt"), path("server.key"), path("ca.crt"));
-    let tls = ["--tls-port", &port, "--tls-cert-file", &certificate, "--tls-key-file", &key, "--tls-ca-cert-file", &ca];
-    let bus = free_port().to_string();
-    let as_cluster = ["--cluster-enabled", "yes", "--cluster-port", &bus, "--tls-cluster", "yes"];
-    let redis = Redis::start_with(&[&tls[..], &as_cluster].concat());
-    own_every_slot(&redis);
-    let url = format!("rediss://127.0.0.1:{port}");
-    let client = format!("cert_file = '{}'\nkey_file = '{}'", path("client.crt"), path("client.key"));
-    let trusting = |file| format!("ca_file = '{}'\n{client}", path(file));
-
-    assert_eq!(degraded(&start(&url, &trusting("ca.crt")).burst((0..2000).map(user))), 0);
-    assert!(works(&url.replace("rediss", "rediss+cluster"), &trusting("ca.crt")));
-    assert!(!works(&url, &format!("ca_file = '{ca}'")), "no client certificate");
-    assert!(start(&url, &trusting("stranger.crt")).log().contains("UnknownIssuer"));
-    assert!(start(&url, &client).log().contains("store.ca_file"));
-    assert!(!works(&url.replace("127.0.0.1", "localhost"), &trusting("ca.crt")), "the certificate has another name");
 }

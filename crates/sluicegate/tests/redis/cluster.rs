@@ -8,13 +8,21 @@ use crate::batching::race;
 use crate::support::{ALGORITHMS, Instance, PATIENT, admitted, calls, degraded, per_user, user};
 
 /// A limit for each user, and one for each tenant, which is mostly in another slot.
-fn two_limits(user_amount: u32, tenant_amount: u32, more: &str) -> String {
+pub(crate) fn two_limits(user_amount: u32, tenant_amount: u32, more: &str) -> String {
     let tenant = format!("[limits.tenant]\nper = 'tenant'\nrate = '{tenant_amount}/365days'\n{more}\n");
     per_user(&format!("{user_amount}/365days"), more) + &tenant
 }
 
-fn member(number: usize) -> Request<'static> {
+pub(crate) fn member(number: usize) -> Request<'static> {
     user(number).with("tenant", "t")
+}
+
+/// One endpoint that keeps each call within one slot, as some managed services do.
+pub(crate) fn enforcing_slots() -> Redis {
+    let bus = test_servers::free_port().to_string();
+    let redis = Redis::start_with(&["--cluster-enabled", "yes", "--cluster-port", &bus]);
+    own_every_slot(&redis);
+    redis
 }
 
 /// Makes a Cluster of one node.
@@ -124,9 +132,7 @@ fn a_slot_half_moved_serves_old_and_new_clients_with_several_limits() {
 
 #[test]
 fn one_endpoint_that_enforces_slots_is_noticed_once() {
-    let bus = test_servers::free_port().to_string();
-    let redis = Redis::start_with(&["--cluster-enabled", "yes", "--cluster-port", &bus]);
-    own_every_slot(&redis);
+    let redis = enforcing_slots();
     let instance = Instance::start(&redis.url(), PATIENT, &two_limits(5, 50, ""));
     let decisions = instance.burst((0..200).map(member));
     assert_eq!((admitted(&decisions), degraded(&decisions)), (50, 0));

@@ -5,10 +5,14 @@
 mod access;
 mod batching;
 mod cluster;
+mod degradation;
 mod fallback;
 mod faults;
 mod outages;
+mod polling;
+mod proxies;
 mod refusals;
 mod scenarios;
 mod support;
+mod tls;
 mod traffic;

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
-use super::failure::Failure;
+use super::failure::{Causes, Failure};
 
 /// Closed at first, so that early requests wait for the first connection.
 pub(super) struct Breaker {
@@ -12,13 +12,13 @@ pub(super) struct Breaker {
     name: String,
     open: AtomicBool,
     tried: AtomicBool,
-    /// The latest failure of each kind in this outage, the newest last.
-    failures: Mutex<Vec<Failure>>,
+    /// Those of this outage.
+    causes: Mutex<Causes>,
 }
 
 impl Breaker {
     pub(super) fn new(name: String) -> Self {
-        Self { name, open: false.into(), tried: false.into(), failures: Mutex::default() }
+        Self { name, open: false.into(), tried: false.into(), causes: Mutex::default() }
     }
 
     pub(super) fn name(&self) -> &str {
@@ -35,28 +35,31 @@ impl Breaker {
     }
 
     pub(super) fn cause(&self) -> Option<String> {
-        self.failures.lock().last().map(Failure::to_string)
+        self.causes.lock().latest().map(Failure::to_string)
     }
 
-    /// Logs each kind of failure once in an outage.
-    pub(super) fn open(&self, failure: &Failure) {
-        let mut failures = self.failures.lock();
-        if failures.is_empty() {
+    /// Logs each cause once in an outage. Says whether the outage begins here.
+    pub(super) fn open(&self, failure: &Failure) -> bool {
+        let is_news = self.causes.lock().add(failure);
+        let begins = !self.is_open();
+        if begins {
             tracing::warn!(redis = self.name, cause = %failure, "Redis is unavailable; limits follow `on_failure`");
-        } else if failures.iter().all(|earlier| earlier.kind != failure.kind) {
+        } else if is_news {
             tracing::warn!(redis = self.name, cause = %failure, "Redis is still away, for another reason");
         }
-        failures.retain(|earlier| earlier.kind != failure.kind);
-        failures.push(failure.clone());
         self.open.store(true, Relaxed);
         self.tried.store(true, Relaxed);
+        begins
     }
 
-    pub(super) fn close(&self) {
-        if !std::mem::take(&mut *self.failures.lock()).is_empty() {
+    /// Says whether an outage ends here.
+    pub(super) fn close(&self) -> bool {
+        let ends = std::mem::take(&mut *self.causes.lock()).latest().is_some();
+        if ends {
             tracing::info!(redis = self.name, "Redis is back; limits are shared again");
         }
         self.open.store(false, Relaxed);
         self.tried.store(true, Relaxed);
+        ends
     }
 }

@@ -11,11 +11,13 @@ use redis::{Cmd, FromRedisValue, Value};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use super::failure::Failure;
+use super::tls;
 
 pub(super) struct Connection {
     replies: BoxStream<'static, redis::RedisResult<Value>>,
     writer: Pin<Box<dyn AsyncWrite + Send>>,
     unsent: Vec<u8>,
+    has_replied: bool,
 }
 
 impl Connection {
@@ -26,7 +28,7 @@ impl Connection {
             let reply = redis::parse_redis_value_async(&mut decoder, &mut reader).await;
             Some((reply, (reader, decoder)))
         });
-        Self { replies: replies.boxed(), writer: Box::pin(writer), unsent: Vec::new() }
+        Self { replies: replies.boxed(), writer: Box::pin(writer), unsent: Vec::new(), has_replied: false }
     }
 
     /// Queues a command, which leaves when [`reply`](Self::reply) is next polled.
@@ -43,15 +45,11 @@ impl Connection {
     pub(super) async fn reply(&mut self) -> Result<Value, Failure> {
         poll_fn(|context| {
             if let Poll::Ready(Err(error)) = self.poll_send(context) {
-                return Poll::Ready(Err(Failure::connection(error)));
+                return Poll::Ready(Err(self.lost(error.into())));
             }
             let reply = ready!(self.replies.poll_next_unpin(context)).expect("the stream of replies has no end");
-            Poll::Ready(reply.map_err(|error| match error.kind() {
-                redis::ErrorKind::Parse => {
-                    Failure::connection("the reply is not Redis's; check the port and the scheme")
-                }
-                _ => Failure::connection(format_args!("the connection was lost: {error}")),
-            }))
+            self.has_replied |= reply.is_ok();
+            Poll::Ready(reply.map_err(|error| self.lost(error)))
         })
         .await
     }
@@ -68,6 +66,21 @@ impl Connection {
     /// Whether a connection with nothing in flight is still open, as far as is known.
     pub(super) fn is_open(&mut self) -> bool {
         self.reply().now_or_never().is_none()
+    }
+
+    /// In TLS 1.3 a server refuses a client's certificate only after the handshake, and so here.
+    fn lost(&self, error: redis::RedisError) -> Failure {
+        let source = std::error::Error::source(&error).and_then(|source| source.downcast_ref());
+        let lost = Failure::connection(format_args!("the connection was lost: {error}"));
+        source.and_then(tls::failure).unwrap_or_else(|| match error.kind() {
+            redis::ErrorKind::Parse => {
+                Failure::connection("the reply is not Redis's").with_cure("check the port and the scheme")
+            }
+            _ if self.has_replied => lost,
+            _ => lost.with_cure(
+                "if Redis is running, check whether it needs TLS (`rediss`) or a client certificate (`store.cert_file`)",
+            ),
+        })
     }
 
     fn poll_send(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {

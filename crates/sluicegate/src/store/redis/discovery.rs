@@ -11,6 +11,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::address::Address;
 use super::connection::Connection;
+use super::connector::Connector;
 use super::failure::{Failure, FailureKind};
 use super::routes::{ALL_SLOTS, Owners, Routes};
 use crate::policy::Topology;
@@ -26,7 +27,7 @@ const SOURCE_TIMEOUT: Duration = Duration::from_millis(500);
 const TRUST: Duration = Duration::from_secs(1);
 
 /// A server that has answered.
-struct Source {
+pub(super) struct Source {
     address: Address,
     connection: Connection,
     since: Instant,
@@ -40,17 +41,22 @@ struct Discovery {
 }
 
 pub(super) async fn follow(topology: Topology, routes: Arc<Routes>) {
-    let (seeds, service) = match topology {
-        Topology::Unix(_) => return,
-        Topology::Node(host, port) => (vec![(host, port)], None),
-        Topology::Cluster(seeds) => (seeds, None),
-        Topology::Sentinel { sentinels, name } => (sentinels, Some(name)),
-    };
+    let (seeds, service) = seeds(&topology);
     while service.is_none() && !routes.context.sharded.load(Relaxed) {
         routes.context.routes_in_doubt.notified().await;
     }
-    let seeds = seeds.into_iter().map(|(host, port)| Address::Tcp(host, port)).collect();
-    Discovery { seeds, service, routes }.run().await;
+    Discovery { seeds, service: service.map(Into::into), routes }.run().await;
+}
+
+/// The addresses in a URL, and the primary's name if they are those of Sentinels.
+pub(super) fn seeds(topology: &Topology) -> (Vec<Address>, Option<&str>) {
+    let all = |hosts: &[(String, u16)]| hosts.iter().map(|(host, port)| Address::Tcp(host.clone(), *port)).collect();
+    match topology {
+        Topology::Unix(path) => (vec![Address::Unix(path.clone())], None),
+        Topology::Node(host, port) => (vec![Address::Tcp(host.clone(), *port)], None),
+        Topology::Cluster(seeds) => (all(seeds), None),
+        Topology::Sentinel { sentinels, name } => (all(sentinels), Some(name)),
+    }
 }
 
 impl Discovery {
@@ -74,20 +80,32 @@ impl Discovery {
             }
             sleep(SHORT_PAUSE).await;
             if self.routes.is_healthy() {
-                let _ = timeout(LONG_PAUSE, self.routes.context.routes_in_doubt.notified()).await;
+                self.rest().await;
             }
         }
     }
 
+    /// A Cluster redirects a call that goes to the wrong server, but a primary that Sentinels have replaced takes
+    /// writes for some seconds more. So Sentinels are asked at the usual pace while there are decisions.
+    async fn rest(&self) {
+        let context = &self.routes.context;
+        let (until, answered) = (Instant::now() + context.interval(LONG_PAUSE), context.counters.answered());
+        while Instant::now() < until
+            && (self.service.is_none() || context.counters.answered() == answered)
+            && timeout(LONG_PAUSE, context.routes_in_doubt.notified()).await.is_err()
+        {}
+    }
+
     async fn search(&self, trusted: Option<Source>) -> Result<(Source, Owners<Address>), Failure> {
+        let (context, service) = (&self.routes.context, self.service.as_deref());
         if let Some(source) = trusted
-            && let Ok(Ok(found)) = timeout(SOURCE_TIMEOUT, self.ask(source)).await
+            && let Ok(Ok(found)) = timeout(SOURCE_TIMEOUT, source.ask(service)).await
         {
             return Ok(found);
         }
         let attempt = |(turn, address)| async move {
             sleep(HEAD_START * turn).await;
-            timeout(self.routes.context.patience(), self.connect_and_ask(address))
+            timeout(context.patience(), Source::connect_and_ask(&context.connector, address, service))
                 .await
                 .unwrap_or(Err(Failure::timeout()))
         };
@@ -114,33 +132,45 @@ impl Discovery {
         fastrand::shuffle(&mut candidates);
         candidates
     }
-
-    async fn connect_and_ask(&self, address: Address) -> Result<(Source, Owners<Address>), Failure> {
-        let connector = &self.routes.context.connector;
-        let connection = match self.service {
-            Some(_) => connector.connect_to_sentinel(&address).await?,
-            None => connector.connect(&address).await?,
-        };
-        self.ask(Source { address, connection, since: Instant::now() }).await
-    }
-
-    async fn ask(&self, mut source: Source) -> Result<(Source, Owners<Address>), Failure> {
-        let owners = match &self.service {
-            Some(name) => vec![(ALL_SLOTS, source.primary_named(name).await?)],
-            None => source.slot_owners().await?,
-        };
-        Ok((source, owners))
-    }
 }
 
 impl Source {
+    /// Asks a Sentinel for the primary named `service`, or else a Cluster's node for all the primaries.
+    pub(super) async fn connect_and_ask(
+        connector: &Connector,
+        address: Address,
+        service: Option<&str>,
+    ) -> Result<(Self, Owners<Address>), Failure> {
+        let connection = match service {
+            Some(_) => connector.connect_to_sentinel(&address).await?,
+            None => connector.connect(&address).await?,
+        };
+        Self { address, connection, since: Instant::now() }.ask(service).await
+    }
+
+    async fn ask(mut self, service: Option<&str>) -> Result<(Self, Owners<Address>), Failure> {
+        let owners = match service {
+            Some(name) => vec![(ALL_SLOTS, self.primary_named(name).await?)],
+            None => self.slot_owners().await?,
+        };
+        Ok((self, owners))
+    }
+
     async fn primary_named(&mut self, name: &str) -> Result<Address, Failure> {
-        let primary = self.connection.ask(redis::cmd("SENTINEL").arg("GET-MASTER-ADDR-BY-NAME").arg(name)).await?;
-        match primary {
-            Some((host, port)) => Ok(Address::Tcp(host, port)),
-            None => {
-                Err(Failure::new(FailureKind::Reply, format_args!("the Sentinel knows no primary named \"{name}\"")))
+        match self.connection.ask(redis::cmd("SENTINEL").arg("GET-MASTER-ADDR-BY-NAME").arg(name)).await {
+            Ok(Some((host, port))) => Ok(Address::Tcp(host, port)),
+            Ok(None) => {
+                let cause = format_args!("the Sentinel knows no primary named \"{name}\"");
+                Err(Failure::new(FailureKind::Reply, cause)
+                    .with_cure("end the URL with a name from `SENTINEL MASTERS`"))
             }
+            Err(Failure { kind: kind @ FailureKind::Denied, cause, .. }) => {
+                Err(Failure::new(kind, format_args!("the Sentinel refused us: {cause}")).with_cure(
+                    "give the Sentinels' own login in `store.sentinel_password_env` or `store.sentinel_password_file`, \
+                     and `store.sentinel_user`, whose ACL needs `+sentinel|get-master-addr-by-name`",
+                ))
+            }
+            Err(failure) => Err(failure),
         }
     }
 

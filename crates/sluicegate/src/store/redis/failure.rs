@@ -4,13 +4,21 @@ use std::fmt;
 
 use redis::ServerError;
 
+pub(super) const NEEDS_REDIS_7: &str =
+    "Sluicegate needs Redis 7.0 or later, or Valkey, for scripts that start with `#!lua`";
+
 /// A failure, with a cause that holds no secret.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{cause}")]
+#[derive(Clone, Debug)]
 pub(super) struct Failure {
     pub(super) kind: FailureKind,
-    cause: String,
+    pub(super) cause: String,
+    /// What to do about it, if anything is known.
+    cure: Option<&'static str>,
 }
+
+/// The failures of one spell of trouble, so that each is logged once. The newest is last.
+#[derive(Default)]
+pub(super) struct Causes(Vec<Failure>);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum FailureKind {
@@ -56,11 +64,23 @@ impl FailureKind {
 
 impl Failure {
     pub(super) fn new(kind: FailureKind, cause: impl fmt::Display) -> Self {
-        Self { kind, cause: cause.to_string() }
+        Self { kind, cause: cause.to_string(), cure: None }
+    }
+
+    pub(super) fn with_cure(self, cure: &'static str) -> Self {
+        Self { cure: Some(cure), ..self }
     }
 
     pub(super) fn timeout() -> Self {
-        Self::new(FailureKind::Timeout, "no answer in time")
+        Self::new(FailureKind::Timeout, "no answer in time").with_cure(
+            "if Redis is only slow or far away, raise `store.timeout`; \
+             if it never answers, check the address, the firewall and whether the port has TLS",
+        )
+    }
+
+    pub(super) fn unserved_slot() -> Self {
+        Self::new(FailureKind::Unavailable, "the Cluster has slots that no primary serves")
+            .with_cure("assign them with `redis-cli --cluster fix`")
     }
 
     pub(super) fn connection(cause: impl fmt::Display) -> Self {
@@ -73,11 +93,13 @@ impl Failure {
 
     /// A probe's script runs little but `TIME`, so a refusal from inside it most likely means that.
     pub(super) fn of_probe(error: &ServerError) -> Self {
-        let mut failure = Self::from(error);
-        if failure.cause.contains("@user_script") {
-            failure.cause += "; if Redis refuses TIME in scripts, allow it or set `store.clock = \"caller\"`";
+        match Self::from(error) {
+            failure if failure.cause.contains("@user_script") => failure.with_cure(
+                "docs/redis.md lists what scripts must be allowed; \
+                 if Redis refuses TIME in them, allow it or set `store.clock = \"caller\"`",
+            ),
+            failure => failure,
         }
-        failure
     }
 
     /// Whether the next call would fail too, whatever its keys.
@@ -88,24 +110,71 @@ impl Failure {
 
 impl From<&ServerError> for Failure {
     fn from(error: &ServerError) -> Self {
+        use FailureKind::{Denied, OutOfMemory, ReadOnly, Reply, Unavailable};
+
         let details = error.details().unwrap_or_default();
+        let says = |words| details.contains(words);
         // Inside a script, each version words a refusal by the ACL in its own way.
-        let by_acl =
-            ["can't run this command", "can't access", "ACL failure"].iter().any(|words| details.contains(words));
-        let (kind, advice) = match error.code() {
-            "NOAUTH" => {
-                (FailureKind::Denied, "; give a password in the URL, `store.password_env` or `store.password_file`")
+        let by_acl = ["can't run this command", "can't access", "ACL failure"].into_iter().any(says);
+        let (kind, cure) = match error.code() {
+            "NOAUTH" => (Denied, "give a password in the URL, `store.password_env` or `store.password_file`"),
+            code if code == "NOPERM" || by_acl => (Denied, "docs/redis.md lists what the ACL must allow"),
+            "READONLY" => (ReadOnly, "unless a failover is under way, point the URL at the primary"),
+            "OOM" => (OutOfMemory, "raise Redis's `maxmemory`"),
+            "MISCONF" => (Unavailable, "make room on Redis's disk, or let it write there"),
+            "NOREPLICAS" => (Unavailable, "bring a replica back, or lower Redis's `min-replicas-to-write`"),
+            "CLUSTERDOWN" => (Unavailable, "bring the lost shard back, and set `cluster-require-full-coverage no`"),
+            "LOADING" | "BUSY" | "MASTERDOWN" => (Unavailable, ""),
+            "WRONGTYPE" => (Reply, "something else writes to our keys, so choose another `store.prefix`"),
+            _ if says("unexpected symbol near '#'") => (Reply, NEEDS_REDIS_7),
+            // Envoy's words: "upstream failure", "no upstream host", and "finished with 2 error(s)" for a split command.
+            code if code == "upstream" || says("upstream host") || says("error(s)") => {
+                (Reply, "the proxy cannot reach one of its shards, so bring that back")
             }
-            code if code == "NOPERM" || by_acl => {
-                (FailureKind::Denied, "; docs/redis.md lists what the ACL must allow")
+            _ if says("max number of clients") => (Reply, "raise Redis's `maxclients`"),
+            _ if says("cluster support disabled") => (Reply, "leave `+cluster` out of the URL"),
+            _ if says("DB index") || says("SELECT is not allowed") => (Reply, "leave the database out of the URL"),
+            _ if says("unknown command") => {
+                (Reply, "check that the URL leads to Redis, with `+sentinel` for Sentinels and only for them")
             }
-            "READONLY" => (FailureKind::ReadOnly, "; looking for the primary"),
-            "OOM" => (FailureKind::OutOfMemory, "; raise Redis's `maxmemory`"),
-            "LOADING" | "BUSY" | "CLUSTERDOWN" | "MASTERDOWN" | "MISCONF" | "NOREPLICAS" => {
-                (FailureKind::Unavailable, "")
-            }
-            _ => (FailureKind::Reply, ""),
+            _ => (Reply, ""),
         };
-        Self::new(kind, format_args!("{} {}{advice}", error.code(), details.trim_end_matches(['.', ' '])))
+        // An unknown command's arguments are quoted, and can be a whole script.
+        let details = details.split(", with args beginning").next().unwrap_or_default().trim_end_matches(['.', ' ']);
+        Self { kind, cause: format!("{} {details}", error.code()), cure: Some(cure).filter(|cure| !cure.is_empty()) }
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.cause)?;
+        self.cure.map_or(Ok(()), |cure| write!(f, "; {cure}"))
+    }
+}
+
+impl Causes {
+    /// Says whether it is news. Causes vary in their figures and wording, so two with the same cure are one.
+    pub(super) fn add(&mut self, failure: &Failure) -> bool {
+        let before = self.0.len();
+        self.0.retain(|earlier| (earlier.kind, earlier.cure) != (failure.kind, failure.cure));
+        self.0.push(failure.clone());
+        self.0.len() > before
+    }
+
+    pub(super) fn latest(&self) -> Option<&Failure> {
+        self.0.last()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_old_redis_is_told_which_version_is_needed() {
+        // As Redis 6.2.6 answers a script that starts with `#!lua`.
+        let reply = b"-ERR Error compiling script (new function): user_script:1: unexpected symbol near '#' \r\n";
+        let Ok(redis::Value::ServerError(error)) = redis::parse_redis_value(reply) else { panic!("not an error") };
+        assert!(Failure::of_probe(&error).to_string().contains("needs Redis 7.0 or later"));
     }
 }

@@ -45,6 +45,16 @@ impl Layout {
         format!("{}{{{tag}}}:{name}", self.start)
     }
 
+    /// The name of a key that nobody else has, for testing a server.
+    pub(super) fn scratch_key(&self, tag: &str) -> String {
+        self.shared_key(tag, &format!("probe:{:016x}", fastrand::u64(..)))
+    }
+
+    /// The tags of `count` partitions, evenly spread. Some come twice if there are fewer.
+    pub(super) fn sample_tags(&self, count: usize) -> impl Iterator<Item = &str> {
+        (0..count).map(move |number| self.tags[number * self.tags.len() / count].0.as_str())
+    }
+
     /// Appends the name of a counter's key.
     pub(super) fn write_counter(&self, name: &mut Vec<u8>, limit: &str, key: &Key) {
         let mut digest = [0; 22];

@@ -1,22 +1,18 @@
-//! Commands other than decisions: accounts, the count of instances, and `INFO`.
+//! Commands other than decisions: those for accounts, and for the count of instances.
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use futures_util::future::join_all;
-use redis::{Cmd, Value};
+use redis::{Arg, Cmd, Value};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::address::Redirect;
 use super::failure::{Failure, FailureKind};
+use super::grouping::Grouping;
 use super::layout::slot_of;
-use super::node::Node;
 use super::routes::Routes;
-use super::stats::ServerInfo;
 use super::{EAGER_REDIRECTS, REDIRECT_PAUSE};
 use crate::Error;
-
-const INFO_EVERY: Duration = Duration::from_secs(2);
 
 /// A cheap handle on the store's Redis, which does not keep the store alive.
 #[derive(Clone)]
@@ -32,9 +28,29 @@ impl Link {
         self.0.strong_count() == 0
     }
 
-    /// Runs a command on the primary that owns `key`, at most once, within a second or `store.timeout` if that is longer.
-    pub(crate) async fn query(&self, key: &str, command: Cmd) -> Result<Value, Error> {
+    /// The time between two questions to Redis: the `usual` one, unless `store.poll` is longer.
+    pub(crate) fn interval(&self, usual: Duration) -> Duration {
+        self.0.upgrade().map_or(usual, |routes| routes.context.interval(usual))
+    }
+
+    /// Waits until it is time to ask again. A question that got no answer is repeated after the `usual` time,
+    /// whatever `store.poll` is, and the end of an outage cuts any wait short.
+    pub(crate) async fn next_poll(&self, usual: Duration, was_answered: bool) {
+        let pause = if was_answered { self.interval(usual) } else { usual };
+        if let Some(rest) = self.0.upgrade().map(|routes| routes.context.rest(pause)) {
+            rest.await;
+        }
+    }
+
+    /// Runs a command on the primary that owns `key`, at most once, within the time that background work is given.
+    ///
+    /// The command's keys have the hash tag of `key`, and a script's first key is `key` itself.
+    pub(crate) async fn query(&self, key: &str, mut command: Cmd) -> Result<Value, Error> {
         let routes = self.0.upgrade().ok_or_else(|| Error::store("the store is closed"))?;
+        let is_script = matches!(command.args_iter().next(), Some(Arg::Simple(b"EVAL")));
+        if routes.context.grouping.in_force() == Grouping::ByKey && !is_script {
+            command = in_script(key, &command);
+        }
         let (runtime, patience, slot) = (routes.context.runtime.clone(), routes.context.patience(), slot_of(key));
         let query = async move { timeout(patience, route(&routes, slot, &command)).await };
         match runtime.spawn(query).await {
@@ -57,7 +73,7 @@ async fn route(routes: &Routes, slot: u16, command: &Cmd) -> Result<Value, Failu
                 owner.ok_or_else(|| Failure::new(FailureKind::Unavailable, "no primary has been found"))?
             }
         };
-        redirect = match run(&node, command, asking).await? {
+        redirect = match node.run(command, asking).await? {
             Value::ServerError(error) => match Redirect::read(&error, &node.server.address) {
                 None | Some(Redirect::CrossSlot) => return Err(Failure::from(&error)),
                 redirect => redirect.inspect(|redirect| routes.context.learn_from(redirect)),
@@ -71,46 +87,14 @@ async fn route(routes: &Routes, slot: u16, command: &Cmd) -> Result<Value, Failu
     }
 }
 
-/// The connection is put back only after a whole reply, so a timeout cannot leave one to be misread.
-async fn run(node: &Node, command: &Cmd, asking: bool) -> Result<Value, Failure> {
-    let mut spare = node.spare.lock().await;
-    let mut connection = match spare.take().and_then(|mut idle| idle.is_open().then_some(idle)) {
-        Some(connection) => connection,
-        None => node.server.context.connector.connect(&node.server.address).await?,
-    };
-    if asking {
-        connection.ask::<()>(&redis::cmd("ASKING")).await?;
-    }
-    connection.send(command);
-    let reply = connection.reply().await?;
-    // The same name may lead to the new primary by now.
-    if !matches!(&reply, Value::ServerError(error) if error.code() == "READONLY") {
-        *spare = Some(connection);
-    }
-    Ok(reply)
-}
-
-/// Keeps each primary's [`ServerInfo`] fresh, and warns when one turns out to evict keys.
-pub(super) async fn poll_info(routes: Arc<Routes>) {
-    let mut command = redis::cmd("INFO");
-    command.arg(&["memory", "stats", "commandstats"]);
-    let poll = async |node: Arc<Node>| {
-        let reply = timeout(routes.context.patience(), run(&node, &command, false)).await;
-        let Ok(Ok(Value::BulkString(text))) = reply else { return };
-        let info = ServerInfo::parse(&String::from_utf8_lossy(&text));
-        let before = node.info.lock().replace(info.clone());
-        if info.may_evict() && !before.is_some_and(|before| before.may_evict()) {
-            tracing::warn!(
-                redis = node.server.breaker.name(),
-                policy = info.eviction_policy,
-                "Redis evicts keys when it is full, which resets clients' limits; set `maxmemory-policy noeviction`"
-            );
+/// The command as a script, which any proxy sends to the shard of `key`.
+pub(super) fn in_script(key: &str, command: &Cmd) -> Cmd {
+    let mut script = redis::cmd("EVAL");
+    script.arg("#!lua\nreturn redis.call(unpack(ARGV))").arg(1).arg(key);
+    for word in command.args_iter() {
+        if let Arg::Simple(word) = word {
+            script.arg(word);
         }
-    };
-    loop {
-        let primaries = routes.primaries();
-        let pause = if primaries.is_empty() { INFO_EVERY / 20 } else { INFO_EVERY };
-        join_all(primaries.into_iter().filter(|node| !node.server.breaker.is_open()).map(&poll)).await;
-        sleep(pause).await;
     }
+    script
 }

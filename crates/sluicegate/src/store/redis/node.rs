@@ -2,20 +2,23 @@
 
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU16;
+use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use redis::{Cmd, Value};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Context;
-use super::address::{Address, Redirect};
+use super::address::Address;
 use super::breaker::Breaker;
 use super::connection::Connection;
+use super::distance::RoundTrip;
 use super::failure::{Failure, FailureKind};
-use super::queue::{Delivery, Event, Job, Queue};
-use super::session::Session;
+use super::grouping::Grouping;
+use super::queue::{Delivery, Event, Job, Queue, Setback};
+use super::session::{Contact, Session};
 use super::stats::ServerInfo;
 use crate::store::{Charge, Op, Verdicts};
 
@@ -30,7 +33,7 @@ pub(super) struct Node {
     jobs: mpsc::Sender<Job>,
     pub(super) server: Arc<Server>,
     /// For commands other than decisions, so that none of them queues ahead of one.
-    pub(super) spare: tokio::sync::Mutex<Option<Connection>>,
+    spare: tokio::sync::Mutex<Option<Connection>>,
     pub(super) info: Mutex<Option<ServerInfo>>,
 }
 
@@ -40,6 +43,7 @@ pub(super) struct Server {
     pub(super) breaker: Breaker,
     /// A partition that this server owns, for probes.
     pub(super) home: AtomicU16,
+    pub(super) round_trip: RoundTrip,
     pub(super) context: Arc<Context>,
 }
 
@@ -48,41 +52,80 @@ impl Node {
         let _current = context.runtime.enter();
         let (jobs, queue) = Queue::new();
         let breaker = Breaker::new(address.to_string());
-        let server = Arc::new(Server { address, breaker, home: home.into(), context: context.clone() });
+        let server = Arc::new(Server {
+            address,
+            breaker,
+            home: home.into(),
+            round_trip: RoundTrip::default(),
+            context: context.clone(),
+        });
         tokio::spawn(server.clone().keep_connected(queue));
         Self { jobs, server, spare: None.into(), info: None.into() }
     }
 
-    /// Returns by the deadline. `None` says that Redis did not answer, and may or may not have applied the operation.
+    /// Returns by the deadline.
     pub(super) async fn submit(
         &self,
         op: Op,
         charges: &[Charge],
         deadline: Instant,
         delivery: Delivery,
-    ) -> Option<Result<Verdicts, Redirect>> {
+    ) -> Result<Verdicts, Setback> {
         if self.server.breaker.is_open() {
-            return None;
+            return Err(Setback::Unanswered);
         }
         let (caller, answer) = oneshot::channel();
         if self.jobs.try_send(Job { op, charges: charges.into(), deadline, delivery, caller: Some(caller) }).is_err() {
             self.server.context.counters.error(FailureKind::QueueFull);
-            return None;
+            let full = Failure::new(FailureKind::QueueFull, "too many operations are waiting for Redis");
+            return Err(Setback::Failed(full.with_cure("add shards or instances, or send fewer requests at once")));
         }
-        answer.await.ok()
+        answer.await.unwrap_or(Err(Setback::Unanswered))
+    }
+
+    /// Runs a command other than a decision. The reply may be the server's error.
+    pub(super) async fn run(&self, command: &Cmd, asking: bool) -> Result<Value, Failure> {
+        self.with_spare(async |connection| {
+            if asking {
+                connection.ask::<()>(&redis::cmd("ASKING")).await?;
+            }
+            connection.send(command);
+            match connection.reply().await? {
+                // The same name may lead to the new primary by now, so the connection must go.
+                Value::ServerError(error) if error.code() == "READONLY" => Err(Failure::from(&error)),
+                reply => Ok(reply),
+            }
+        })
+        .await
+    }
+
+    /// The connection is put back only after `work` has succeeded, so a timeout cannot leave a reply to be misread.
+    pub(super) async fn with_spare<T>(
+        &self,
+        work: impl AsyncFnOnce(&mut Connection) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        let mut spare = self.spare.lock().await;
+        let mut connection = match spare.take().and_then(|mut idle| idle.is_open().then_some(idle)) {
+            Some(connection) => connection,
+            None => self.server.context.connector.connect(&self.server.address).await?,
+        };
+        let done = work(&mut connection).await?;
+        *spare = Some(connection);
+        Ok(done)
     }
 }
 
 impl Server {
     async fn keep_connected(self: Arc<Self>, mut queue: Queue) -> Option<()> {
         let context = &self.context;
-        let mut pause = FIRST_PAUSE;
+        let (mut pause, mut contact) = (FIRST_PAUSE, Contact::new());
+        let mut must_test = true;
         loop {
-            let connecting = timeout(context.patience(), context.connector.connect(&self.address));
+            let connecting = timeout(context.patience(), self.connect(&mut must_test));
             let (failure, was_steady) = match self.while_away(&mut queue, connecting).await? {
                 Ok(Ok(connection)) => {
                     let began = Instant::now();
-                    let failure = Session::new(&self, connection, &mut queue).run().await?;
+                    let failure = Session::new(&self, connection, &mut queue, &mut contact).run().await?;
                     (failure, !self.breaker.is_open() && began.elapsed() >= STEADY)
                 }
                 Ok(Err(failure)) => (failure, false),
@@ -93,13 +136,33 @@ impl Server {
                 pause = FIRST_PAUSE;
                 // One closed connection is no outage: jobs that were not sent wait for the next.
                 if failure.kind == FailureKind::Connection {
+                    // Sentinels close the connections of a primary that they demote. A Cluster would redirect us.
+                    if !context.sharded.load(Relaxed) {
+                        context.routes_in_doubt.notify_one();
+                    }
                     continue;
                 }
             }
+            // After an outage, the address may lead to something else.
+            must_test |= !self.breaker.is_open();
             self.trip(&failure, &mut queue);
             self.while_away(&mut queue, sleep(pause.mul_f32(0.5 + fastrand::f32() / 2.0))).await?;
             pause = LAST_PAUSE.min(2 * pause);
         }
+    }
+
+    async fn connect(&self, must_test: &mut bool) -> Result<Connection, Failure> {
+        let mut connection = self.context.connector.connect(&self.address).await?;
+        if *must_test && self.context.may_be_proxy() {
+            *must_test = !self.test_grouping(&mut connection).await?;
+        }
+        Ok(connection)
+    }
+
+    /// Finds which keys may share a call here, and says whether it could. Why not, a probe will tell.
+    pub(super) async fn test_grouping(&self, connection: &mut Connection) -> Result<bool, Failure> {
+        let found = Grouping::of(connection, &self.address, &self.context.layout).await?;
+        Ok(found.map(|grouping| self.context.grouping.narrow_to(grouping)).is_ok())
     }
 
     /// Runs `work`, and answers for the queue meanwhile. `None` says that the node was dropped.
@@ -128,7 +191,9 @@ impl Server {
     }
 
     fn trip(&self, failure: &Failure, queue: &mut Queue) {
-        self.breaker.open(failure);
+        if self.breaker.open(failure) {
+            self.context.degradation.outage_began();
+        }
         self.context.routes_in_doubt.notify_one();
         queue.waiting.clear();
     }

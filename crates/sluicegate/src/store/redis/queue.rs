@@ -7,6 +7,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, Sleep};
 
 use super::address::Redirect;
+use super::failure::Failure;
 use crate::store::{Charges, Op, Verdicts};
 
 /// Past this many waiting operations, new ones are degraded at once.
@@ -21,7 +22,18 @@ pub(super) struct Job {
     pub(super) charges: Charges,
     pub(super) deadline: Instant,
     pub(super) delivery: Delivery,
-    pub(super) caller: Option<oneshot::Sender<Result<Verdicts, Redirect>>>,
+    pub(super) caller: Option<oneshot::Sender<Result<Verdicts, Setback>>>,
+}
+
+/// Why a job has no verdicts.
+#[derive(Clone)]
+pub(super) enum Setback {
+    /// It was not applied, and may be sent again.
+    Redirected(Redirect),
+    /// It was turned down, by Redis or by a full queue.
+    Failed(Failure),
+    /// It may or may not have been applied.
+    Unanswered,
 }
 
 /// How a job travels to its server.
@@ -35,7 +47,7 @@ pub(super) enum Delivery {
 }
 
 impl Job {
-    pub(super) fn answer(mut self, answer: Result<Verdicts, Redirect>) {
+    pub(super) fn answer(mut self, answer: Result<Verdicts, Setback>) {
         if let Some(caller) = self.caller.take() {
             // The caller may have given up.
             let _ = caller.send(answer);

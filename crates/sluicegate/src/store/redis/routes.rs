@@ -72,6 +72,7 @@ impl Routes {
             (slots, node)
         };
         self.owners.store(Arc::new(owners.into_iter().map(with_node).collect()));
+        self.context.primaries.store(self.primaries().len() as u32, Relaxed);
         let (before, after) = (names(before), names(self.primaries()));
         if !before.is_empty() && before != after {
             tracing::info!(before, after, "Redis's primaries have changed");
@@ -83,10 +84,14 @@ impl Routes {
 
     /// Routes that are known stay in use.
     pub(super) fn search_failed(&self, failure: &Failure) {
-        if self.owners.load().is_empty() {
+        if !self.has_primaries() {
             self.search.open(failure);
             self.searched.send_replace(true);
         }
+    }
+
+    pub(super) fn has_primaries(&self) -> bool {
+        !self.owners.load().is_empty()
     }
 
     pub(super) fn primaries(&self) -> Vec<Arc<Node>> {
@@ -105,8 +110,11 @@ impl Routes {
     }
 
     pub(super) fn shards(&self) -> Vec<ShardStats> {
-        let shard =
-            |breaker: &Breaker, server| ShardStats { address: breaker.name().into(), failure: breaker.cause(), server };
+        let shard = |breaker: &Breaker, server| ShardStats {
+            address: breaker.name().into(),
+            failure: breaker.cause().or_else(|| self.context.degradation.cause_at(breaker.name())),
+            server,
+        };
         match self.primaries().as_slice() {
             [] => vec![shard(&self.search, None)],
             nodes => nodes.iter().map(|node| shard(&node.server.breaker, node.info.lock().clone())).collect(),

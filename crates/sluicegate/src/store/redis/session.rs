@@ -2,9 +2,10 @@
 //!
 //! A job is sent again only when Redis has said that it did not run. Any other failure drops it, and so degrades it.
 
+mod probe;
+
 use std::collections::VecDeque;
 use std::mem;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use redis::{ServerError, Value};
@@ -13,33 +14,37 @@ use tokio::time::Instant;
 use super::address::Redirect;
 use super::connection::Connection;
 use super::failure::{Failure, FailureKind};
+use super::grouping::Grouping;
 use super::node::Server;
-use super::queue::{Delivery, Event, Job, Queue};
+use super::queue::{Delivery, Event, Job, Queue, Setback};
 use super::script::{Call, Timing};
 use super::server_clock::ServerClock;
-use crate::algorithm::{Algorithm, Rule};
-use crate::policy::OnFailure;
-use crate::store::{Charge, Key, Op};
 
 /// A call is closed once it has this many charges, so that it holds Redis for about a millisecond at most.
 const BATCH_CHARGES: usize = 128;
 /// No more is sent while this many jobs are unanswered.
 const MAX_IN_FLIGHT: usize = 2048;
-/// Probes find a failure before a request does, and keep an idle connection open.
-const PROBE_EVERY: Duration = Duration::from_secs(1);
+/// A job waits for others to share its call only if the timeout has room for this many round trips.
+const ROUND_TRIPS_TO_SPARE: u32 = 20;
 
 pub(super) struct Session<'a> {
     server: &'a Server,
     connection: Connection,
     queue: &'a mut Queue,
+    contact: &'a mut Contact,
     flights: VecDeque<Flight>,
     jobs_in_flight: usize,
+    slow_probes: u32,
+    /// The first error of a session that is one call's own is logged, and the others are only counted.
+    complained: bool,
+}
+
+/// What outlasts a connection unless there is an outage, so that a host which closes idle ones causes no probes.
+pub(super) struct Contact {
     clock: ServerClock,
     /// Whether a probe has passed. No job is sent until then.
     proven: bool,
     next_probe: Instant,
-    /// The first error of a session that is one call's own is logged, and the others are only counted.
-    complained: bool,
 }
 
 /// A call that has been sent.
@@ -52,25 +57,35 @@ struct Flight {
     asking: bool,
 }
 
+impl Contact {
+    pub(super) fn new() -> Self {
+        Self { clock: ServerClock::new(), proven: false, next_probe: Instant::now() }
+    }
+}
+
 impl<'a> Session<'a> {
-    pub(super) fn new(server: &'a Server, connection: Connection, queue: &'a mut Queue) -> Self {
-        Self {
-            server,
-            connection,
-            queue,
-            flights: VecDeque::new(),
-            jobs_in_flight: 0,
-            clock: ServerClock::new(),
-            proven: false,
-            next_probe: Instant::now(),
-            complained: false,
+    pub(super) fn new(
+        server: &'a Server,
+        connection: Connection,
+        queue: &'a mut Queue,
+        contact: &'a mut Contact,
+    ) -> Self {
+        if server.breaker.is_open() || !contact.proven {
+            *contact = Contact::new();
         }
+        let flights = VecDeque::new();
+        Self { server, connection, queue, contact, flights, jobs_in_flight: 0, slow_probes: 0, complained: false }
     }
 
     /// Returns the failure that ended the session, or `None` if the node was dropped.
     pub(super) async fn run(mut self) -> Option<Failure> {
-        self.queue.wake_by(self.next_probe);
+        self.queue.wake_by(self.contact.next_probe);
         loop {
+            if self.contact.proven {
+                self.dispatch();
+            } else {
+                self.server.keep_waiting(self.queue);
+            }
             // Replies come first, so that a pause in this process is not blamed on Redis.
             let step = tokio::select! {
                 biased;
@@ -81,25 +96,29 @@ impl<'a> Session<'a> {
                     Event::Closed => return None,
                 },
             };
-            match step {
-                Err(failure) => return Some(failure),
-                Ok(()) if self.proven => self.dispatch(),
-                Ok(()) => self.server.keep_waiting(self.queue),
+            if let Err(failure) = step {
+                return Some(failure);
             }
         }
     }
 
     /// Sends what is waiting, unless that is little beside what is in flight. So a lone job leaves at once, batches
-    /// grow with the load, and Redis works on one while the next is gathered.
+    /// grow with the load, and Redis works on one while the next is gathered. Waiting can cost a job a second round
+    /// trip, so to a distant server everything leaves at once.
     fn dispatch(&mut self) {
-        let waiting = self.queue.waiting.len();
-        if waiting == 0 || 2 * waiting < self.jobs_in_flight || self.jobs_in_flight >= MAX_IN_FLIGHT {
+        let (waiting, context) = (self.queue.waiting.len(), &self.server.context);
+        let is_near = ROUND_TRIPS_TO_SPARE * self.server.round_trip.get() < context.timeout;
+        if waiting == 0 || (is_near && 2 * waiting < self.jobs_in_flight) || self.jobs_in_flight >= MAX_IN_FLIGHT {
             return;
         }
-        let by_slot = self.server.context.by_slot.load(Relaxed);
-        let group = |job: &Job| if by_slot { job.charges.first().map_or(0, |charge| charge.key.partition) } else { 0 };
+        let grouping = context.grouping.in_force();
+        let is_grouped = grouping != Grouping::Any;
+        let group = |job: &Job| job.charges.first().map_or(0, |charge| grouping.group(charge));
         let mut jobs = mem::take(&mut self.queue.waiting);
-        if by_slot {
+        if is_grouped {
+            // These were queued before the grouping was known.
+            let mixed = jobs.extract_if(.., |job| grouping.split(&job.charges).is_some());
+            mixed.for_each(|job| job.answer(Err(Setback::Redirected(Redirect::CrossSlot))));
             jobs.sort_by_cached_key(group);
         }
         let (mut batch, mut charges) = (Vec::<Job>::new(), 0);
@@ -107,7 +126,7 @@ impl<'a> Session<'a> {
             let joins =
                 |last: &Job| [last.delivery, job.delivery] == [Delivery::Batched; 2] && group(last) == group(&job);
             if !batch.last().is_some_and(joins) || charges >= BATCH_CHARGES {
-                let room = (waiting - place).min(if by_slot { 8 } else { BATCH_CHARGES });
+                let room = (waiting - place).min(if is_grouped { 8 } else { BATCH_CHARGES });
                 self.launch(mem::replace(&mut batch, Vec::with_capacity(room)), true);
                 // Calls that Redis reads together it also answers together, and then waits for this side to catch up.
                 if mem::take(&mut charges) >= BATCH_CHARGES {
@@ -130,21 +149,12 @@ impl<'a> Session<'a> {
         jobs.retain(|job| !job.is_abandoned());
         let Some(deadline) = jobs.iter().map(|job| job.deadline).min() else { return };
         let timing = match self.server.context.callers_time() {
-            None => Timing { deadline_ms: self.clock.at(deadline), now_ms: None },
+            None => Timing { deadline_ms: self.contact.clock.at(deadline), now_ms: None },
             now_ms => Timing { deadline_ms: None, now_ms },
         };
         let call = Call::new(&self.server.context.layout, jobs.iter().map(|job| (job.op, &*job.charges)), timing);
         let asking = jobs[0].delivery == Delivery::AfterAsking;
         self.send(Flight { call, jobs, sent, asking }, by_sha);
-    }
-
-    /// A probe is a real call, so whatever would fail a decision fails it.
-    fn probe(&mut self, by_sha: bool) {
-        let context = &self.server.context;
-        let charge = [probe_charge(self.server.home.load(Relaxed))];
-        let timing = Timing { deadline_ms: None, now_ms: context.callers_time() };
-        let call = Call::new(&context.layout, [(Op::Peek, &charge[..])], timing);
-        self.send(Flight { call, jobs: Vec::new(), sent: Instant::now(), asking: false }, by_sha);
     }
 
     fn send(&mut self, flight: Flight, by_sha: bool) {
@@ -163,18 +173,19 @@ impl<'a> Session<'a> {
         }
         let flight = self.flights.pop_front().ok_or_else(|| Failure::nonsense("nothing was asked"))?;
         self.jobs_in_flight -= flight.jobs.len();
+        self.server.round_trip.observe(flight.sent.elapsed());
         match reply {
             Value::BulkString(bytes) => self.deliver(flight, &bytes),
-            Value::ServerError(error) => self.handle(flight.jobs, &error),
+            Value::ServerError(error) => self.handle(flight, &error),
             _ => Err(Failure::nonsense("the script returns a string")),
         }
     }
 
     fn deliver(&mut self, Flight { call, jobs, sent, .. }: Flight, bytes: &[u8]) -> Result<(), Failure> {
         let (reply, now) = (call.read(bytes).map_err(Failure::nonsense)?, Instant::now());
-        self.clock.observe(reply.now_ms, sent, now);
+        self.contact.clock.observe(reply.now_ms, sent, now);
         match reply.verdicts {
-            _ if jobs.is_empty() => self.prove(),
+            _ if jobs.is_empty() => return self.probe_answered(sent),
             Some(verdicts) => {
                 self.server.context.counters.call(jobs.len(), now - sent);
                 jobs.into_iter().zip(verdicts).for_each(|(job, verdicts)| job.answer(Ok(verdicts)));
@@ -185,30 +196,25 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    fn handle(&mut self, jobs: Vec<Job>, error: &ServerError) -> Result<(), Failure> {
+    fn handle(&mut self, Flight { jobs, sent, .. }: Flight, error: &ServerError) -> Result<(), Failure> {
         match (Redirect::read(error, &self.server.address), jobs.is_empty()) {
             (None, true) if error.code() == "NOSCRIPT" => self.probe(false),
             (None, false) if error.code() == "NOSCRIPT" => self.launch(jobs, false),
             (None, true) => return Err(Failure::of_probe(error)),
-            (None, false) => return self.complain(Failure::from(error)),
+            (None, false) => return self.complain(jobs, Failure::from(error)),
             (Some(redirect), is_probe) => {
                 self.server.context.learn_from(&redirect);
-                jobs.into_iter().for_each(|job| job.answer(Err(redirect.clone())));
+                jobs.into_iter().for_each(|job| job.answer(Err(Setback::Redirected(redirect.clone()))));
                 if is_probe {
-                    self.prove();
+                    return self.probe_answered(sent);
                 }
             }
         }
         Ok(())
     }
 
-    fn prove(&mut self) {
-        self.proven = true;
-        self.server.breaker.close();
-    }
-
     /// An error that may be one call's own ends the session only if the next probe meets it too.
-    fn complain(&mut self, failure: Failure) -> Result<(), Failure> {
+    fn complain(&mut self, jobs: Vec<Job>, failure: Failure) -> Result<(), Failure> {
         if failure.affects_every_call() {
             return Err(failure);
         }
@@ -216,6 +222,7 @@ impl<'a> Session<'a> {
         if !mem::replace(&mut self.complained, true) {
             tracing::warn!(redis = self.server.breaker.name(), cause = %failure, "a call to Redis failed");
         }
+        jobs.into_iter().for_each(|job| job.answer(Err(Setback::Failed(failure.clone()))));
         Ok(())
     }
 
@@ -231,14 +238,10 @@ impl<'a> Session<'a> {
         let mut flights = mem::take(&mut self.flights);
         flights.iter_mut().for_each(|flight| self.release_overdue(&mut flight.jobs, now));
         self.flights = flights;
-        if self.proven && self.queue.expire(now) > 0 {
+        if self.contact.proven && self.queue.expire(now) > 0 {
             self.server.context.counters.error(FailureKind::Timeout);
         }
-        if self.next_probe <= now {
-            self.next_probe = now + PROBE_EVERY;
-            self.probe(true);
-        }
-        self.queue.wake_by(self.next_probe);
+        self.probe_if_due(now);
         Ok(())
     }
 
@@ -253,25 +256,13 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// A job that spent its time in the queue says nothing about Redis. A call unanswered for this long does.
+    /// A job that spent its time in the queue says nothing about Redis. A call unanswered for this long does. The usual
+    /// round trip is added, or a little jitter on the way to a distant server would cost an outage and not one decision.
     fn allowed_silence(&self) -> Duration {
-        if self.proven { self.server.context.timeout } else { self.server.context.patience() }
-    }
-}
-
-/// A counter that no client has, in a slot that the server owns.
-fn probe_charge(partition: u16) -> Charge {
-    Charge {
-        limit: "probe".into(),
-        key: Key { digest: [0; 16], partition },
-        rule: Rule { algorithm: Algorithm::FixedWindow, amount: 1, window_ms: 1, capacity: 1, calendar: None },
-        cost: 0,
-        shadow: false,
-        on_failure: OnFailure::Allow,
-        ban_ms: 0,
-        hold: None,
-        lease_ms: 0,
-        until: 0,
-        settled_cost: 0,
+        let context = &self.server.context;
+        match self.contact.proven {
+            true => context.timeout + self.server.round_trip.get().min(context.timeout),
+            false => context.patience(),
+        }
     }
 }

@@ -27,13 +27,13 @@ pub(crate) struct RedisStats {
 #[derive(Clone, Debug)]
 pub(crate) struct ShardStats {
     pub(crate) address: String,
-    /// Why the breaker is open, if it is.
+    /// Why the breaker is open, or why decisions keep degrading while it is closed.
     pub(crate) failure: Option<String>,
     /// `None` until `INFO` has answered, which an ACL may never let it.
     pub(crate) server: Option<ServerInfo>,
 }
 
-/// From a primary's `INFO`, a few seconds old at most while it answers.
+/// From a primary's latest `INFO`.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ServerInfo {
     pub(crate) used_memory: u64,
@@ -48,7 +48,7 @@ pub(crate) struct ServerInfo {
 
 impl ServerInfo {
     pub(super) fn parse(info: &str) -> Self {
-        let field = |name: &str| info.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
+        let field = |name| info_field(info, name);
         let number = |name| field(name).and_then(|text| text.parse().ok()).unwrap_or(0);
         let scripts = |part: &str| {
             let of = |command| field(command)?.split(',').find_map(|pair| pair.strip_prefix(part)?.parse::<u64>().ok());
@@ -70,9 +70,15 @@ impl ServerInfo {
     }
 }
 
+/// One field of a reply to `INFO`.
+pub(super) fn info_field<'a>(info: &'a str, name: &str) -> Option<&'a str> {
+    info.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))
+}
+
 /// The live counts behind [`RedisStats`].
 pub(super) struct Counters {
     errors: [AtomicU64; FailureKind::ALL.len()],
+    answered: AtomicU64,
     batch_sizes: Histogram,
     latencies_us: Histogram,
 }
@@ -80,7 +86,7 @@ pub(super) struct Counters {
 impl Counters {
     pub(super) fn new() -> Self {
         let (batch_sizes, latencies_us) = (Histogram::new(BATCH_SIZES), Histogram::new(LATENCIES_US));
-        Self { errors: Default::default(), batch_sizes, latencies_us }
+        Self { errors: Default::default(), answered: 0.into(), batch_sizes, latencies_us }
     }
 
     pub(super) fn error(&self, kind: FailureKind) {
@@ -88,8 +94,14 @@ impl Counters {
     }
 
     pub(super) fn call(&self, jobs: usize, latency: Duration) {
+        self.answered.fetch_add(jobs as u64, Relaxed);
         self.batch_sizes.observe(jobs as u64);
         self.latencies_us.observe(latency.as_micros() as u64);
+    }
+
+    /// How many operations Redis has answered.
+    pub(super) fn answered(&self) -> u64 {
+        self.answered.load(Relaxed)
     }
 
     /// Leaves what the failover knows at rest.
