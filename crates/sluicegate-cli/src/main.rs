@@ -35,6 +35,8 @@ enum Command {
     Serve(Box<commands::serve::Args>),
     /// Check a policy and say each limit in words
     Validate(commands::validate::Args),
+    /// Contact the store and say what would go wrong
+    Doctor(commands::doctor::Args),
     /// Show which limits apply to a request, and why the others do not
     Explain(commands::explain::Args),
     /// Run a trace or an access log through a policy
@@ -49,6 +51,7 @@ fn main() -> ExitCode {
     let outcome = match parse().command {
         Command::Serve(args) => commands::serve::run(*args),
         Command::Validate(args) => commands::validate::run(args),
+        Command::Doctor(args) => commands::doctor::run(args),
         Command::Explain(args) => commands::explain::run(args),
         Command::Replay(args) => replay::run(args),
         Command::Admin(command) => commands::admin::run(command),
