@@ -47,4 +47,6 @@ pub use self::error::{Error, ErrorKind};
 pub use self::limiter::{Client, Explanation, Guard, Limiter};
 pub use self::policy::{LimitBuilder, LimitInfo, Policy, PolicyBuilder, Rate};
 pub use self::request::Request;
+#[cfg(feature = "redis")]
+pub use self::store::StoreReport;
 pub use self::ticket::{Settlement, Ticket};

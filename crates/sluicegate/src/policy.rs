@@ -47,7 +47,7 @@ pub(crate) use self::problem::shown;
 pub use self::rate::Rate;
 pub(crate) use self::rate::{Period, Window};
 pub(crate) use self::readings::{Reading, Readings, normal_path, other_forms, sent_path};
-pub(crate) use self::settings::{OnFailure, StoreClock, StoreSettings, StoreUrl, Topology};
+pub(crate) use self::settings::{OnFailure, PasswordSource, StoreClock, StoreSettings, StoreUrl, Topology};
 use crate::Error;
 use crate::request::Cost;
 

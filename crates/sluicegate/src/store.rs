@@ -16,6 +16,8 @@ pub(crate) use self::memory::{MemoryStats, MemoryStore};
 #[cfg(all(feature = "redis", feature = "metrics"))]
 pub(crate) use self::redis::ServerInfo;
 #[cfg(feature = "redis")]
+pub use self::redis::StoreReport;
+#[cfg(feature = "redis")]
 pub(crate) use self::redis::{Layout, Link, RedisStats};
 use crate::policy::StoreSettings;
 use crate::{Clock, Error};

@@ -34,7 +34,11 @@ fn tables() -> [Table; 9] {
         ),
         table("/definitions/value", &["block", "path"], json!([{}])),
         table("/definitions/accounts", &["accounts"], json!([{}])),
-        table("/definitions/store", &["store"], json!([{"cert_file": "a", "key_file": "b"}])),
+        table(
+            "/definitions/store",
+            &["store"],
+            json!([{"sentinel_password_env": "A"}, {"cert_file": "a", "key_file": "b"}]),
+        ),
         table("/definitions/http", &["http"], json!([{"refusal_body": "a"}])),
         table("/definitions/jwt", &["jwt"], json!([{}, {"secret_env": "A"}])),
     ]
