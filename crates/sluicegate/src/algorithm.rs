@@ -10,11 +10,11 @@ mod token_bucket;
 
 use serde::{Deserialize, Serialize};
 
-use self::fixed_window::FixedWindow;
+pub(crate) use self::fixed_window::FixedWindow;
 pub(crate) use self::holds::{Hold, HoldName, Holds};
-use self::sliding_log::SlidingLog;
-use self::sliding_window::SlidingWindow;
-use self::token_bucket::TokenBucket;
+pub(crate) use self::sliding_log::SlidingLog;
+pub(crate) use self::sliding_window::SlidingWindow;
+pub(crate) use self::token_bucket::TokenBucket;
 
 /// How a limit counts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -71,19 +71,46 @@ impl Rule {
     }
 }
 
+/// When a cost fits a counter. The later it does, the greater.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Fit {
+    Now,
+    /// After this many milliseconds, if nothing else is charged meanwhile.
+    After(u64),
+    Never,
+}
+
+impl Fit {
+    /// After `ms`, which may be now.
+    #[cfg(feature = "redis")]
+    pub(crate) fn after(ms: u64) -> Self {
+        if ms == 0 { Self::Now } else { Self::After(ms) }
+    }
+
+    /// The wait, unless it is endless.
+    pub(crate) fn wait_ms(self) -> Option<u64> {
+        match self {
+            Self::Now => Some(0),
+            Self::After(ms) => Some(ms),
+            Self::Never => None,
+        }
+    }
+}
+
 /// What a counter shows at one moment.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Usage {
-    /// Rounded up, which keeps `used + cost <= capacity` exact for whole costs.
     pub(crate) used: u64,
+    /// The wait until more is left than now, or 0 if there is no such time that we know of.
+    pub(crate) refill_ms: u64,
     /// The wait until nothing is used.
     pub(crate) reset_ms: u64,
 }
 
-/// The state of one rate limit for one client.
+/// The state of one rate limit for one client. An algorithm is one implementation of this.
 pub(crate) trait Count {
-    /// What is used at `now`.
-    fn usage(&self, rule: &Rule, now: u64) -> Usage;
+    /// What is used at `now`. It is rounded up, which keeps `used + cost <= capacity` exact for whole costs.
+    fn used(&self, rule: &Rule, now: u64) -> u64;
 
     /// The shortest wait until at most `room` is used, given that more is used at `now`.
     fn wait(&self, rule: &Rule, room: u64, now: u64) -> u64;
@@ -91,17 +118,25 @@ pub(crate) trait Count {
     /// Adds `cost`, even past the capacity.
     fn charge(&mut self, rule: &Rule, cost: u64, now: u64);
 
-    /// Adds `cost` if no more than `room` is used, and then gives the usage.
-    #[inline]
-    fn charge_if_fits(&mut self, rule: &Rule, room: u64, cost: u64, now: u64) -> Option<Usage> {
-        (self.usage(rule, now).used <= room).then(|| {
-            self.charge(rule, cost, now);
-            self.usage(rule, now)
-        })
-    }
-
     /// Takes back up to `amount` of an earlier charge that stops counting at `until`, which is after `now`.
     fn refund(&mut self, rule: &Rule, amount: u64, until: u64, now: u64);
+
+    #[inline]
+    fn fit(&self, rule: &Rule, cost: u64, now: u64) -> Fit {
+        match rule.room_for(cost) {
+            None => Fit::Never,
+            Some(room) if self.used(rule, now) <= room => Fit::Now,
+            Some(room) => Fit::After(self.wait(rule, room, now)),
+        }
+    }
+
+    #[inline]
+    fn usage(&self, rule: &Rule, now: u64) -> Usage {
+        let used @ 1.. = self.used(rule, now) else { return Usage::default() };
+        // A client in debt has more left only once it is under the capacity again.
+        let refill_ms = used.min(rule.capacity).checked_sub(1).map_or(0, |room| self.wait(rule, room, now));
+        Usage { used, refill_ms, reset_ms: self.wait(rule, 0, now) }
+    }
 }
 
 /// The state of any algorithm that counts over time.
@@ -146,25 +181,34 @@ impl Counter {
 }
 
 impl Count for Counter {
-    fn usage(&self, rule: &Rule, now: u64) -> Usage {
-        dispatch!(self, state => state.usage(rule, now))
+    #[inline]
+    fn used(&self, rule: &Rule, now: u64) -> u64 {
+        dispatch!(self, state => state.used(rule, now))
     }
 
     fn wait(&self, rule: &Rule, room: u64, now: u64) -> u64 {
         dispatch!(self, state => state.wait(rule, room, now))
     }
 
+    #[inline]
     fn charge(&mut self, rule: &Rule, cost: u64, now: u64) {
         dispatch!(self, state => state.charge(rule, cost, now))
     }
 
-    #[inline]
-    fn charge_if_fits(&mut self, rule: &Rule, room: u64, cost: u64, now: u64) -> Option<Usage> {
-        dispatch!(self, state => state.charge_if_fits(rule, room, cost, now))
-    }
-
     fn refund(&mut self, rule: &Rule, amount: u64, until: u64, now: u64) {
         dispatch!(self, state => state.refund(rule, amount, until, now))
+    }
+
+    // These two choose the algorithm once, so that its steps can share their arithmetic.
+
+    #[inline]
+    fn fit(&self, rule: &Rule, cost: u64, now: u64) -> Fit {
+        dispatch!(self, state => state.fit(rule, cost, now))
+    }
+
+    #[inline]
+    fn usage(&self, rule: &Rule, now: u64) -> Usage {
+        dispatch!(self, state => state.usage(rule, now))
     }
 }
 
@@ -174,11 +218,20 @@ fn product(a: u64, b: u64) -> u128 {
     u128::from(a) * u128::from(b)
 }
 
-/// `value / divisor`, rounded up. Most values fit 64 bits, where division is several times faster.
-#[inline]
-fn div_up(value: u128, divisor: u64) -> u64 {
+/// `value / divisor`, rounded down. Most values fit 64 bits, where division is several times faster.
+///
+/// Only a counter that was damaged in Redis gives a quotient past 2^53. It stops there, so that sums cannot overflow.
+#[inline(always)]
+fn div_down(value: u128, divisor: u64) -> u64 {
+    const MOST: u64 = 1 << 53;
     match u64::try_from(value) {
-        Ok(small) => small.div_ceil(divisor),
-        Err(_) => u64::try_from(value.div_ceil(u128::from(divisor))).unwrap_or(u64::MAX),
+        Ok(small) => MOST.min(small / divisor),
+        Err(_) => u128::from(MOST).min(value / u128::from(divisor)) as u64,
     }
+}
+
+/// The same, rounded up.
+#[inline(always)]
+fn div_up(value: u128, divisor: u64) -> u64 {
+    div_down(value + u128::from(divisor - 1), divisor)
 }

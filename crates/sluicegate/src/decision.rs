@@ -1,14 +1,15 @@
 //! What the limiter answers.
 
+mod list;
+
 use std::time::Duration;
 
 use serde::Serialize;
 use serde::ser::SerializeStruct;
-use smallvec::SmallVec;
-use smol_str::SmolStr;
 
-use crate::algorithm::Algorithm;
-use crate::store::{Basis, Verdict};
+use self::list::LimitList;
+use crate::algorithm::{Algorithm, Fit};
+use crate::store::{Case, Charge, DecidedBy, Verdict};
 use crate::ticket::Ticket;
 
 /// Whether a request is admitted, and where it stands under each limit.
@@ -17,7 +18,7 @@ use crate::ticket::Ticket;
 #[derive(Clone, Debug, Default, PartialEq)]
 #[must_use = "a refused request must not be served"]
 pub struct Decision {
-    pub(crate) limits: SmallVec<[LimitDecision; 1]>,
+    pub(crate) limits: LimitList,
     /// A refusal that no counter had a part in, and its wait.
     pub(crate) block: Option<Block>,
     pub(crate) ticket: Option<Ticket>,
@@ -67,7 +68,7 @@ impl Decision {
     /// Whether the request is admitted.
     #[inline]
     pub fn allowed(&self) -> bool {
-        self.block.is_none() && self.limits().all(LimitDecision::allowed)
+        self.block.is_none() && !self.limits.iter().any(|limit| limit.verdict.refuses(&limit.charge))
     }
 
     /// The shortest wait after which the same request fits every limit: zero if it is admitted, `None` if it never can.
@@ -77,27 +78,24 @@ impl Decision {
 
     /// Why it was refused. Of several reasons, this is the one that waiting helps least.
     pub fn reason(&self) -> Option<Reason> {
-        match self.block {
-            Some(Block::Listed) => Some(Reason::Blocked),
-            Some(Block::Banned { .. }) => Some(Reason::Banned),
-            None => self.limits().filter_map(LimitDecision::reason).max_by_key(|reason| *reason as u8),
-        }
+        let of_block = self.block.map(|block| if block == Block::Listed { Reason::Blocked } else { Reason::Banned });
+        self.limits().filter_map(LimitDecision::reason).chain(of_block).max_by_key(|reason| *reason as u8)
     }
 
     /// Whether the store was away, so that `on_failure` decided.
     pub fn degraded(&self) -> bool {
-        self.limits().any(|limit| limit.verdict.basis != Basis::Store)
+        self.limits().any(|limit| limit.verdict.decided_by != DecidedBy::Store)
     }
 
     /// The enforced limits that applied, in the policy's order.
     #[inline]
     pub fn limits(&self) -> impl Iterator<Item = &LimitDecision> + Clone {
-        self.limits.iter().filter(|limit| !limit.shadow)
+        self.limits.iter().filter(|limit| !limit.charge.terms.shadow)
     }
 
     /// The shadow limits that applied, and what they would have said.
     pub fn shadows(&self) -> impl Iterator<Item = &LimitDecision> + Clone {
-        self.limits.iter().filter(|limit| limit.shadow)
+        self.limits.iter().filter(|limit| limit.charge.terms.shadow)
     }
 
     /// What to [settle](crate::Limiter::settle) once the request is over, if there is anything.
@@ -105,54 +103,60 @@ impl Decision {
         self.ticket.as_ref()
     }
 
-    /// An operator's ban speaks for itself alone, but its wait must outlast every limit's.
     #[inline]
+    pub(crate) fn at(at_ms: u64) -> Self {
+        Self { limits: LimitList::default(), block: None, ticket: None, at_ms }
+    }
+
+    /// An operator's ban speaks for itself alone, with a wait that outlasts every limit's. But if a limit will refuse
+    /// the request for ever, the client must hear that instead.
+    #[cold]
     pub(crate) fn fold_limits_into_ban(&mut self) {
-        if let Some(Block::Banned { wait_ms }) = self.block {
-            let wait_ms = self.limits().filter_map(|limit| limit.verdict.wait_ms).fold(wait_ms, u64::max);
-            (self.block, self.limits) = (Some(Block::Banned { wait_ms }), SmallVec::new());
+        if let Some(wait_ms) = self.retry_after_ms() {
+            self.block = Some(Block::Banned { wait_ms });
+            self.limits.clear();
         }
     }
 
     pub(crate) fn retry_after_ms(&self) -> Option<u64> {
-        match self.block {
-            Some(Block::Listed) => None,
-            Some(Block::Banned { wait_ms }) => Some(wait_ms),
-            None => self.limits().try_fold(0, |longest, limit| Some(limit.verdict.wait_ms?.max(longest))),
-        }
+        let of_block = match self.block {
+            None => Fit::Now,
+            Some(Block::Banned { wait_ms }) => Fit::After(wait_ms),
+            Some(Block::Listed) => Fit::Never,
+        };
+        self.limits().map(|limit| limit.verdict.fit).fold(of_block, Fit::max).wait_ms()
     }
 }
 
 /// Where a client stands under one limit, after the decision.
 #[derive(Clone, Debug, PartialEq)]
 pub struct LimitDecision {
-    pub(crate) name: SmolStr,
-    pub(crate) unit: SmolStr,
-    /// Of its limit in the policy.
-    pub(crate) position: usize,
-    /// Among the limit's named tiers, or `None` for the default.
-    pub(crate) tier: Option<usize>,
-    pub(crate) counter: [u8; 16],
-    pub(crate) algorithm: Algorithm,
-    pub(crate) cost: u64,
-    pub(crate) amount: u64,
-    pub(crate) window_ms: u64,
+    pub(crate) charge: Charge,
     pub(crate) verdict: Verdict,
-    pub(crate) shadow: bool,
     pub(crate) lacks_attribute: bool,
     /// Whether the charge goes on the ticket, if the request is admitted.
     pub(crate) ticketed: bool,
-    /// The HTTP status of a refusal.
-    pub(crate) status: u16,
-    pub(crate) in_headers: bool,
     /// Bit `i` is set if request `i` of those decided as one met this counter.
     pub(crate) requests: u64,
 }
 
+impl Case for LimitDecision {
+    #[inline]
+    fn open(&mut self) -> (&Charge, &mut Verdict) {
+        (&self.charge, &mut self.verdict)
+    }
+}
+
 impl LimitDecision {
+    /// A charge that the store has yet to see.
+    #[inline]
+    pub(crate) fn pending(charge: Charge) -> Self {
+        Self { charge, verdict: Verdict::PENDING, lacks_attribute: false, ticketed: false, requests: 1 }
+    }
+
     /// The limit's name in the policy.
     pub fn name(&self) -> &str {
-        &self.name
+        &self.charge.terms.limit
     }
 
     /// Whether the request fits this limit. It was charged only if it fits all of them.
@@ -163,13 +167,13 @@ impl LimitDecision {
 
     /// Why it does not fit.
     pub fn reason(&self) -> Option<Reason> {
-        match self.verdict.wait_ms {
-            Some(0) => None,
-            None if self.lacks_attribute => Some(Reason::MissingAttribute),
-            None => Some(Reason::NeverFits),
-            Some(_) if self.verdict.banned => Some(Reason::Banned),
-            Some(_) if self.verdict.basis == Basis::FailedClosed => Some(Reason::Unavailable),
-            Some(_) => Some(Reason::OverLimit),
+        match self.verdict.fit {
+            Fit::Now => None,
+            Fit::Never if self.lacks_attribute => Some(Reason::MissingAttribute),
+            Fit::Never => Some(Reason::NeverFits),
+            Fit::After(_) if self.verdict.banned => Some(Reason::Banned),
+            Fit::After(_) if self.verdict.decided_by == DecidedBy::FailingClosed => Some(Reason::Unavailable),
+            Fit::After(_) => Some(Reason::OverLimit),
         }
     }
 
@@ -195,38 +199,37 @@ impl LimitDecision {
 
     /// The wait until the request fits this limit, or `None` if it never can.
     pub fn retry_after(&self) -> Option<Duration> {
-        self.verdict.wait_ms.map(Duration::from_millis)
+        self.verdict.fit.wait_ms().map(Duration::from_millis)
     }
 
     /// What the request costs this limit, whether or not it was charged.
     pub fn cost(&self) -> u64 {
-        self.cost
+        self.charge.cost
     }
 
     /// What the limit counts, such as `requests`.
     pub fn unit(&self) -> &str {
-        &self.unit
+        &self.charge.terms.unit
     }
 
     /// How the limit counts.
     pub fn algorithm(&self) -> Algorithm {
-        self.algorithm
+        self.charge.rule.algorithm
     }
 
     /// The amount in each [window](Self::window).
     pub fn amount(&self) -> u64 {
-        self.amount
+        self.charge.rule.amount
     }
 
     /// The window, or for a calendar quota the current period's length. Concurrency has none.
     pub fn window(&self) -> Option<Duration> {
-        (self.algorithm != Algorithm::Concurrency).then_some(Duration::from_millis(self.window_ms))
+        (!self.charge.counts_slots()).then_some(Duration::from_millis(self.charge.rule.window_ms))
     }
 
     /// Tells this counter from the limiter's others without saying whose it is. It may differ between processes.
-    #[doc(hidden)]
     pub fn counter_id(&self) -> u128 {
-        u128::from_le_bytes(self.counter)
+        u128::from_le_bytes(self.charge.key.digest)
     }
 
     /// Whether the request at `index` in [`Limiter::check_all`](crate::Limiter::check_all) met this counter.

@@ -25,27 +25,38 @@
 #![forbid(unsafe_code)]
 
 mod accounts;
+mod advice;
 mod algorithm;
 mod bounds;
 mod clock;
+mod cost;
 mod decision;
 mod error;
+mod fingerprint;
+#[cfg(any(feature = "metrics", feature = "redis"))]
+mod histogram;
 pub mod http;
 mod limiter;
 pub mod metrics;
 mod policy;
 mod random;
+mod rate;
+#[cfg_attr(not(feature = "metrics"), path = "recorder/disabled.rs")]
+mod recorder;
 mod request;
+mod shown;
 mod store;
 mod ticket;
+mod units;
 
-pub use self::accounts::{Account, Accounts, ListedAccount};
+pub use self::accounts::{Account, ListedAccount};
 pub use self::algorithm::Algorithm;
 pub use self::clock::Clock;
 pub use self::decision::{Decision, LimitDecision, Reason};
 pub use self::error::{Error, ErrorKind};
-pub use self::limiter::{Client, Explanation, Guard, Limiter};
-pub use self::policy::{LimitBuilder, LimitInfo, Policy, PolicyBuilder, Rate};
+pub use self::limiter::{Accounts, BoundLimit, Client, Explanation, Guard, Limiter, Observer};
+pub use self::policy::{LimitBuilder, LimitInfo, Policy, PolicyBuilder};
+pub use self::rate::Rate;
 pub use self::request::Request;
 #[cfg(feature = "redis")]
 pub use self::store::StoreReport;

@@ -1,27 +1,41 @@
 //! The short path from a request, through the policy and the store, to a decision.
 
+mod accounts;
 mod admin;
 mod attributes;
+mod bound;
 mod calendar;
 mod client;
+mod compiled;
 mod explain;
 mod guard;
+mod limit;
+mod observer;
 mod plan;
-mod shortcut;
+mod slots;
 
 use std::fmt;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 
+pub use self::accounts::Accounts;
+use self::attributes::{Attributes, Scope};
+pub use self::bound::BoundLimit;
 pub use self::client::Client;
+use self::compiled::CompiledPolicy;
 pub use self::explain::Explanation;
 pub use self::guard::Guard;
-use self::plan::{Plan, Planner};
-use crate::accounts::{Accounts, Directory, StoredAccounts};
-use crate::metrics::Metrics;
-use crate::store::{Basis, KeyMaker, MemoryStore, Op, Store, Verdict};
-use crate::{Algorithm, Clock, Decision, Error, Policy, Request, Settlement, Ticket};
+use self::guard::Guards;
+pub use self::observer::Observer;
+use self::observer::Observers;
+use self::plan::Plan;
+use crate::accounts::{Directory, StoredAccounts};
+use crate::bounds::MAX_CHARGES;
+use crate::fingerprint::Secret;
+use crate::recorder::{Recorder, Timer};
+use crate::store::{Amendment, Change, MemoryStore, Mode, Outcome, Store};
+use crate::{Clock, Decision, Error, Policy, Request, Settlement, Ticket};
 
 /// Decides requests by a [`Policy`]. Clones are cheap, and share everything.
 ///
@@ -30,20 +44,21 @@ use crate::{Algorithm, Clock, Decision, Error, Policy, Request, Settlement, Tick
 pub struct Limiter(Arc<Inner>);
 
 struct Inner {
-    planner: ArcSwap<Planner>,
+    compiled: ArcSwap<CompiledPolicy>,
+    observers: Observers,
     shared: Arc<Shared>,
     /// Whether the store is another limiter's, so that this one's policies have no say in it.
     is_guest: bool,
-    guards: guard::Guards,
+    guards: Guards,
 }
 
 /// What outlasts a change of policy.
 struct Shared {
     store: Store,
-    keys: KeyMaker,
+    secret: Secret,
     accounts: StoredAccounts,
     clock: Clock,
-    metrics: Metrics,
+    recorder: Recorder,
 }
 
 impl Limiter {
@@ -56,9 +71,9 @@ impl Limiter {
 
     /// The same as [`new`](Self::new), on another clock.
     pub fn with_clock(policy: Policy, clock: Clock) -> Result<Self, Error> {
-        let (store, keys) = Store::open(&policy.store, &clock)?;
+        let (store, secret) = (Store::open(&policy.store, &clock)?, Secret::new()?);
         let accounts = StoredAccounts::open(&store);
-        Self::on(policy, Arc::new(Shared { store, keys, accounts, clock, metrics: Metrics::default() }), false)
+        Self::on(policy, Arc::new(Shared { store, secret, accounts, clock, recorder: Recorder::default() }), false)
     }
 
     /// A limiter with another policy on this one's store and connection, whatever store that policy names.
@@ -81,22 +96,22 @@ impl Limiter {
     ///
     /// A store that fails gives a [degraded](Decision::degraded) decision by its deadline, not an error.
     pub async fn check(&self, request: &Request<'_>) -> Result<Decision, Error> {
-        self.decide(Op::Charge, std::slice::from_ref(request)).await
+        self.decide(Mode::Charge, std::slice::from_ref(request)).await
     }
 
     /// Decides up to 64 requests as one. A counter that several of them share is charged once, at the largest cost.
     pub async fn check_all(&self, requests: &[Request<'_>]) -> Result<Decision, Error> {
-        self.decide(Op::Charge, requests).await
+        self.decide(Mode::Charge, requests).await
     }
 
     /// Says whether a request would be admitted, and where it stands, without charging it.
     pub async fn peek(&self, request: &Request<'_>) -> Result<Decision, Error> {
-        self.decide(Op::Peek, std::slice::from_ref(request)).await
+        self.decide(Mode::Peek, std::slice::from_ref(request)).await
     }
 
     /// The same as [`peek`](Self::peek), for requests that are decided as one.
     pub async fn peek_all(&self, requests: &[Request<'_>]) -> Result<Decision, Error> {
-        self.decide(Op::Peek, requests).await
+        self.decide(Mode::Peek, requests).await
     }
 
     /// Charges for work that is already done, even past the capacity, as debt. The requests count as one.
@@ -104,11 +119,12 @@ impl Limiter {
     /// While the store is away, limits that fall back to this instance count it here. For others it is an error, and
     /// trying again could charge twice.
     pub async fn record(&self, requests: &[Request<'_>]) -> Result<(), Error> {
-        let mut plan = Plan::new(Op::Settle);
-        self.0.planner.load().plan(&mut plan, requests, &self.0.shared, self.now_ms())?;
-        plan.charges.retain(|charge| charge.rule.capacity > 0 && charge.rule.algorithm != Algorithm::Concurrency);
-        plan.charges.iter_mut().for_each(|charge| charge.settled_cost = std::mem::take(&mut charge.cost));
-        let recorded = self.amend(Op::Settle, &plan.charges).await;
+        let mut plan = Plan::new(Mode::Peek, self.now_ms());
+        self.plan(&self.0.compiled.load(), requests, &mut plan)?;
+        let charges = plan.decision.limits.iter().map(|limit| &limit.charge);
+        let counted = charges.filter(|charge| charge.rule.capacity > 0 && !charge.counts_slots());
+        let added: Vec<_> = counted.map(|charge| Amendment::of(charge, Change::Add { cost: charge.cost })).collect();
+        let recorded = self.amend(&added).await;
         recorded.map(drop).map_err(|_| Error::store("the store did not answer, so the cost may not be recorded"))
     }
 
@@ -116,16 +132,16 @@ impl Limiter {
     ///
     /// Waiters are not served in order. Put a `tokio::time::timeout` around this to bound the wait.
     pub async fn wait(&self, request: &Request<'_>) -> Result<Decision, Error> {
-        let mut op = Op::Peek;
+        let mut mode = Mode::Peek;
         loop {
             // Peeking first keeps a patient caller from being banned.
-            let decision = self.decide(op, std::slice::from_ref(request)).await?;
-            op = match decision.retry_after() {
-                Some(_) if decision.allowed() && op == Op::Peek => Op::Charge,
+            let decision = self.decide(mode, std::slice::from_ref(request)).await?;
+            mode = match decision.retry_after() {
+                Some(_) if decision.allowed() && mode == Mode::Peek => Mode::Charge,
                 Some(wait) if !decision.allowed() => {
                     // A refund, a reset or a new plan may make room sooner.
                     tokio::time::sleep(wait.min(std::time::Duration::from_secs(1))).await;
-                    Op::Peek
+                    Mode::Peek
                 }
                 _ => return Ok(decision),
             };
@@ -137,12 +153,12 @@ impl Limiter {
     /// Returns `false`, changing nothing, if the ticket was settled before, has expired or is not genuine.
     pub async fn settle(&self, ticket: &Ticket, settlement: &Settlement) -> Result<bool, Error> {
         settlement.cost.check_bounds()?;
-        self.amend(Op::Settle, &ticket.charges(settlement)).await
+        self.amend(&ticket.to_settle(settlement)).await
     }
 
     /// Keeps a ticket open for another [lease](Ticket::lease). Returns `false` if it was no longer open.
     pub async fn renew(&self, ticket: &Ticket) -> Result<bool, Error> {
-        self.amend(Op::Renew, &ticket.charges(&Settlement::new())).await
+        self.amend(&ticket.to_renew()).await
     }
 
     /// Renews a ticket for as long as the guard lives, and settles it when the guard is dropped.
@@ -157,7 +173,7 @@ impl Limiter {
 
     /// The policy in force.
     pub fn policy(&self) -> Arc<Policy> {
-        self.0.planner.load().policy.clone()
+        self.0.compiled.load().policy.clone()
     }
 
     /// Puts another policy in force and reads its account files, keeping usage. On an error, nothing changes.
@@ -166,93 +182,118 @@ impl Limiter {
             policy.store = self.policy().store.clone();
         }
         let shared = &self.0.shared;
-        let planner = match policy.store == self.policy().store {
-            true => Planner::new(policy, shared),
+        let compiled = match policy.store == self.policy().store {
+            true => CompiledPolicy::new(policy, shared),
             false => Err(Error::policy("a change to the `[store]` table takes a restart; the rest can change live")),
         };
-        shared.metrics.reloaded(planner.is_ok());
-        self.0.planner.store(Arc::new(planner?));
+        shared.recorder.reloaded(compiled.is_ok());
+        self.0.compiled.store(Arc::new(compiled?));
         shared.store.forget_refusals();
         Ok(())
     }
 
-    pub(crate) fn with_directory<T>(&self, look: impl FnOnce(&Directory<'_>) -> T) -> T {
-        look(&Directory::new(&self.0.planner.load().file_accounts, &self.0.shared.accounts))
-    }
-
+    #[inline]
     pub(crate) fn now_ms(&self) -> u64 {
         self.0.shared.clock.now_ms()
     }
 
-    pub(crate) fn stored_accounts(&self) -> &StoredAccounts {
-        &self.0.shared.accounts
-    }
-
     /// The parts that [`crate::metrics`] reads.
     #[cfg(feature = "metrics")]
-    pub(crate) fn observed(&self) -> (&Metrics, &Store, &Clock) {
+    pub(crate) fn observed(&self) -> (&Recorder, &Store, &Clock) {
         let shared = &*self.0.shared;
-        (&shared.metrics, &shared.store, &shared.clock)
+        (&shared.recorder, &shared.store, &shared.clock)
     }
 
     fn on(policy: Policy, shared: Arc<Shared>, is_guest: bool) -> Result<Self, Error> {
-        let planner = ArcSwap::from_pointee(Planner::new(policy, &shared)?);
-        Ok(Self(Arc::new(Inner { planner, shared, is_guest, guards: guard::Guards::default() })))
+        let compiled = ArcSwap::from_pointee(CompiledPolicy::new(policy, &shared)?);
+        Ok(Self(Arc::new(Inner {
+            compiled,
+            observers: Observers::default(),
+            shared,
+            is_guest,
+            guards: Guards::default(),
+        })))
     }
 
-    /// Waiting for Redis is boxed, to keep the future of a decision in memory a few words long.
+    /// Every request takes the same three steps: plan its charges, have the store decide them, and tell who observes.
+    ///
+    /// The steps are written twice, because only Redis makes them wait. Keeping what they need across a wait would make
+    /// a decision in memory a large future, and a slow one.
     #[inline]
-    async fn decide(&self, op: Op, requests: &[Request<'_>]) -> Result<Decision, Error> {
+    async fn decide(&self, mode: Mode, requests: &[Request<'_>]) -> Result<Decision, Error> {
         match self.0.shared.store.memory() {
-            Some(memory) => self.decide_in_memory(memory, op, requests),
-            None => Box::pin(self.decide_in_any_store(op, requests)).await,
+            Some(memory) => self.decide_at_once(memory, mode, requests),
+            None => Box::pin(self.decide_in_time(mode, requests)).await,
         }
     }
 
-    async fn decide_in_any_store(&self, op: Op, requests: &[Request<'_>]) -> Result<Decision, Error> {
-        let (shared, planner) = (&*self.0.shared, self.0.planner.load_full());
-        let (timer, now) = (shared.metrics.start(), shared.clock.now_ms());
-        let mut plan = Plan::new(op);
-        planner.plan(&mut plan, requests, shared, now)?;
-        if !plan.charges.is_empty() {
-            plan.conclude(&shared.store.apply(plan.op, &plan.charges, now).await);
-        }
-        if op == Op::Charge {
-            planner.metrics.record(&plan.decision, timer);
-        }
-        Ok(plan.decision)
+    fn decide_at_once(&self, memory: &MemoryStore, mode: Mode, requests: &[Request<'_>]) -> Result<Decision, Error> {
+        let (timer, compiled) = (self.0.shared.recorder.start(), self.0.compiled.load());
+        let mut plan = Plan::new(mode, self.now_ms());
+        self.plan(&compiled, requests, &mut plan)?;
+        memory.decide(plan.mode, &mut plan.decision.limits, plan.decision.at_ms);
+        Ok(self.tell(&compiled, mode, requests, plan.conclude(), timer))
     }
 
-    /// The same, with no waiting.
-    fn decide_in_memory(&self, memory: &MemoryStore, op: Op, requests: &[Request<'_>]) -> Result<Decision, Error> {
-        let (shared, planner) = (&*self.0.shared, self.0.planner.load());
-        let (timer, now) = (shared.metrics.start(), shared.clock.now_ms());
-        if let (Op::Charge, [request], Some(shortcut)) = (op, requests, &planner.shortcut)
-            && let Some(terms) = shortcut.terms(&planner, shared, request)
-        {
-            let decision = terms.charge(memory, now);
-            planner.metrics.record(&decision, timer);
-            return Ok(decision);
-        }
-        let mut plan = Plan::new(op);
-        planner.plan(&mut plan, requests, shared, now)?;
-        plan.conclude(&memory.apply(plan.op, &plan.charges, now));
-        if op == Op::Charge {
-            planner.metrics.record(&plan.decision, timer);
-        }
-        Ok(plan.decision)
+    async fn decide_in_time(&self, mode: Mode, requests: &[Request<'_>]) -> Result<Decision, Error> {
+        let (timer, compiled) = (self.0.shared.recorder.start(), self.0.compiled.load_full());
+        let mut plan = Plan::new(mode, self.now_ms());
+        self.plan(&compiled, requests, &mut plan)?;
+        self.0.shared.store.decide(plan.mode, &mut plan.decision.limits, plan.decision.at_ms).await;
+        Ok(self.tell(&compiled, mode, requests, plan.conclude(), timer))
     }
 
-    /// Applies an op that answers yes or no, and says whether any charge answered yes.
-    async fn amend(&self, op: Op, charges: &[crate::store::Charge]) -> Result<bool, Error> {
-        if charges.is_empty() {
-            return Ok(false);
+    #[inline(always)]
+    fn plan(&self, compiled: &CompiledPolicy, requests: &[Request<'_>], plan: &mut Plan) -> Result<(), Error> {
+        plan.fill(compiled, &Directory::new(&compiled.file_accounts, &self.0.shared.accounts), requests)
+    }
+
+    /// The one place from which metrics and observers hear of a decision. They do not hear of a peek.
+    #[inline(always)]
+    fn tell(
+        &self,
+        compiled: &CompiledPolicy,
+        mode: Mode,
+        requests: &[Request<'_>],
+        decision: Decision,
+        timer: Timer,
+    ) -> Decision {
+        if mode == Mode::Charge {
+            compiled.recorder.record(&decision, timer);
+            self.0.observers.iter().for_each(|observer| observer.decided(self, requests, &decision));
         }
-        let verdicts = self.0.shared.store.apply(op, charges, self.now_ms()).await;
-        if verdicts.iter().any(|verdict| matches!(verdict.basis, Basis::Uncounted | Basis::FailedClosed)) {
-            return Err(Error::store("the store did not answer; it is safe to try again"));
+        decision
+    }
+
+    /// Says whether any of them changed something.
+    async fn amend(&self, amendments: &[Amendment]) -> Result<bool, Error> {
+        let mut outcomes = Vec::new();
+        for amendments in amendments.chunks(MAX_CHARGES) {
+            outcomes.extend(self.0.shared.store.amend(amendments, self.now_ms()).await);
+            if outcomes.contains(&Outcome::Unanswered) {
+                return Err(Error::store("the store did not answer; it is safe to try again"));
+            }
         }
-        Ok(verdicts.iter().any(Verdict::fits))
+        Ok(outcomes.contains(&Outcome::Done))
+    }
+
+    fn with_directory<T>(&self, look: impl FnOnce(&Directory<'_>) -> T) -> T {
+        look(&Directory::new(&self.0.compiled.load().file_accounts, &self.0.shared.accounts))
+    }
+
+    /// Looks at a request as the policy sees it.
+    fn with_attributes<T>(
+        &self,
+        request: &Request<'_>,
+        scope: Scope,
+        look: impl FnOnce(&CompiledPolicy, &Attributes<'_>) -> T,
+    ) -> Result<T, Error> {
+        let compiled = self.0.compiled.load();
+        compiled.check_input(request)?;
+        let directory = Directory::new(&compiled.file_accounts, &self.0.shared.accounts);
+        let mut attributes = Attributes::new(&compiled, request);
+        attributes.resolve(&directory, scope);
+        Ok(look(&compiled, &attributes))
     }
 }
 

@@ -2,27 +2,23 @@
 //!
 //! TOML, JSON and the builder each make a `document`, which `parse` checks and turns into a [`Policy`].
 
-mod account_files;
 mod attribute;
 mod builder;
 mod by_path;
 mod document;
 mod http_settings;
-mod info;
+pub(crate) mod info;
 mod limit;
 mod matcher;
 mod normal;
 mod parse;
 mod path;
 mod problem;
-mod rate;
 mod readings;
 mod settings;
 pub(crate) mod spelling;
 mod store_url;
-mod units;
 mod uses;
-mod warnings;
 
 use std::collections::HashSet;
 use std::fmt;
@@ -31,7 +27,6 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use self::account_files::AccountFiles;
 pub(crate) use self::attribute::{AttributeRule, Source, Trust, names};
 pub use self::builder::{LimitBuilder, PolicyBuilder};
 pub(crate) use self::by_path::LimitsByPath;
@@ -39,17 +34,15 @@ use self::document::Node;
 pub(crate) use self::http_settings::{HeaderFamilies, HttpSettings, JwtKey, JwtSettings, RefusalBody};
 pub use self::info::LimitInfo;
 pub(crate) use self::limit::{Allowance, Limit, OnMissing, StatusPattern, Tiers};
-pub(crate) use self::matcher::{Condition, Matcher, Spelling, Subject, Test};
-pub(crate) use self::normal::{address_text, parse_address};
+pub(crate) use self::matcher::{Condition, Matcher, Spelling, Subject, Test, Values};
+pub(crate) use self::normal::{NormalForm, address_text, parse_address};
 pub(crate) use self::path::PathPattern;
 use self::problem::Problem;
-pub(crate) use self::problem::shown;
-pub use self::rate::Rate;
-pub(crate) use self::rate::{Period, Window};
 pub(crate) use self::readings::{Reading, Readings, normal_path, other_forms, sent_path};
 pub(crate) use self::settings::{OnFailure, PasswordSource, StoreClock, StoreSettings, StoreUrl, Topology};
-use crate::Error;
-use crate::request::Cost;
+use crate::cost::Cost;
+use crate::shown::shown;
+use crate::{Error, Rate};
 
 pub(crate) const BUILT_IN: [&str; 6] = [names::IP, names::METHOD, names::PATH, names::HOST, names::TIER, names::ROUTE];
 const MAX_POLICY_BYTES: usize = 4 << 20;
@@ -181,20 +174,9 @@ impl Policy {
         self.limits().map(|limit| format!("{}: {limit}", limit.name())).chain(lists).collect()
     }
 
-    /// A line of words for each account file that has a header row: whose accounts it holds, and which columns count.
-    #[doc(hidden)]
-    pub fn describe_accounts(&self) -> Vec<String> {
-        AccountFiles::of(self).describe()
-    }
-
     /// `memory`, or the store's URL without its user and password.
     pub fn describe_store(&self) -> String {
         self.store.url.as_ref().map_or("memory".into(), ToString::to_string)
-    }
-
-    /// What is allowed but likely a mistake, a sentence each. It reads the account files.
-    pub fn warnings(&self) -> Vec<String> {
-        warnings::all(self)
     }
 
     /// The files whose change calls for a reload: the policy's own, if it has one, then its account files.

@@ -1,6 +1,5 @@
 //! What a front door asks the limiter.
 
-mod cost;
 mod json;
 
 use std::borrow::Cow;
@@ -8,9 +7,9 @@ use std::fmt;
 
 use smol_str::SmolStr;
 
-pub(crate) use self::cost::Cost;
 pub(crate) use self::json::Text;
 use crate::bounds::{MAX_ATTRIBUTE_BYTES, MAX_ATTRIBUTES};
+use crate::cost::Cost;
 use crate::{Error, Rate};
 
 /// A request to be limited: its attributes and its cost.
@@ -42,7 +41,7 @@ impl<'a> Request<'a> {
     }
 
     /// Adds an attribute, in place of any of the same name. A name's letter case does not matter.
-    #[inline]
+    #[inline(always)]
     #[must_use]
     pub fn with(mut self, name: impl Into<Cow<'a, str>>, value: impl Into<Cow<'a, str>>) -> Self {
         self.set(name, value);
@@ -122,7 +121,7 @@ impl<'a> Request<'a> {
     }
 
     /// The same as [`get`](Self::get), for a name that is in lower case.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn value(&self, name: &str) -> Option<&str> {
         for slot in &self.first {
             let (own, value) = slot.as_ref()?;
@@ -146,21 +145,21 @@ impl<'a> Request<'a> {
         self.first.len() + self.rest.len() > MAX_ATTRIBUTES
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check_bounds(&self) -> Result<(), Error> {
         if self.has_too_many_attributes() {
             return Err(Error::input(format!("a request may have {MAX_ATTRIBUTES} attributes at most")));
         }
-        for attribute in self.first.iter().map_while(Option::as_ref) {
-            check_length(attribute)?;
+        for (name, value) in self.first.iter().map_while(Option::as_ref) {
+            check_length(name, value)?;
         }
-        self.rest.iter().try_for_each(check_length)?;
+        self.rest.iter().try_for_each(|(name, value)| check_length(name, value))?;
         self.cost.check_bounds()
     }
 }
 
 #[inline]
-fn check_length((name, value): &Attribute<'_>) -> Result<(), Error> {
+pub(crate) fn check_length(name: &str, value: &str) -> Result<(), Error> {
     #[cold]
     fn too_long(name: &str) -> Error {
         let name = &name[..name.floor_char_boundary(40)];

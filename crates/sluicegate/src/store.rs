@@ -1,5 +1,6 @@
-//! Where counters live. A store has one operation: apply an [`Op`] to a list of charges, atomically.
+//! Where counters live. A store does two things: it decides charges, atomically, and it makes amendments.
 
+mod amendment;
 mod charge;
 #[cfg(feature = "redis")]
 mod failover;
@@ -7,11 +8,13 @@ mod key;
 mod memory;
 #[cfg(feature = "redis")]
 mod redis;
+mod verdict;
 
-pub(crate) use self::charge::{Basis, Charge, Charges, Key, Op, Verdict, Verdicts};
+pub(crate) use self::amendment::{Amendment, Change, Outcome};
+pub(crate) use self::charge::{Charge, Mode, Terms};
 #[cfg(feature = "redis")]
 use self::failover::Failover;
-pub(crate) use self::key::{KeyMaker, KeySeed, LimitId, Part, short};
+pub(crate) use self::key::{Key, KeySeed, short};
 pub(crate) use self::memory::{MemoryStats, MemoryStore};
 #[cfg(all(feature = "redis", feature = "metrics"))]
 pub(crate) use self::redis::ServerInfo;
@@ -19,6 +22,7 @@ pub(crate) use self::redis::ServerInfo;
 pub use self::redis::StoreReport;
 #[cfg(feature = "redis")]
 pub(crate) use self::redis::{Layout, Link, RedisStats};
+pub(crate) use self::verdict::{Case, DecidedBy, Verdict};
 use crate::policy::StoreSettings;
 use crate::{Clock, Error};
 
@@ -30,29 +34,35 @@ pub(crate) enum Store {
 
 impl Store {
     #[cfg_attr(not(feature = "redis"), expect(unused_variables))]
-    pub(crate) fn open(settings: &StoreSettings, clock: &Clock) -> Result<(Self, KeyMaker), Error> {
+    pub(crate) fn open(settings: &StoreSettings, clock: &Clock) -> Result<Self, Error> {
         match &settings.url {
-            None => {
-                let secret = u128::from_le_bytes(crate::random::bytes()?);
-                Ok((Self::Memory(MemoryStore::new(settings.max_memory)), KeyMaker::Secret(secret)))
-            }
+            None => Ok(Self::Memory(MemoryStore::new(settings.max_memory))),
             #[cfg(feature = "redis")]
-            Some(_) => {
-                let failover = Failover::new(settings, clock.clone())?;
-                Ok((Self::Redis(failover), KeyMaker::Stable { partitions: settings.partitions }))
-            }
+            Some(_) => Failover::new(settings, clock.clone()).map(Self::Redis),
             #[cfg(not(feature = "redis"))]
             Some(_) => Err(Error::policy("a Redis store needs the `redis` feature of the sluicegate crate")),
         }
     }
 
-    /// Never fails: what a store cannot answer, each charge's `on_failure` does.
-    #[inline]
-    pub(crate) async fn apply(&self, op: Op, charges: &[Charge], now: u64) -> Verdicts {
+    /// Gives each of at most 32 cases its verdict. It never fails: what a store cannot answer, `on_failure` does.
+    pub(crate) async fn decide(&self, mode: Mode, cases: &mut [impl Case], now: u64) {
         match self {
-            Self::Memory(memory) => memory.apply(op, charges, now),
+            Self::Memory(memory) => memory.decide(mode, cases, now),
             #[cfg(feature = "redis")]
-            Self::Redis(failover) => failover.apply(op, charges, now).await,
+            Self::Redis(failover) => {
+                let charges: std::sync::Arc<[_]> = cases.iter_mut().map(|case| case.open().0.clone()).collect();
+                let verdicts = failover.decide(mode, &charges, now).await;
+                cases.iter_mut().zip(verdicts).for_each(|(case, verdict)| *case.open().1 = verdict);
+            }
+        }
+    }
+
+    /// One outcome for each amendment, in the same order.
+    pub(crate) async fn amend(&self, amendments: &[Amendment], now: u64) -> Vec<Outcome> {
+        match self {
+            Self::Memory(memory) => amendments.iter().map(|amendment| memory.amend(amendment, now)).collect(),
+            #[cfg(feature = "redis")]
+            Self::Redis(failover) => failover.amend(amendments, now).await,
         }
     }
 

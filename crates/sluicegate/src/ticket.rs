@@ -14,11 +14,11 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use crate::Error;
-use crate::algorithm::{Algorithm, HoldName, Rule};
+use crate::algorithm::{Algorithm, Hold, HoldName, Rule};
 use crate::bounds::{MAX_AMOUNT, MAX_CHARGES, MAX_WINDOW_MS};
+use crate::cost::Cost;
 use crate::policy::{OnFailure, StatusPattern};
-use crate::request::Cost;
-use crate::store::{Charge, Charges, Key, short};
+use crate::store::{Amendment, Change, Charge, Key, Terms, short};
 
 /// Starts every ticket's text, and gives its format's version.
 const PREFIX: &str = "t1.";
@@ -115,25 +115,32 @@ impl Ticket {
         (!slots.is_empty()).then(|| Self::new(self.0.nonce, slots))
     }
 
-    pub(crate) fn charges(&self, settlement: &Settlement) -> Charges {
-        let charge = |(item, until): &(Item, u64)| Charge {
-            limit: item.limit.clone(),
-            key: item.key,
-            rule: item.rule,
-            cost: item.cost,
-            shadow: false,
-            on_failure: item.on_failure,
-            ban_ms: 0,
-            hold: Some(item.hold_name(&self.0.nonce)),
-            lease_ms: item.lease_ms,
-            until: *until,
-            settled_cost: settlement.cost_of(item),
+    pub(crate) fn to_settle(&self, settlement: &Settlement) -> Vec<Amendment> {
+        self.amendments(|item, hold| Change::Settle { hold, cost: settlement.cost_of(item) })
+    }
+
+    pub(crate) fn to_renew(&self) -> Vec<Amendment> {
+        self.amendments(|item, hold| Change::Renew { hold, lease_ms: item.lease_ms })
+    }
+
+    fn amendments(&self, change: impl Fn(&Item, Hold) -> Change) -> Vec<Amendment> {
+        let amendment = |(item, until): &(Item, u64)| {
+            let Item { key, rule, cost, on_failure, .. } = *item;
+            let change = change(item, Hold { name: item.hold_name(&self.0.nonce), until: *until, cost });
+            Amendment { limit: item.limit.clone(), key, rule, on_failure, change }
         };
-        self.0.items.iter().map(charge).collect()
+        self.0.items.iter().map(amendment).collect()
     }
 }
 
 impl Item {
+    pub(crate) fn of(charge: &Charge, refund_on: Vec<StatusPattern>) -> Self {
+        let Charge { key, rule, cost, .. } = *charge;
+        let Terms { lease_ms, on_failure, .. } = *charge.terms;
+        let (limit, unit) = (charge.terms.limit.clone(), charge.terms.unit.clone());
+        Self { limit, unit, key, rule, cost, lease_ms, refund_on, on_failure }
+    }
+
     pub(crate) fn hold_name(&self, nonce: &[u8; 16]) -> HoldName {
         short(blake3::Hasher::new().update(nonce).update(&encode(self)))
     }

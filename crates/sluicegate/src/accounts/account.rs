@@ -11,8 +11,8 @@ use smol_str::{SmolStr, StrExt};
 
 use super::BillingDay;
 use crate::bounds::{MAX_ATTRIBUTE_BYTES, MAX_ATTRIBUTES};
-use crate::policy::shown;
 use crate::request::Text;
+use crate::shown::shown;
 use crate::{Error, Policy, Rate};
 
 /// What is known about one value of an attribute: more attributes, rates of its own, and a billing day.

@@ -5,12 +5,12 @@ use std::str::FromStr;
 use jiff::civil::Date;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::policy::shown;
 use crate::request::Text;
+use crate::shown::shown;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct BillingDay {
-    /// Without it, a year starts in January.
+    /// Without it, the day is for monthly quotas alone, and a year starts on 1 January.
     pub(crate) month: Option<i8>,
     pub(crate) day: i8,
 }

@@ -4,11 +4,13 @@ use std::collections::BTreeSet;
 use std::ops::Bound;
 
 use parking_lot::RwLockReadGuard;
-use smallvec::SmallVec;
+use smol_str::SmolStr;
 
+use super::digests::RecentDigests;
 use super::identity::{self, Digest, Identity};
 use super::{Account, AccountTable, ListedAccount, StoredAccounts};
 use crate::Error;
+use crate::fingerprint::Fingerprint;
 
 /// Every request is checked for each of them.
 const MAX_KINDS: usize = 16;
@@ -16,63 +18,72 @@ const MAX_KINDS: usize = 16;
 pub(crate) struct Directory<'a> {
     files: &'a AccountTable,
     stored: Option<RwLockReadGuard<'a, AccountTable>>,
+    /// The order of their kinds, if both tables have some. Otherwise it is the one table's own.
+    merged_order: Option<Box<[SmolStr]>>,
+    digests: &'a RecentDigests,
 }
 
-impl<'a> Directory<'a> {
-    #[inline]
-    pub(crate) fn new(files: &'a AccountTable, stored: &'a StoredAccounts) -> Self {
-        Self { files, stored: stored.read() }
-    }
+/// A value in its normal form, and its fingerprint.
+type Fingerprinted<'v> = (&'v str, Fingerprint);
 
-    pub(crate) fn of_files(files: &'a AccountTable) -> Self {
-        Self { files, stored: None }
+impl<'a> Directory<'a> {
+    #[inline(always)]
+    pub(crate) fn new(files: &'a AccountTable, stored: &'a StoredAccounts) -> Self {
+        let (digests, stored) = (&stored.digests, stored.read());
+        let both = stored.as_deref().filter(|stored| !stored.order.is_empty() && !files.order.is_empty());
+        Self {
+            merged_order: both.map(|stored| AccountTable::order_of(&[stored, files]).into()),
+            files,
+            stored,
+            digests,
+        }
     }
 
     #[inline]
     pub(crate) fn is_empty(&self) -> bool {
-        self.stored.is_none() && self.files.is_empty()
+        self.stored.is_none() && self.files.order.is_empty()
+    }
+
+    #[inline]
+    pub(crate) fn has_bans(&self) -> bool {
+        self.stored.as_ref().is_some_and(|stored| !stored.bans.is_empty())
     }
 
     /// The attributes that have accounts, each before those that its accounts supply.
-    pub(crate) fn kinds(&self) -> SmallVec<[&str; 4]> {
-        let mut kinds: SmallVec<[&str; 4]> =
-            self.tables().flat_map(|table| table.kinds.keys()).map(|name| name.as_str()).collect();
-        kinds.sort_unstable();
-        kinds.dedup();
-        let supplies = |kind: &str, other: &str| {
-            kind != other
-                && self.tables().any(|table| table.kinds.get(kind).is_some_and(|kind| kind.supplies.contains(other)))
-        };
-        for done in 0..kinds.len() {
-            let rest = &mut kinds[done..];
-            let first = rest.iter().position(|kind| !rest.iter().any(|other| supplies(other, kind)));
-            rest[..=first.unwrap_or(0)].rotate_right(1);
-        }
-        kinds
+    #[inline]
+    pub(crate) fn kinds(&self) -> impl ExactSizeIterator<Item = &str> {
+        let only = || self.tables().map(|table| &table.order[..]).find(|order| !order.is_empty()).unwrap_or_default();
+        self.merged_order.as_deref().unwrap_or_else(only).iter().map(SmolStr::as_str)
     }
 
-    pub(crate) fn get(&self, attribute: &str, value: &str) -> Option<&Account> {
-        let digest = identity::digest(value);
+    /// The attributes of which an operator has banned some value.
+    #[inline]
+    pub(crate) fn banned_attributes(&self) -> impl Iterator<Item = &str> {
+        self.stored.iter().flat_map(|stored| stored.bans.keys()).map(SmolStr::as_str)
+    }
+
+    pub(crate) fn account(&self, attribute: &str, (value, fingerprint): Fingerprinted<'_>) -> Option<&Account> {
+        let digest = self.digests.of(value, fingerprint);
         self.tables().find_map(|table| table.get(attribute, &digest)).map(|(_, account)| account)
     }
 
-    /// The end of the longest ban that an operator has put on any of a request's attributes, or 0.
-    #[inline]
-    pub(crate) fn banned_until<'v>(&self, value: impl Fn(&str) -> Option<&'v str>) -> u64 {
-        let Some(stored) = &self.stored else { return 0 };
-        let ends = stored.bans.iter().filter_map(|(attribute, bans)| bans.get(&identity::digest(value(attribute)?)));
-        ends.copied().max().unwrap_or(0)
+    pub(crate) fn ban_end(&self, attribute: &str, (value, fingerprint): Fingerprinted<'_>) -> Option<u64> {
+        self.stored.as_ref()?.bans.get(attribute)?.get(&self.digests.of(value, fingerprint)).copied()
     }
 
-    pub(super) fn check_room(&self, identity: &Identity) -> Result<(), Error> {
-        let kinds = self.kinds();
-        if kinds.len() >= MAX_KINDS && !kinds.contains(&identity.attribute.as_str()) {
-            return Err(Error::input(format!("{MAX_KINDS} attributes have accounts already: {}", kinds.join(", "))));
+    pub(crate) fn check_room(&self, identity: &Identity) -> Result<(), Error> {
+        if self.kinds().len() >= MAX_KINDS && self.kinds().all(|kind| kind != identity.attribute) {
+            let kinds = self.kinds().collect::<Vec<_>>().join(", ");
+            return Err(Error::input(format!("{MAX_KINDS} attributes have accounts already: {kinds}")));
         }
         Ok(())
     }
 
-    pub(super) fn listed(&self, attribute: &str, digest: &Digest) -> Option<ListedAccount> {
+    pub(crate) fn find(&self, identity: &Identity) -> Option<ListedAccount> {
+        self.listed(&identity.attribute, &identity.digest)
+    }
+
+    fn listed(&self, attribute: &str, digest: &Digest) -> Option<ListedAccount> {
         let (table, (label, account)) = self.tables().find_map(|table| Some((table, table.get(attribute, digest)?)))?;
         Some(ListedAccount {
             attribute: attribute.into(),
@@ -83,7 +94,7 @@ impl<'a> Directory<'a> {
         })
     }
 
-    pub(super) fn list(&self, attribute: &str, after: Option<Digest>, count: usize) -> Vec<ListedAccount> {
+    pub(crate) fn list(&self, attribute: &str, after: Option<Digest>, count: usize) -> Vec<ListedAccount> {
         let range = (after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded);
         let kinds = self.tables().filter_map(|table| table.kinds.get(attribute));
         let digests: BTreeSet<_> =

@@ -4,11 +4,29 @@ use sha2::{Digest as _, Sha256};
 use smol_str::{SmolStr, StrExt, format_smolstr};
 
 use crate::bounds::MAX_ATTRIBUTE_BYTES;
-use crate::policy::{Source, Trust, shown};
+use crate::policy::{Source, Trust};
+use crate::shown::shown;
 use crate::{Error, Policy};
 
-/// SHA-256, because that is how billing systems export keys.
-pub(super) type Digest = [u8; 32];
+/// SHA-256, because that is how billing systems export keys. As two big-endian numbers it sorts as its bytes do, and
+/// compares several times faster.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct Digest(u128, u128);
+
+impl Digest {
+    pub(super) fn from_bytes(bytes: [u8; 32]) -> Self {
+        let half = |start: usize| u128::from_be_bytes(std::array::from_fn(|n| bytes[start + n]));
+        Self(half(0), half(16))
+    }
+
+    pub(super) fn from_hex(digits: &str) -> Option<Self> {
+        hex::FromHex::from_hex(digits).ok().map(Self::from_bytes)
+    }
+
+    pub(super) fn hex(&self) -> String {
+        hex::encode([self.0, self.1].map(u128::to_be_bytes).as_flattened())
+    }
+}
 
 const DIGEST_PREFIX: &str = "sha256:";
 
@@ -73,19 +91,19 @@ impl Policy {
 }
 
 pub(super) fn digest(value: &str) -> Digest {
-    Sha256::digest(value).into()
+    Digest::from_bytes(Sha256::digest(value).into())
 }
 
 pub(super) fn id(digest: &Digest) -> String {
-    format!("{DIGEST_PREFIX}{}", hex::encode(digest))
+    format!("{DIGEST_PREFIX}{}", digest.hex())
 }
 
-pub(super) fn parse_digest(id: &str) -> Option<Digest> {
+pub(crate) fn parse_digest(id: &str) -> Option<Digest> {
     let (_, digits) =
         id.split_at_checked(DIGEST_PREFIX.len()).filter(|(start, _)| start.eq_ignore_ascii_case(DIGEST_PREFIX))?;
-    hex::FromHex::from_hex(digits).ok()
+    Digest::from_hex(digits)
 }
 
 fn masked(digest: &Digest) -> SmolStr {
-    format_smolstr!("{DIGEST_PREFIX}{}", hex::encode(&digest[..6]))
+    format_smolstr!("{DIGEST_PREFIX}{}", &digest.hex()[..12])
 }

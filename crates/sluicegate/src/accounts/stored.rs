@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::{RwLock, RwLockReadGuard};
 
+use super::digests::RecentDigests;
 #[cfg(feature = "redis")]
 use super::sync::Follower;
 use super::{Account, AccountTable, Identity};
@@ -13,6 +14,8 @@ use crate::store::Store;
 
 pub(crate) struct StoredAccounts {
     replica: Arc<Replica>,
+    /// Here because it outlasts a change of policy, as these accounts do.
+    pub(super) digests: RecentDigests,
     #[cfg(feature = "redis")]
     follower: Option<Arc<Follower>>,
 }
@@ -40,6 +43,7 @@ impl StoredAccounts {
             #[cfg(feature = "redis")]
             follower: store.link().map(|(link, layout)| Follower::start(link, &layout, replica.clone())),
             replica,
+            digests: RecentDigests::default(),
         }
     }
 
@@ -50,15 +54,10 @@ impl StoredAccounts {
         }
     }
 
-    #[inline]
-    pub(crate) fn is_empty(&self) -> bool {
-        !self.replica.occupied.load(Ordering::Acquire)
-    }
-
     /// `None` if there are no records.
     #[inline]
     pub(super) fn read(&self) -> Option<RwLockReadGuard<'_, AccountTable>> {
-        (!self.is_empty()).then(|| self.replica.table.read())
+        self.replica.occupied.load(Ordering::Acquire).then(|| self.replica.table.read())
     }
 
     /// Says whether there was such a record before.

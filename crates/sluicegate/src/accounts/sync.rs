@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 use tokio::sync::{Mutex, SetOnce};
 
+use super::identity::Digest;
 use super::stored::Replica;
 use super::{Account, AccountTable, Identity, Record};
 use crate::Error;
@@ -177,7 +178,7 @@ fn encode(identity: &Identity, record: Record) -> (String, String) {
         Record::Account(account) => ("account", account.map(json)),
         Record::Ban(until) => ("ban", until.map(|until| until.to_string())),
     };
-    (format!("{kind}:{}:{}", identity.attribute, hex::encode(identity.digest)), value.unwrap_or_default())
+    (format!("{kind}:{}:{}", identity.attribute, identity.digest.hex()), value.unwrap_or_default())
 }
 
 fn decode((field, value): &Field) -> Option<(Identity, Record)> {
@@ -194,7 +195,7 @@ fn decode((field, value): &Field) -> Option<(Identity, Record)> {
             ("ban", _) => (SmolStr::default(), Record::Ban(value.parse().ok())),
             _ => return None,
         };
-        Some((Identity { attribute: attribute.into(), digest: hex::FromHex::from_hex(digest).ok()?, label }, record))
+        Some((Identity { attribute: attribute.into(), digest: Digest::from_hex(digest)?, label }, record))
     };
     let record = parse();
     if record.is_none() {

@@ -12,6 +12,8 @@ use crate::{Error, Policy};
 #[derive(Default)]
 pub(crate) struct AccountTable {
     pub(super) kinds: BTreeMap<SmolStr, Kind>,
+    /// The kinds in the order that they are looked up.
+    pub(super) order: Vec<SmolStr>,
     /// When each ban ends.
     pub(super) bans: BTreeMap<SmolStr, BTreeMap<Digest, u64>>,
 }
@@ -46,8 +48,14 @@ impl AccountTable {
         let was_there = match record {
             Record::Account(Some(account)) => {
                 let kind = self.kinds.entry(attribute).or_default();
+                let supplied = kind.supplies.len();
                 kind.supplies.extend(account.attributes().map(|(name, _)| name.into()));
-                return kind.accounts.insert(digest, (label, account.shrunk())).is_some();
+                let keeps_order = kind.supplies.len() == supplied && !kind.accounts.is_empty();
+                let was_there = kind.accounts.insert(digest, (label, account.shrunk())).is_some();
+                if keeps_order {
+                    return was_there;
+                }
+                was_there
             }
             Record::Ban(Some(until)) => return self.bans.entry(attribute).or_default().insert(digest, until).is_some(),
             Record::Account(None) => {
@@ -57,7 +65,25 @@ impl AccountTable {
         };
         self.kinds.retain(|_, kind| !kind.accounts.is_empty());
         self.bans.retain(|_, bans| !bans.is_empty());
+        self.order = Self::order_of(&[self]);
         was_there
+    }
+
+    /// The kinds of these tables, each before those that its accounts supply.
+    pub(super) fn order_of(tables: &[&Self]) -> Vec<SmolStr> {
+        let mut kinds: Vec<_> = tables.iter().flat_map(|table| table.kinds.keys()).cloned().collect();
+        kinds.sort_unstable();
+        kinds.dedup();
+        let supplies = |kind: &str, other: &str| {
+            let mut own = tables.iter().filter_map(|table| table.kinds.get(kind));
+            kind != other && own.any(|kind| kind.supplies.contains(other))
+        };
+        for done in 0..kinds.len() {
+            let rest = &mut kinds[done..];
+            let first = rest.iter().position(|kind| !rest.iter().any(|other| supplies(other, kind)));
+            rest[..=first.unwrap_or(0)].rotate_right(1);
+        }
+        kinds
     }
 
     pub(super) fn get(&self, attribute: &str, digest: &Digest) -> Option<&(SmolStr, Account)> {
@@ -66,7 +92,7 @@ impl AccountTable {
 
     /// Some of the bans that are over, each with its end. It looks at a few from a random place, however many there are.
     pub(super) fn lapsed_bans(&self, now: u64) -> Vec<(Identity, u64)> {
-        let start: Digest = std::array::from_fn(|_| fastrand::u8(..));
+        let start = Digest::from_bytes(std::array::from_fn(|_| fastrand::u8(..)));
         let sample = self.bans.iter().flat_map(|(attribute, bans)| {
             let identity = |digest| Identity { attribute: attribute.clone(), digest, label: SmolStr::default() };
             bans.range(start..)

@@ -1,30 +1,29 @@
 //! One count, which starts again when its window ends.
 
-use super::{Count, Rule, Usage};
+use super::{Count, Rule};
 use crate::bounds::MAX_USED;
 
 /// Keeping the window's end lets a new time zone or billing day apply only once the current period is over.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct FixedWindow {
-    end: u64,
-    count: u64,
+    pub(crate) end: u64,
+    pub(crate) count: u64,
 }
 
 impl Count for FixedWindow {
-    fn usage(&self, _: &Rule, now: u64) -> Usage {
-        if now < self.end && self.count > 0 {
-            Usage { used: self.count, reset_ms: self.end - now }
-        } else {
-            Usage::default()
-        }
+    #[inline]
+    fn used(&self, _: &Rule, now: u64) -> u64 {
+        if now < self.end { self.count } else { 0 }
     }
 
+    #[inline]
     fn wait(&self, _: &Rule, _: u64, now: u64) -> u64 {
         self.end - now
     }
 
+    #[inline]
     fn charge(&mut self, rule: &Rule, cost: u64, now: u64) {
-        if self.usage(rule, now).used == 0 {
+        if self.used(rule, now) == 0 {
             *self = Self { end: window_end(rule, now), count: 0 };
         }
         self.count = MAX_USED.min(self.count + cost);

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::{Count, Rule, Usage};
+use super::{Count, Rule};
 use crate::bounds::MAX_USED;
 
 /// Above this amount, times are rounded up to this fraction of the window, which bounds a log's length.
@@ -22,39 +22,53 @@ struct Entry {
 }
 
 impl SlidingLog {
-    pub(super) fn heap_bytes(&self) -> usize {
-        size_of::<Self>() + self.entries.capacity() * size_of::<Entry>()
+    /// A log of these times and costs, oldest first.
+    #[cfg(feature = "redis")]
+    pub(crate) fn of(entries: impl IntoIterator<Item = (u64, u64)>) -> Self {
+        let entries = entries.into_iter().filter(|(_, cost)| *cost > 0).map(|(at, cost)| Entry { at, cost });
+        let entries: VecDeque<_> = entries.collect();
+        Self { total: entries.iter().map(|entry| entry.cost).sum(), entries }
     }
 
-    fn expired(&self, rule: &Rule, now: u64) -> impl Iterator<Item = &Entry> {
-        self.entries.iter().take_while(move |entry| entry.at + rule.window_ms <= now)
+    #[inline]
+    pub(super) fn heap_bytes(&self) -> usize {
+        size_of::<Self>() + self.entries.capacity() * size_of::<Entry>()
     }
 }
 
 impl Count for SlidingLog {
-    fn usage(&self, rule: &Rule, now: u64) -> Usage {
-        let used = self.total - self.expired(rule, now).map(|entry| entry.cost).sum::<u64>();
-        let reset_ms = self.entries.back().map_or(0, |newest| (newest.at + rule.window_ms).saturating_sub(now));
-        Usage { used, reset_ms }
+    #[inline]
+    fn used(&self, rule: &Rule, now: u64) -> u64 {
+        let mut used = self.total;
+        for entry in &self.entries {
+            if entry.at + rule.window_ms > now {
+                break;
+            }
+            used -= entry.cost;
+        }
+        used
     }
 
+    #[inline]
     fn wait(&self, rule: &Rule, room: u64, now: u64) -> u64 {
         let mut left = self.total;
-        let last_to_leave = self.entries.iter().find(|entry| {
+        let leaves_room = |entry: &&Entry| {
             left -= entry.cost;
             left <= room
-        });
-        last_to_leave.map_or(0, |entry| entry.at + rule.window_ms - now)
+        };
+        let last_to_leave = if room == 0 { self.entries.back() } else { self.entries.iter().find(leaves_room) };
+        last_to_leave.map_or(0, |entry| (entry.at + rule.window_ms).saturating_sub(now))
     }
 
+    #[inline]
     fn charge(&mut self, rule: &Rule, cost: u64, now: u64) {
         while let Some(oldest) = self.entries.pop_front_if(|entry| entry.at + rule.window_ms <= now) {
             self.total -= oldest.cost;
         }
         let cost = cost.min(MAX_USED - self.total);
         // Only debt takes the total past a smaller amount.
-        let step = if rule.amount.max(self.total) > MAX_ENTRIES { rule.window_ms.div_ceil(MAX_ENTRIES) } else { 1 };
-        let at = now.next_multiple_of(step);
+        let is_long = rule.amount.max(self.total) > MAX_ENTRIES;
+        let at = if is_long { now.next_multiple_of(rule.window_ms.div_ceil(MAX_ENTRIES)) } else { now };
         self.total += cost;
         match self.entries.back_mut() {
             Some(newest) if newest.at >= at => newest.cost += cost,

@@ -2,7 +2,7 @@
 //!
 //! Tokens are counted in parts of 1/W, so that a rate of N per W refills exactly N parts each millisecond.
 
-use super::{Count, Rule, Usage, div_up, product};
+use super::{Count, Rule, div_up, product};
 use crate::bounds::{MAX_REFILL_MS, MAX_USED};
 
 /// Packed into 28 bytes, which keeps a key of the memory store under 64.
@@ -19,13 +19,15 @@ pub(crate) struct TokenBucket {
 }
 
 impl TokenBucket {
-    fn new(at: u64, amount: u64, missing: u128) -> Self {
+    #[inline]
+    pub(crate) fn new(at: u64, amount: u64, missing: u128) -> Self {
         Self { at, amount, missing_low: missing as u64, missing_high: (missing >> 64) as u32 }
     }
 
     /// Parts refilled in a millisecond.
+    #[inline]
     fn speed(&self, rule: &Rule) -> u64 {
-        rule.amount.max(self.amount)
+        rule.amount.max(self.amount).max(1)
     }
 
     #[inline]
@@ -33,43 +35,27 @@ impl TokenBucket {
         let then = u128::from(self.missing_high) << 64 | u128::from(self.missing_low);
         then.saturating_sub(product(now.saturating_sub(self.at), self.speed(rule)))
     }
-
-    /// The wait until `parts` more have been refilled.
-    fn refill_ms(&self, rule: &Rule, parts: u128, now: u64) -> u64 {
-        self.at.saturating_sub(now) + div_up(parts, self.speed(rule))
-    }
 }
 
 impl Count for TokenBucket {
-    fn usage(&self, rule: &Rule, now: u64) -> Usage {
-        match self.missing(rule, now) {
-            0 => Usage::default(),
-            missing => Usage { used: div_up(missing, rule.window_ms), reset_ms: self.refill_ms(rule, missing, now) },
-        }
+    #[inline]
+    fn used(&self, rule: &Rule, now: u64) -> u64 {
+        div_up(self.missing(rule, now), rule.window_ms)
     }
 
+    #[inline]
     fn wait(&self, rule: &Rule, room: u64, now: u64) -> u64 {
-        self.refill_ms(rule, self.missing(rule, now) - product(room, rule.window_ms), now)
+        let to_refill = self.missing(rule, now) - product(room, rule.window_ms);
+        self.at.saturating_sub(now) + div_up(to_refill, self.speed(rule))
     }
 
+    #[inline]
     fn charge(&mut self, rule: &Rule, cost: u64, now: u64) {
         let mut missing = self.missing(rule, now) + product(cost, rule.window_ms);
         if missing > product(rule.capacity, rule.window_ms) {
             missing = missing.min(product(most_debt(rule), rule.window_ms));
         }
         *self = Self::new(now.max(self.at), rule.amount, missing);
-    }
-
-    /// Works out the refill once, and compares without dividing.
-    #[inline]
-    fn charge_if_fits(&mut self, rule: &Rule, room: u64, cost: u64, now: u64) -> Option<Usage> {
-        let before = self.missing(rule, now);
-        if before > product(room, rule.window_ms) {
-            return None;
-        }
-        let (at, missing) = (now.max(self.at), before + product(cost, rule.window_ms));
-        *self = Self::new(at, rule.amount, missing);
-        Some(Usage { used: div_up(missing, rule.window_ms), reset_ms: at - now + div_up(missing, rule.amount) })
     }
 
     fn refund(&mut self, rule: &Rule, amount: u64, until: u64, now: u64) {
@@ -82,6 +68,7 @@ impl Count for TokenBucket {
 }
 
 /// Debt stops at what the longest refill could pay off, which keeps every wait in range.
+#[cold]
 fn most_debt(rule: &Rule) -> u64 {
     MAX_USED.min(rule.amount.saturating_mul(MAX_REFILL_MS.div_ceil(rule.window_ms)))
 }

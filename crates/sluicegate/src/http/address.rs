@@ -7,7 +7,8 @@ use http::{HeaderMap, HeaderName};
 
 use super::{HttpPolicy, Incoming};
 use crate::Policy;
-use crate::policy::{parse_address, shown};
+use crate::policy::parse_address;
+use crate::shown::shown;
 
 static X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 

@@ -148,7 +148,7 @@ impl<'a> BuiltIns<'a> {
 }
 
 impl Subject for BuiltIns<'_> {
-    fn value(&self, attribute: &str) -> Option<&str> {
+    fn value(&self, attribute: &SmolStr) -> Option<&str> {
         (attribute == names::METHOD).then_some(&self.method)
     }
 

@@ -11,9 +11,9 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 use super::HttpPolicy;
-use crate::algorithm::Algorithm;
-use crate::request::Cost;
-use crate::store::Basis;
+use crate::algorithm::{Algorithm, Fit};
+use crate::cost::Cost;
+use crate::store::DecidedBy;
 use crate::{Decision, LimitDecision};
 
 static RATELIMIT: HeaderName = HeaderName::from_static("ratelimit");
@@ -46,20 +46,17 @@ impl HttpPolicy {
         if let Some(wait_ms) = wait_ms {
             headers.insert(RETRY_AFTER, wait_ms.div_ceil(1000).into());
         }
-        // `Retry-After` must not point earlier than a reset.
-        let reset_ms = |limit: &LimitDecision| match (wait_ms, inner_wait, limit.verdict.usage.reset_ms) {
-            (Some(wait_ms), ..) => wait_ms,
-            (None, Some(seconds), own) if limit.remaining() > 0 => own.min(seconds.saturating_mul(1000)),
-            (None, _, own) => own,
-        };
         let shown = decision.limits().filter(is_shown);
         if families.draft {
+            let retry_after = wait_ms.map(|wait_ms| wait_ms.div_ceil(1000)).or(inner_wait);
             add_to_list(headers, &RATELIMIT_POLICY, shown.clone(), policy_item);
-            add_to_list(headers, &RATELIMIT, shown.clone(), |line, limit| standing_item(line, limit, reset_ms(limit)));
+            add_to_list(headers, &RATELIMIT, shown.clone(), |line, limit| standing_item(line, limit, retry_after));
         }
 
         let Some(limit) = tightest(shown) else { return };
-        let (capacity, remaining, reset_ms) = (limit.limit(), limit.remaining(), reset_ms(limit));
+        let (capacity, remaining) = (limit.limit(), limit.remaining());
+        // Clients of these fields sleep until the reset, so under a limit that refuses it is that limit's wait.
+        let reset_ms = if let Fit::After(wait_ms) = limit.verdict.fit { wait_ms } else { limit.verdict.usage.reset_ms };
         let outranks = |theirs: Option<u64>| theirs.is_none_or(|theirs| inner_wait.is_none() && remaining < theirs);
         let mut set_three = |names: &'static [HeaderName; 3], reset_ms: u64| {
             if refused || outranks(headers.get(&names[1]).and_then(number)) {
@@ -90,47 +87,56 @@ impl HttpPolicy {
 
 /// While nothing counts a limit, there is nothing true to say of it.
 fn is_shown(limit: &&LimitDecision) -> bool {
-    limit.in_headers && matches!(limit.verdict.basis, Basis::Store | Basis::Local)
+    limit.charge.terms.in_headers && matches!(limit.verdict.decided_by, DecidedBy::Store | DecidedBy::LocalShare)
 }
 
 /// The limit that refuses for longest, or else the one with the fewest requests left.
 fn tightest<'a>(limits: impl Iterator<Item = &'a LimitDecision> + Clone) -> Option<&'a LimitDecision> {
     let refusing = limits.clone().filter(|limit| !limit.allowed());
-    refusing.min_by_key(|limit| Reverse(limit.verdict.wait_ms.unwrap_or(u64::MAX))).or_else(|| {
+    refusing.min_by_key(|limit| Reverse(limit.verdict.fit)).or_else(|| {
         // A few slots would always look tighter than a rate, and say less.
         let rank = |limit: &&LimitDecision| {
-            (limit.algorithm == Algorithm::Concurrency, limit.remaining(), Reverse(limit.verdict.usage.reset_ms))
+            (limit.algorithm() == Algorithm::Concurrency, limit.remaining(), Reverse(limit.verdict.usage.reset_ms))
         };
-        limits.filter(|limit| limit.unit == Cost::REQUESTS).min_by_key(rank)
+        limits.filter(|limit| limit.unit() == Cost::REQUESTS).min_by_key(rank)
     })
 }
 
+/// `qu` may name only a unit that the draft registers. Any other goes in a parameter of our own.
 fn policy_item(line: &mut Line, limit: &LimitDecision) {
-    line.quoted(&limit.name).text(";q=").number(limit.limit());
-    match limit.unit.as_str() {
-        _ if limit.algorithm == Algorithm::Concurrency => line.text(";qu=").quoted("concurrent-requests"),
+    line.quoted(limit.name()).text(";q=").number(limit.limit());
+    match limit.unit() {
+        _ if limit.algorithm() == Algorithm::Concurrency => line.text(";qu=").quoted("concurrent-requests"),
         Cost::REQUESTS => line,
-        unit => line.text(";qu=").quoted(&Cow::from(utf8_percent_encode(unit, UNQUOTABLE))),
+        unit @ "content-bytes" => line.text(";qu=").quoted(unit),
+        unit => line.text(";sluicegate-unit=").quoted(&Cow::from(utf8_percent_encode(unit, UNQUOTABLE))),
     };
     window(line, limit);
 }
 
-fn standing_item(line: &mut Line, limit: &LimitDecision, reset_ms: u64) {
-    line.quoted(&limit.name).text(";r=").number(limit.remaining());
-    // Nobody knows when a slot will be free.
-    if limit.algorithm != Algorithm::Concurrency || !limit.allowed() {
-        line.text(";t=").number(reset_ms.div_ceil(1000));
+/// `t` is the time until the client has more than `r` (the draft's 4.1.2). It is left out when there is no such time,
+/// and when it is later than `Retry-After`, which must not point earlier than any `t` (6).
+fn standing_item(line: &mut Line, limit: &LimitDecision, retry_after: Option<u64>) {
+    line.quoted(limit.name()).text(";r=").number(limit.remaining());
+    let until_more_ms = match limit.verdict.fit {
+        Fit::After(wait_ms) if limit.verdict.banned || limit.algorithm() == Algorithm::Concurrency => wait_ms,
+        _ => limit.verdict.usage.refill_ms,
+    };
+    let seconds = until_more_ms.div_ceil(1000);
+    if seconds > 0 && retry_after.is_none_or(|retry_after| seconds <= retry_after) {
+        line.text(";t=").number(seconds);
     }
 }
 
 /// `w` is in whole seconds, or absent. A bucket's quota is its burst, so its window is the time that takes to refill.
 fn window(line: &mut Line, limit: &LimitDecision) {
-    if limit.algorithm == Algorithm::Concurrency || !limit.window_ms.is_multiple_of(1000) {
+    if limit.algorithm() == Algorithm::Concurrency || !limit.charge.rule.window_ms.is_multiple_of(1000) {
         return;
     }
-    let mut seconds = limit.window_ms / 1000;
-    if limit.algorithm == Algorithm::TokenBucket && limit.amount > 0 && limit.verdict.basis == Basis::Store {
-        seconds = (u128::from(seconds) * u128::from(limit.limit())).div_ceil(limit.amount.into()) as u64;
+    let mut seconds = limit.charge.rule.window_ms / 1000;
+    if limit.algorithm() == Algorithm::TokenBucket && limit.amount() > 0 && limit.verdict.decided_by == DecidedBy::Store
+    {
+        seconds = (u128::from(seconds) * u128::from(limit.limit())).div_ceil(limit.amount().into()) as u64;
     }
     if seconds > 0 {
         line.text(";w=").number(seconds);

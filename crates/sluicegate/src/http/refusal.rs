@@ -1,7 +1,7 @@
 //! The responses that turn a request away, as problem details (RFC 9457).
 
 use http::header::CONTENT_TYPE;
-use http::{HeaderMap, HeaderValue, Response, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
 use serde_json::json;
 
 use super::HttpPolicy;
@@ -13,6 +13,8 @@ const REDUCED_CAPACITY: &str = "https://iana.org/assignments/http-problem-types#
 const ABNORMAL_USAGE: &str = "https://iana.org/assignments/http-problem-types#abnormal-usage-detected";
 const BLANK: &str = "about:blank";
 static PROBLEM_JSON: HeaderValue = HeaderValue::from_static("application/problem+json");
+/// The OpenAI and Anthropic SDKs retry every 429 unless this tells them not to.
+static SHOULD_RETRY: HeaderName = HeaderName::from_static("x-should-retry");
 
 /// Why a request could not be decided. Nothing was charged, and the message is fit to show the client.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -49,17 +51,22 @@ impl HttpPolicy {
     pub fn refusal(&self, decision: &Decision) -> Response<String> {
         let reason = decision.reason().unwrap_or(Reason::OverLimit);
         let causes = decision.limits().filter(|limit| limit.reason() == Some(reason));
-        let cause = causes.max_by_key(|limit| limit.verdict.wait_ms);
+        let cause = causes.max_by_key(|limit| limit.verdict.fit);
         let status = match reason {
             Reason::Blocked => StatusCode::FORBIDDEN,
             Reason::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
-            _ => cause.and_then(|limit| limit.status.try_into().ok()).unwrap_or(StatusCode::TOO_MANY_REQUESTS),
+            _ => cause
+                .and_then(|limit| limit.charge.terms.status.try_into().ok())
+                .unwrap_or(StatusCode::TOO_MANY_REQUESTS),
         };
         let mut response = match &self.policy.http.refusal_body {
             Some(body) => self.response(status, body.content_type.clone(), body.text.clone()),
             None => self.response(status, PROBLEM_JSON.clone(), problem(decision, reason, cause, status)),
         };
         self.write_headers(decision, response.headers_mut());
+        if decision.retry_after_ms().is_none() {
+            response.headers_mut().insert(&SHOULD_RETRY, HeaderValue::from_static("false"));
+        }
         response
     }
 

@@ -13,7 +13,7 @@ use pin_project_lite::pin_project;
 use super::HttpPolicy;
 use super::hold::Outlasting;
 use crate::algorithm::Algorithm;
-use crate::request::Cost;
+use crate::cost::Cost;
 use crate::ticket::Item;
 use crate::{Decision, Guard, LimitInfo, Settlement, Ticket};
 

@@ -3,53 +3,44 @@
 use std::time::Duration;
 
 use super::Limiter;
-use super::attributes::Attributes;
-use super::plan::{Meeting, Plan, allowance};
-use crate::accounts::{Directory, Identity, Record};
+use super::attributes::Scope;
+use crate::accounts::{Identity, Record};
 use crate::bounds::{MAX_CHARGES, MAX_WINDOW_MS};
-use crate::policy::{Allowance, Limit, Subject, names};
-use crate::store::{Charge, Op, Part};
-use crate::{Decision, Error, Request};
+use crate::policy::Limit;
+use crate::store::{Amendment, Change, Mode};
+use crate::{Decision, Error, LimitDecision, Request};
 
 impl Limiter {
     /// Where a client stands under every limit whose `per` attributes it has, whatever their `when`. It charges nothing.
     pub async fn usage(&self, client: &Request<'_>) -> Result<Decision, Error> {
-        let shared = &*self.0.shared;
-        let now = shared.clock.now_ms();
-        let mut plan = Plan::new(Op::Peek);
-        self.with_attributes(client, |planner, attributes, directory| {
-            plan.decision.at_ms = now;
-            plan.decision.block = planner.block(attributes, directory, now);
-            for (position, limit) in planner.policy.limits.iter().enumerate() {
-                let Some((parts, allowance)) = parts(limit, attributes).zip(allowance(limit, attributes, now)) else {
-                    continue;
-                };
-                let meeting = Meeting { parts, allowance, denied: false };
-                let charge = planner.charge(position, &meeting, attributes, &shared.keys, now);
-                plan.decision.limits.push(planner.limit_decision(position, &charge, attributes));
-                plan.charges.push(charge);
+        let now = self.now_ms();
+        let mut decision = Decision::at(now);
+        self.with_attributes(client, Scope::Needed, |compiled, attributes| {
+            decision.block = compiled.block(attributes, now);
+            for limit in compiled.limits.iter().filter(|limit| limit.missing(attributes).is_none()) {
+                if let Some(offer) = limit.offer(attributes, now) {
+                    decision.limits.push(LimitDecision::pending(limit.charge(offer, attributes, now)));
+                }
             }
         })?;
-        let mut verdicts = Vec::new();
-        for charges in plan.charges.chunks(MAX_CHARGES) {
-            verdicts.extend(shared.store.apply(Op::Peek, charges, now).await);
+        for limits in decision.limits.chunks_mut(MAX_CHARGES) {
+            self.0.shared.store.decide(Mode::Peek, limits, now).await;
         }
-        plan.record(&verdicts);
-        Ok(plan.decision)
+        Ok(decision)
     }
 
     /// Forgets a client's usage, and the bans it earned, under every limit whose `per` attributes it has.
     ///
     /// Returns those limits' names. A limit that everyone shares is left alone.
     pub async fn reset(&self, client: &Request<'_>) -> Result<Vec<String>, Error> {
-        self.amend_counters(Op::Reset, client, |limit| !limit.per.is_empty()).await
+        self.amend_counters(Change::Reset, client, |limit| !limit.per.is_empty()).await
     }
 
     /// The same as [`reset`](Self::reset), under one limit, which may be one that everyone shares.
     pub async fn reset_limit(&self, client: &Request<'_>, limit: &str) -> Result<(), Error> {
         let policy = self.policy();
         let named = &policy.limits[policy.position_of(limit).map_err(Error::input)?];
-        if self.amend_counters(Op::Reset, client, |limit| limit.name == named.name).await?.is_empty() {
+        if self.amend_counters(Change::Reset, client, |limit| limit.name == named.name).await?.is_empty() {
             let per = named.per.join(" and ");
             return Err(Error::input(format!("`{}` counts by {per}; give the client's value of each", named.name)));
         }
@@ -62,7 +53,7 @@ impl Limiter {
         let Ok(ms @ 1..=MAX_WINDOW_MS) = u64::try_from(duration.as_millis()) else {
             return Err(Error::input("a ban lasts from 1 ms to 366 days; for longer, use the policy's `block` list"));
         };
-        let (accounts, now) = (self.stored_accounts(), self.0.shared.clock.now_ms());
+        let (accounts, now) = (&self.0.shared.accounts, self.now_ms());
         accounts.write(identity, Record::Ban(Some(now + ms))).await?;
         accounts.prune_bans(now).await;
         Ok(())
@@ -70,63 +61,36 @@ impl Limiter {
 
     /// Ends the bans on a client, by an operator or by a limit. Its usage stays, so a limit may ban it again.
     pub async fn unban(&self, client: &Request<'_>) -> Result<(), Error> {
-        self.amend_counters(Op::Unban, client, |limit| limit.ban_ms > 0).await?;
+        self.amend_counters(Change::Unban, client, |limit| limit.ban_ms > 0).await?;
         let policy = self.policy();
         for identity in client.attributes().filter_map(|(name, value)| Identity::new(&policy, name, value).ok()) {
-            self.stored_accounts().write(identity, Record::Ban(None)).await?;
+            self.0.shared.accounts.write(identity, Record::Ban(None)).await?;
         }
         Ok(())
     }
 
-    /// Applies `op` to the client's counters under the chosen limits, and names the limits that it has any under.
+    /// Makes a change to the client's counters under the chosen limits, and names the limits that it has any under.
     async fn amend_counters(
         &self,
-        op: Op,
+        change: Change,
         client: &Request<'_>,
         chosen: impl Fn(&Limit) -> bool,
     ) -> Result<Vec<String>, Error> {
-        let shared = &*self.0.shared;
-        let now = shared.clock.now_ms();
-        let (mut names, mut charges) = (Vec::new(), Vec::<Charge>::new());
-        self.with_attributes(client, |planner, attributes, _| {
-            for (position, limit) in planner.policy.limits.iter().enumerate().filter(|(_, limit)| chosen(limit)) {
-                let Some(parts) = parts(limit, attributes) else { continue };
-                names.push(limit.name.to_string());
-                let first = charges.len();
-                for allowance in every_allowance(limit, attributes, now) {
-                    let meeting = Meeting { parts: parts.clone(), allowance, denied: false };
-                    let charge = planner.charge(position, &meeting, attributes, &shared.keys, now);
-                    if charges[first..].iter().all(|other| other.key != charge.key) {
-                        charges.push(charge);
+        let now = self.now_ms();
+        let (mut names, mut amendments) = (Vec::new(), Vec::<Amendment>::new());
+        self.with_attributes(client, Scope::Needed, |compiled, attributes| {
+            for limit in compiled.limits.iter().filter(|own| chosen(&own.limit) && own.missing(attributes).is_none()) {
+                names.push(limit.limit.name.to_string());
+                let first = amendments.len();
+                for offer in limit.offer(attributes, now).into_iter().chain(limit.tier_offers()) {
+                    let charge = limit.charge(offer, attributes, now);
+                    if amendments[first..].iter().all(|other| other.key != charge.key) {
+                        amendments.push(Amendment::of(&charge, change));
                     }
                 }
             }
         })?;
-        for charges in charges.chunks(MAX_CHARGES) {
-            self.amend(op, charges).await?;
-        }
+        self.amend(&amendments).await?;
         Ok(names)
     }
-
-    pub(super) fn with_attributes<T>(
-        &self,
-        request: &Request<'_>,
-        look: impl FnOnce(&super::Planner, &Attributes<'_>, &Directory<'_>) -> T,
-    ) -> Result<T, Error> {
-        let planner = self.0.planner.load();
-        planner.check_input(request)?;
-        let directory = Directory::new(&planner.file_accounts, &self.0.shared.accounts);
-        Ok(look(&planner, &Attributes::resolve(&planner.policy, request, &directory), &directory))
-    }
-}
-
-fn parts<'a>(limit: &'a Limit, attributes: &'a Attributes<'_>) -> Option<smallvec::SmallVec<[Part<'a>; 3]>> {
-    limit.per.iter().map(|name| attributes.part(name).map(Some)).collect()
-}
-
-/// Tiers with different windows have different counters, and an operator may not know the client's tier.
-fn every_allowance<'a>(limit: &'a Limit, attributes: &'a Attributes<'_>, now: u64) -> impl Iterator<Item = Allowance> {
-    let tier = attributes.value(names::TIER);
-    let rates = limit.rate.named.iter().map(|(_, rate)| *rate).chain([limit.rate.default]);
-    allowance(limit, attributes, now).into_iter().chain(rates.filter_map(move |rate| limit.allowance(rate, tier).ok()?))
 }

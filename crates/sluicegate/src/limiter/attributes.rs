@@ -1,193 +1,189 @@
 //! A request's attributes as the policy sees them, whichever front door it came through.
 //!
-//! Built-ins are normalised, then accounts are looked up, then each `first_of` is chosen.
+//! Values are put in their normal forms, then the path gives its own, then accounts are looked up, and then each
+//! `first_of` is chosen.
+
+mod from_accounts;
+mod from_path;
 
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::net::IpAddr;
 
 use smallvec::SmallVec;
 
-use crate::accounts::{Account, BillingDay, Directory};
-use crate::policy::{Reading, Readings, Source, Subject, Trust, names, other_forms, parse_address, sent_path};
-use crate::store::Part;
-use crate::{Policy, Rate, Request};
-
-/// The `route` of every path that no pattern matches.
-const OTHER_ROUTE: &str = "(other)";
-/// A path parameter that depends on whether the app resolves dot segments.
-const AMBIGUOUS: &str = "(ambiguous)";
+use super::compiled::CompiledPolicy;
+use super::slots::{Slot, Slots};
+use crate::accounts::{Account, Directory};
+use crate::fingerprint::Fingerprint;
+use crate::policy::{Readings, Subject, names, parse_address};
+use crate::{Policy, Request};
 
 pub(super) struct Attributes<'a> {
     pub(super) request: &'a Request<'a>,
-    /// What differs from the request as it was given.
-    derived: SmallVec<[Derived<'a>; 4]>,
+    policy: &'a Policy,
+    slots: &'a Slots,
+    /// By slot. After the policy's own come any others that accounts or bans go by.
+    values: SmallVec<[Value<'a>; 8]>,
     /// The path as it was sent, and its forms besides the normal one.
     sent_path: Option<(&'a str, Vec<String>)>,
     /// What the attributes that come from the path are in its other readings, where that differs.
-    other_values: Vec<(&'a str, Option<String>)>,
+    other_values: Vec<(Slot, Option<String>)>,
     /// Most specific first: an API key's before its tenant's.
     accounts: SmallVec<[&'a Account; 2]>,
+    /// Whether the request or any of those accounts has a rate of its own.
+    pub(super) has_own_rates: bool,
+    /// When the longest of an operator's bans on any of its values ends, or 0.
+    pub(super) banned_until: u64,
 }
 
-struct Derived<'a> {
+#[derive(Clone)]
+struct Value<'a> {
     name: &'a str,
-    /// `None` hides what the request gave.
-    value: Option<Cow<'a, str>>,
-    origin: Origin<'a>,
+    text: Option<Cow<'a, str>>,
+    origin: Origin,
+    /// Taken when it is first needed, and only once.
+    fingerprint: Cell<Option<Fingerprint>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Origin<'a> {
+pub(super) enum Origin {
     Request,
+    /// The request gave a value, which does not count because it names no account.
+    Unknown,
     /// The account of this attribute.
-    Account(&'a str),
+    Account(Slot),
     /// This attribute, chosen by a `first_of`.
-    Chosen(&'a str),
+    Chosen(Slot),
+}
+
+/// Which attributes to work out.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Scope {
+    /// Those that a decision depends on.
+    Needed,
+    /// Also those that only a person would want to see.
+    All,
 }
 
 impl<'a> Attributes<'a> {
+    /// Nothing is read until [`resolve`](Self::resolve). They are two steps so that this is built where it stays.
     #[inline]
-    pub(super) fn resolve(policy: &'a Policy, request: &'a Request<'a>, directory: &'a Directory<'a>) -> Self {
-        let (derived, accounts) = (SmallVec::new(), SmallVec::new());
-        let mut attributes = Self { request, derived, sent_path: None, other_values: Vec::new(), accounts };
-        for (name, value) in request.attributes() {
-            let normal = policy.normal_value(name, value);
-            if name == names::PATH {
-                attributes.sent_path = Some(match &normal {
-                    Cow::Borrowed(plain) => (plain, Vec::new()),
-                    Cow::Owned(normal) => (sent_path(value), other_forms(sent_path(value), normal)),
-                });
-            }
-            if matches!(normal, Cow::Owned(_)) || normal.len() != value.len() {
-                attributes.put(name, Some(normal), Origin::Request);
-            }
+    pub(super) fn new(compiled: &'a CompiledPolicy, request: &'a Request<'a>) -> Self {
+        let (policy, slots) = (&*compiled.policy, &compiled.slots);
+        let (values, other_values, accounts) = (SmallVec::new(), Vec::new(), SmallVec::new());
+        let has_own_rates = !request.rates.is_empty();
+        Self { request, policy, slots, values, sent_path: None, other_values, accounts, has_own_rates, banned_until: 0 }
+    }
+
+    #[inline(always)]
+    pub(super) fn resolve(&mut self, directory: &'a Directory<'a>, scope: Scope) {
+        for slot in &self.slots.all {
+            let text = self.request.value(&slot.name).map(|text| slot.form.of(text));
+            self.values.push(Value::new(&slot.name, text, Origin::Request));
         }
-        if !policy.routes.is_empty() {
-            attributes.find_route(policy);
+        if scope == Scope::All {
+            self.request.attributes().for_each(|(name, _)| _ = self.slot_named(name));
         }
-        if !policy.attributes.is_empty() || !directory.is_empty() {
-            attributes.find_path_parameters(policy);
-            attributes.look_up_accounts(policy, directory);
-            attributes.choose_firsts(policy);
+        if let Some(path) = self.slots.path {
+            self.read_path(path);
         }
-        attributes
-    }
-
-    /// An attribute as a key's part.
-    #[inline]
-    pub(super) fn part<'s>(&'s self, name: &'s str) -> Part<'s> {
-        match self.derived(name) {
-            Some(Derived { value, origin: Origin::Chosen(source), .. }) => Some((source, value.as_deref()?)),
-            Some(Derived { value, .. }) => Some((name, value.as_deref()?)),
-            None => Some((name, self.given(name)?)),
+        if !(directory.is_empty() && self.slots.need_account.is_empty()) {
+            self.look_up_accounts(directory, scope);
         }
-    }
-
-    pub(super) fn account_rate(&self, limit: &str, now: u64) -> Option<Rate> {
-        self.accounts.iter().find_map(|account| account.rate_at(limit, now))
-    }
-
-    pub(super) fn billing_day(&self) -> Option<BillingDay> {
-        self.accounts.iter().find_map(|account| account.billing_day)
-    }
-
-    /// Every attribute that is present or was hidden, with its value and origin.
-    pub(super) fn iter(&self) -> impl Iterator<Item = (&str, Option<&str>, Origin<'_>)> {
-        let unchanged = self.request.attributes().filter(|(name, _)| self.derived(name).is_none());
-        let derived = self.derived.iter().map(|derived| (derived.name, derived.value.as_deref(), derived.origin));
-        unchanged.map(|(name, value)| (name, Some(value), Origin::Request)).chain(derived)
-    }
-
-    fn find_route(&mut self, policy: &'a Policy) {
-        let (None, Some(readings)) = (self.request.value(names::ROUTE), self.paths()) else { return };
-        let route = |reading| policy.routes.iter().find(|route| route.matches(reading)).map(|route| route.as_str());
-        let routes: SmallVec<[_; 2]> = readings.iter().map(route).collect();
-        let first = routes.iter().copied().flatten().next();
-        let others = routes.into_iter().filter(|route| *route != first);
-        self.other_values.extend(others.map(|route| (names::ROUTE, Some(route.unwrap_or(OTHER_ROUTE).into()))));
-        self.put(names::ROUTE, Some(first.unwrap_or(OTHER_ROUTE).into()), Origin::Request);
-    }
-
-    fn find_path_parameters(&mut self, policy: &'a Policy) {
-        for rule in policy.attributes.iter().filter(|rule| self.request.value(&rule.name).is_none()) {
-            let (Source::PathParameter { pattern, name }, Some(readings)) = (&rule.source, self.paths()) else {
-                continue;
-            };
-            let forms = readings.iter().filter(|reading| matches!(reading, Reading::Normal(_)));
-            let read = |form| Some(policy.normal_value(&rule.name, pattern.parameter(name, form)?).into_owned());
-            let values: SmallVec<[_; 1]> = forms.map(read).collect();
-            let Some(first) = values.iter().flatten().next() else { continue };
-            let climbs = readings.others.iter().any(|form| form.split('/').any(|part| matches!(part, "." | "..")));
-            let is_ambiguous = climbs && values.iter().flatten().any(|value| value != first);
-            let value = if is_ambiguous { AMBIGUOUS.to_owned() } else { first.clone() };
-            let others = values.into_iter().filter(|other| other.as_ref() != Some(&value));
-            self.other_values.extend(others.map(|other| (rule.name.as_str(), other)));
-            self.put(&rule.name, Some(value.into()), Origin::Request);
+        for (slot, choices) in &self.slots.firsts {
+            self.choose_first(*slot, choices);
         }
-    }
-
-    fn look_up_accounts(&mut self, policy: &'a Policy, directory: &'a Directory<'a>) {
-        let mut known = SmallVec::<[&str; 4]>::new();
-        for kind in directory.kinds() {
-            let Some(account) = self.value(kind).and_then(|value| directory.get(kind, value)) else { continue };
-            known.push(kind);
-            self.accounts.push(account);
-            for (name, value) in account.attributes().filter(|(name, _)| *name != kind) {
-                // The calling code's word stands, and a more specific account's. What the client sent does not.
-                let from_account = matches!(self.derived(name), Some(Derived { origin: Origin::Account(_), .. }));
-                if self.value(name).is_none() || !from_account && policy.attribute(name).is_some() {
-                    self.put(name, Some(policy.normal_value(name, value)), Origin::Account(kind));
-                }
-            }
+        if directory.has_bans() {
+            self.look_up_bans(directory);
         }
-        for rule in policy.attributes.iter().filter(|rule| rule.trust == Some(Trust::Accounts)) {
-            let from_request = self.derived(&rule.name).is_none_or(|derived| derived.origin == Origin::Request);
-            if from_request && self.value(&rule.name).is_some() && !known.contains(&rule.name.as_str()) {
-                self.put(&rule.name, None, Origin::Request);
-            }
-        }
-    }
-
-    fn choose_firsts(&mut self, policy: &'a Policy) {
-        for rule in &policy.attributes {
-            let Source::FirstOf(choices) = &rule.source else { continue };
-            if self.value(&rule.name).is_some() {
-                continue;
-            }
-            let Some(chosen) = choices.iter().find(|name| self.value(name).is_some_and(|v| !v.is_empty())) else {
-                continue;
-            };
-            let (value, source) = match self.derived(chosen) {
-                Some(Derived { value, origin: Origin::Chosen(source), .. }) => (value.clone(), *source),
-                Some(Derived { value, .. }) => (value.clone(), chosen.as_str()),
-                None => (self.given(chosen).map(Cow::Borrowed), chosen.as_str()),
-            };
-            self.put(&rule.name, value, Origin::Chosen(source));
-        }
-    }
-
-    /// A path has a route even under a policy with no patterns.
-    #[inline]
-    fn given(&self, name: &str) -> Option<&'a str> {
-        let other_route = || (name == names::ROUTE && self.request.value(names::PATH).is_some()).then_some(OTHER_ROUTE);
-        self.request.value(name).or_else(other_route)
     }
 
     #[inline]
-    fn derived(&self, name: &str) -> Option<&Derived<'a>> {
-        self.derived.iter().find(|derived| derived.name == name)
+    pub(super) fn tier(&self) -> Option<&str> {
+        self.value(&self.slots.tier?)
     }
 
-    fn put(&mut self, name: &'a str, value: Option<Cow<'a, str>>, origin: Origin<'a>) {
-        self.derived.retain(|derived| derived.name != name);
-        self.derived.push(Derived { name, value, origin });
+    /// The attribute that supplied a slot's value, which differs only for a `first_of`, and that value.
+    pub(super) fn part(&self, slot: Slot) -> Option<(&str, &str)> {
+        let value = &self.values[slot.0];
+        Some((self.name(value.source(slot)), value.text.as_deref()?))
+    }
+
+    /// Stands for the same two.
+    #[inline(always)]
+    pub(super) fn part_fingerprint(&self, slot: Slot) -> Option<Fingerprint> {
+        let value = &self.values[slot.0];
+        Some(self.slots.all[value.source(slot).0].fingerprint.then(value.fingerprinted(self.slots)?.1))
+    }
+
+    /// Every attribute that the request has or was denied, with its value and origin. Those that it gave come first.
+    pub(super) fn iter(&self) -> impl Iterator<Item = (&str, Option<&str>, Origin)> {
+        let mut slots: Vec<_> = (0..self.values.len()).map(Slot).collect();
+        let given_at = |slot: &Slot| self.request.attributes().position(|(name, _)| name == self.name(*slot));
+        slots.sort_by_key(|slot| given_at(slot).unwrap_or(usize::MAX));
+        let all = slots.into_iter().map(|slot| (self.name(slot), self.value(&slot), self.values[slot.0].origin));
+        all.filter(|(_, value, origin)| value.is_some() || *origin == Origin::Unknown)
+    }
+
+    pub(super) fn name(&self, slot: Slot) -> &'a str {
+        self.values[slot.0].name
+    }
+
+    #[inline]
+    fn choose_first(&mut self, slot: Slot, choices: &[Slot]) {
+        let is_there = |choice: &&Slot| self.value(choice).is_some_and(|value| !value.is_empty());
+        if let (None, Some(chosen)) = (self.value(&slot), choices.iter().find(is_there)) {
+            let value = &self.values[chosen.0];
+            let (name, origin) = (self.name(slot), Origin::Chosen(value.source(*chosen)));
+            self.values[slot.0] = Value { name, origin, ..value.clone() };
+        }
+    }
+
+    #[inline]
+    fn find(&self, name: &str) -> Option<Slot> {
+        self.values.iter().position(|value| value.name == name).map(Slot)
+    }
+
+    /// An attribute that the policy does not read gets a slot for this request.
+    fn slot_named(&mut self, name: &'a str) -> Slot {
+        self.find(name).unwrap_or_else(|| {
+            let text = self.request.value(name).map(|text| self.policy.normal_value(name, text));
+            self.values.push(Value::new(name, text, Origin::Request));
+            Slot(self.values.len() - 1)
+        })
+    }
+
+    fn set(&mut self, slot: Slot, text: Option<Cow<'a, str>>, origin: Origin) {
+        self.values[slot.0] = Value::new(self.name(slot), text, origin);
     }
 }
 
-impl Subject for Attributes<'_> {
+impl<'a> Value<'a> {
     #[inline]
-    fn value(&self, attribute: &str) -> Option<&str> {
-        self.derived(attribute).map_or_else(|| self.given(attribute), |derived| derived.value.as_deref())
+    fn new(name: &'a str, text: Option<Cow<'a, str>>, origin: Origin) -> Self {
+        Self { name, text, origin, fingerprint: Cell::new(None) }
+    }
+
+    /// The attribute that supplied the value in this slot.
+    #[inline]
+    fn source(&self, own: Slot) -> Slot {
+        if let Origin::Chosen(source) = self.origin { source } else { own }
+    }
+
+    #[inline(always)]
+    fn fingerprinted(&self, slots: &Slots) -> Option<(&str, Fingerprint)> {
+        let text = self.text.as_deref()?;
+        let fingerprint = self.fingerprint.get().unwrap_or_else(|| slots.secret.fingerprint(text));
+        self.fingerprint.set(Some(fingerprint));
+        Some((text, fingerprint))
+    }
+}
+
+impl Subject<Slot> for Attributes<'_> {
+    #[inline]
+    fn value(&self, slot: &Slot) -> Option<&str> {
+        self.values[slot.0].text.as_deref()
     }
 
     fn address(&self) -> Option<IpAddr> {
@@ -197,11 +193,11 @@ impl Subject for Attributes<'_> {
     #[inline]
     fn paths(&self) -> Option<Readings<'_>> {
         let (sent, others) = self.sent_path.as_ref()?;
-        let normal = self.derived(names::PATH).and_then(|derived| derived.value.as_deref()).unwrap_or(sent);
-        Some(Readings { sent, normal, others })
+        Some(Readings { sent, normal: self.value(&self.slots.path?)?, others })
     }
 
-    fn other_values(&self, attribute: &str) -> impl Iterator<Item = Option<&str>> {
-        self.other_values.iter().filter(move |(name, _)| *name == attribute).map(|(_, value)| value.as_deref())
+    #[inline]
+    fn other_values(&self, slot: &Slot) -> impl Iterator<Item = Option<&str>> {
+        self.other_values.iter().filter(move |(own, _)| own == slot).map(|(_, value)| value.as_deref())
     }
 }

@@ -1,14 +1,42 @@
 //! Where calendar quotas begin and end.
 
+use std::collections::BTreeMap;
+
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
+use parking_lot::RwLock;
 
 use crate::accounts::BillingDay;
-use crate::policy::Period;
+use crate::rate::Period;
 
-/// The start of the period that holds `now`, its end, and the next one's end, in Unix milliseconds.
-pub(super) fn boundaries(period: Period, zone: &TimeZone, billing_day: Option<BillingDay>, now: u64) -> [u64; 3] {
+/// The start of the period that holds some time, its end, and the next one's end, in Unix milliseconds.
+type Boundaries = [u64; 3];
+
+/// One time zone's periods. Each is worked out once, and kept until it has passed.
+pub(super) struct Calendar {
+    zone: TimeZone,
+    current: RwLock<BTreeMap<(Period, BillingDay), Boundaries>>,
+}
+
+impl Calendar {
+    pub(super) fn new(zone: TimeZone) -> Self {
+        Self { zone, current: RwLock::default() }
+    }
+
+    pub(super) fn boundaries(&self, period: Period, billing_day: Option<BillingDay>, now: u64) -> Boundaries {
+        let key = (period, billing_day.unwrap_or_default());
+        let known = self.current.read().get(&key).copied().filter(|[start, end, _]| (*start..*end).contains(&now));
+        known.unwrap_or_else(|| {
+            let found = boundaries(period, &self.zone, billing_day, now);
+            self.current.write().insert(key, found);
+            found
+        })
+    }
+}
+
+#[cold]
+fn boundaries(period: Period, zone: &TimeZone, billing_day: Option<BillingDay>, now: u64) -> Boundaries {
     let BillingDay { month, day } = billing_day.unwrap_or_default();
     let today = zone.to_datetime(Timestamp::from_millisecond(now as i64).unwrap_or(Timestamp::MAX)).date();
     let start = |periods_on: i32| {
@@ -19,7 +47,8 @@ pub(super) fn boundaries(period: Period, zone: &TimeZone, billing_day: Option<Bi
             }
             Period::Month => day_of(today.first_of_month().saturating_add(periods_on.months()), day),
             Period::Year => {
-                let months = 12 * periods_on + i32::from(month.unwrap_or(1)) - 1;
+                let (month, day) = month.map_or((1, 1), |month| (month, day));
+                let months = 12 * periods_on + i32::from(month) - 1;
                 day_of(today.first_of_year().saturating_add(months.months()), day)
             }
         };
@@ -84,6 +113,23 @@ mod tests {
             period(Period::Year, "UTC", "2024-02-29", "2027-01-05T00:00:00Z"),
             ["2026-02-28 00:00", "2027-02-28 00:00"]
         );
+    }
+
+    #[test]
+    fn a_billing_day_with_no_month_leaves_years_alone() {
+        assert_eq!(period(Period::Year, "UTC", "15", "2027-01-05T00:00:00Z"), ["2027-01-01 00:00", "2028-01-01 00:00"]);
+    }
+
+    #[test]
+    fn a_kept_period_is_used_only_for_its_own_times_and_billing_day() {
+        let (calendar, rng) = (Calendar::new(TimeZone::UTC), &mut test_servers::seeded(1));
+        for _ in 0..2000 {
+            let period = [Period::Day, Period::Week, Period::Month, Period::Year][rng.usize(..4)];
+            let billing_day = ["", "15", "2026-03-15"][rng.usize(..3)].parse().ok();
+            let now = (20_000 + rng.u64(..90)) * crate::bounds::DAY_MS - rng.u64(..2);
+            let expected = boundaries(period, &TimeZone::UTC, billing_day, now);
+            assert_eq!(calendar.boundaries(period, billing_day, now), expected);
+        }
     }
 
     #[test]

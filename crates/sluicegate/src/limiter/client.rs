@@ -1,14 +1,13 @@
 //! Whose counter a request reaches, in words that are safe to show.
 
 use super::Limiter;
-use super::plan::meet;
-use crate::policy::{Limit, Subject, names};
-use crate::store::Part;
+use super::attributes::{Attributes, Scope};
+use super::limit::CompiledLimit;
+use crate::policy::names;
 use crate::{Policy, Request};
 
 /// Whose counter a request reaches under one limit. See [`Limiter::clients`].
 #[derive(Clone, Debug)]
-#[doc(hidden)]
 pub struct Client {
     limit: String,
     tier: Option<String>,
@@ -42,59 +41,44 @@ impl Client {
     pub fn request(&self) -> &Request<'static> {
         &self.request
     }
+
+    fn under(limit: &CompiledLimit, policy: &Policy, attributes: &Attributes<'_>, now: u64) -> Option<Self> {
+        let offer = limit.apply(attributes, now).ok()?;
+        let tier = offer.terms.tier.map(|at| limit.limit.rate.named[at].0.to_string());
+        let parts = limit.per.iter().filter_map(|slot| attributes.part(*slot));
+        let known = parts.chain(tier.as_deref().map(|tier| (names::TIER, tier)));
+        Some(Self {
+            limit: offer.terms.limit.to_string(),
+            label: label(policy, limit, attributes),
+            request: known.fold(Request::new(), |request, (name, value)| request.with(name, value)).into_owned(),
+            period_end_ms: limit.charge(offer, attributes, now).rule.calendar.map(|[_, end, _]| end),
+            tier,
+        })
+    }
 }
 
 impl Limiter {
     /// Whose counter the request reaches under each limit that applies, in the policy's order.
-    #[doc(hidden)]
     pub fn clients(&self, request: &Request<'_>) -> Vec<Client> {
-        let now = self.0.shared.clock.now_ms();
-        let clients = self.with_attributes(request, |planner, attributes, _| {
-            let client = |(position, limit): (usize, &Limit)| {
-                let meeting = meet(limit, attributes, now).ok()?;
-                let calendar = planner.charge(position, &meeting, attributes, &self.0.shared.keys, now).rule.calendar;
-                let (parts, period_end_ms) = (meeting.parts, calendar.map(|[_, end, _]| end));
-                let tier =
-                    limit.rate.position(attributes.value(names::TIER)).map(|at| limit.rate.named[at].0.to_string());
-                let mut request = Request::new();
-                for (name, value) in
-                    parts.iter().flatten().copied().chain(tier.as_deref().map(|tier| (names::TIER, tier)))
-                {
-                    request.set(name.to_owned(), value.to_owned());
-                }
-                Some(Client {
-                    limit: limit.name.to_string(),
-                    tier,
-                    label: label(&planner.policy, limit, &parts),
-                    request,
-                    period_end_ms,
-                })
-            };
-            if planner.exempts(attributes) {
-                Vec::new()
-            } else {
-                planner.policy.limits.iter().enumerate().filter_map(client).collect()
-            }
+        let now = self.now_ms();
+        let clients = self.with_attributes(request, Scope::Needed, |compiled, attributes| {
+            let limits = compiled.limits.iter().filter(|_| !compiled.exempts(attributes));
+            limits.filter_map(|limit| Client::under(limit, &compiled.policy, attributes, now)).collect()
         });
         clients.unwrap_or_default()
     }
 
     /// A value in its normal form, or masked as `sha256:` and twelve digits if the attribute holds credentials.
-    #[doc(hidden)]
     pub fn label(&self, attribute: &str, value: &str) -> String {
         let (policy, attribute) = (self.policy(), attribute.to_ascii_lowercase());
         policy.label(&attribute, &policy.normal_value(&attribute, value)).into()
     }
 }
 
-pub(super) fn label(policy: &Policy, limit: &Limit, parts: &[Part<'_>]) -> String {
-    let word = |(part, name): (&Part<'_>, _)| match *part {
+pub(super) fn label(policy: &Policy, limit: &CompiledLimit, attributes: &Attributes<'_>) -> String {
+    let words = limit.per.iter().map(|slot| match attributes.part(*slot) {
         Some((source, value)) => format!("{source}={}", policy.label(source, value)),
-        None => format!("(no {name})"),
-    };
-    if parts.is_empty() {
-        "everyone".into()
-    } else {
-        parts.iter().zip(&limit.per).map(word).collect::<Vec<_>>().join(" ")
-    }
+        None => format!("(no {})", attributes.name(*slot)),
+    });
+    words.reduce(|all, word| format!("{all} {word}")).unwrap_or_else(|| "everyone".into())
 }

@@ -5,11 +5,11 @@ use std::fmt;
 use serde::Serialize;
 
 use super::Limiter;
-use super::attributes::{Attributes, Origin};
+use super::attributes::{Attributes, Origin, Scope};
 use super::client::label;
-use super::plan::{Planner, Skip, meet};
+use super::limit::{CompiledLimit, Skip};
 use crate::decision::Block;
-use crate::policy::{Limit, Spelling};
+use crate::policy::Spelling;
 use crate::{Algorithm, Error, Policy, Rate, Request};
 
 /// The attributes that a request has, the limits that apply to it, and why the others do not.
@@ -21,7 +21,7 @@ pub struct Explanation {
     /// Why no limit is asked at all.
     #[serde(skip_serializing_if = "Option::is_none")]
     overruled: Option<&'static str>,
-    limits: Vec<Verdict>,
+    limits: Vec<Effect>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -33,7 +33,7 @@ struct Found {
 }
 
 #[derive(Clone, Debug, Serialize)]
-struct Verdict {
+struct Effect {
     name: String,
     applies: bool,
     detail: String,
@@ -49,38 +49,41 @@ impl Explanation {
 impl Limiter {
     /// Says what the policy makes of a request, without asking the store.
     pub fn explain(&self, request: &Request<'_>) -> Result<Explanation, Error> {
-        let now = self.0.shared.clock.now_ms();
-        self.with_attributes(request, |planner, attributes, directory| {
-            let overruled = match planner.block(attributes, directory, now) {
+        let now = self.now_ms();
+        self.with_attributes(request, Scope::All, |compiled, attributes| {
+            let overruled = match compiled.block(attributes, now) {
                 Some(Block::Listed) => Some("it is refused, because it is on the `block` list"),
                 Some(Block::Banned { .. }) => Some("it is refused, because an operator has banned it"),
-                None => planner.exempts(attributes).then_some("it is exempt from every limit"),
+                None => compiled.exempts(attributes).then_some("it is exempt from every limit"),
             };
-            let limits = planner.policy.limits.iter().filter(|_| overruled.is_none());
+            let limits = compiled.limits.iter().filter(|_| overruled.is_none());
             Explanation {
-                attributes: attributes.iter().map(|attribute| found(&planner.policy, attribute)).collect(),
+                attributes: attributes.iter().map(|attribute| found(&compiled.policy, attributes, attribute)).collect(),
                 overruled,
-                limits: limits.map(|limit| verdict(planner, limit, attributes, now)).collect(),
+                limits: limits.map(|limit| effect(&compiled.policy, limit, attributes, now)).collect(),
             }
         })
     }
 }
 
-fn found(policy: &Policy, (name, value, origin): (&str, Option<&str>, Origin<'_>)) -> Found {
+fn found(policy: &Policy, attributes: &Attributes<'_>, (name, value, origin): (&str, Option<&str>, Origin)) -> Found {
     let (holder, note) = match origin {
-        Origin::Request => (name, value.is_none().then(|| "it is not a known account".to_owned())),
-        Origin::Account(kind) => (name, Some(format!("from the account of its {kind}"))),
-        Origin::Chosen(source) => (source, Some(format!("its {source}"))),
+        Origin::Request => (name, None),
+        Origin::Unknown => (name, Some("it is not a known account".to_owned())),
+        Origin::Account(kind) => (name, Some(format!("from the account of its {}", attributes.name(kind)))),
+        Origin::Chosen(source) => (attributes.name(source), Some(format!("its {}", attributes.name(source)))),
     };
     Found { name: name.into(), value: value.map(|value| policy.label(holder, value).into()), note }
 }
 
-fn verdict(planner: &Planner, limit: &Limit, attributes: &Attributes<'_>, now: u64) -> Verdict {
-    let meeting = meet(limit, attributes, now);
-    let detail = match &meeting {
-        Ok(meeting) if meeting.denied => "refuses it, for lack of a `per` attribute (on_missing = \"deny\")".into(),
-        Ok(meeting) => {
-            let allowance = meeting.allowance;
+fn effect(policy: &Policy, compiled: &CompiledLimit, attributes: &Attributes<'_>, now: u64) -> Effect {
+    let (limit, offer) = (&compiled.limit, compiled.apply(attributes, now));
+    let detail = match &offer {
+        Ok(offer) if offer.lacks_attribute => {
+            "refuses it, for lack of a `per` attribute (on_missing = \"deny\")".into()
+        }
+        Ok(offer) => {
+            let allowance = offer.allowance;
             let terms = match limit.algorithm {
                 Algorithm::Concurrency => format!("{} at once", allowance.amount),
                 _ => Rate(Some((allowance.amount, allowance.window))).to_string(),
@@ -90,26 +93,26 @@ fn verdict(planner: &Planner, limit: &Limit, attributes: &Attributes<'_>, now: u
             } else {
                 format!(" with a burst of {}", allowance.capacity)
             };
-            let (client, cost) = (label(&planner.policy, limit, &meeting.parts), planner.cost(limit, attributes));
+            let (client, cost) = (label(policy, compiled, attributes), compiled.cost(attributes));
             let shadow = if limit.shadow { ", as a shadow" } else { "" };
             format!("{terms}{burst} for {client}{shadow}; its cost in {} is {cost}", limit.unit)
         }
         Err(Skip::When) => {
-            let conditions = limit.when.iter().flat_map(|when| when.alternatives.iter().flatten());
+            let conditions = compiled.when.iter().flat_map(|when| when.alternatives.iter().flatten());
             let mut failed: Vec<_> = conditions
                 .filter(|one| !one.matches(attributes, Spelling::Any))
-                .map(|one| one.attribute.as_str())
+                .map(|one| attributes.name(one.attribute))
                 .collect();
             failed.sort_unstable();
             failed.dedup();
             format!("`when` does not match its {}", failed.join(" or "))
         }
         Err(Skip::Unless) => "`unless` matches".into(),
-        Err(Skip::Lacks(name)) => format!("it has no {name}"),
+        Err(Skip::Lacks(slot)) => format!("it has no {}", attributes.name(*slot)),
         Err(Skip::Ticketless) => "nobody will see it end".into(),
         Err(Skip::Unlimited) => "its rate is unlimited".into(),
     };
-    Verdict { name: limit.name.to_string(), applies: meeting.is_ok(), detail }
+    Effect { name: limit.name.to_string(), applies: offer.is_ok(), detail }
 }
 
 impl fmt::Display for Explanation {

@@ -1,8 +1,8 @@
 //! Every metric's name and meaning. `docs/operating.md` lists them, and a test holds the two together.
 
-use super::recorder::{Outcome, Reading};
 use super::text::Text;
 use crate::Limiter;
+use crate::recorder::{Outcome, Totals};
 use crate::store::MemoryStats;
 
 impl Limiter {
@@ -28,25 +28,25 @@ impl Limiter {
     }
 }
 
-fn decisions(text: &mut Text, reading: &Reading) {
-    let refused = reading.refused.iter().map(|(_, count)| count).sum();
+fn decisions(text: &mut Text, totals: &Totals) {
+    let refused = totals.refused.iter().map(|(_, count)| count).sum();
     text.counter("sluicegate_decisions_total", "Requests decided.")
-        .by("outcome", [("admitted", reading.admitted), ("refused", refused)]);
-    text.counter("sluicegate_refusals_total", "Requests refused.").by("reason", reading.refused);
+        .by("outcome", [("admitted", totals.admitted), ("refused", refused)]);
+    text.counter("sluicegate_refusals_total", "Requests refused.").by("reason", totals.refused);
     text.counter("sluicegate_limit_decisions_total", "Requests that met each limit.");
-    for ((limit, tier), counts) in &reading.limits {
+    for ((limit, tier), counts) in &totals.limits {
         for (outcome, count) in Outcome::LABELS.iter().zip(counts) {
             text.sample(&[("limit", limit), ("tier", tier), ("outcome", outcome)], count);
         }
     }
     text.counter("sluicegate_degraded_decisions_total", "Requests decided by on_failure, with the store away.")
-        .value(reading.degraded);
+        .value(totals.degraded);
     let help = "Time to decide a request, the store's part included, for a sample of requests.";
-    text.histogram("sluicegate_decision_duration_seconds", help, &reading.latency_ns, 1e9);
+    text.histogram("sluicegate_decision_duration_seconds", help, &totals.latency_ns, 1e9);
     text.counter("sluicegate_policy_swaps_total", "Attempts to put a checked policy and its account files in force.")
-        .by("outcome", reading.swaps);
+        .by("outcome", totals.swaps);
     text.counter("sluicegate_untrusted_forwards_total", "Requests with a forwarding header from an untrusted peer.")
-        .value(reading.untrusted_forwards);
+        .value(totals.untrusted_forwards);
 }
 
 fn memory(text: &mut Text, stats: &MemoryStats, max_bytes: usize) {

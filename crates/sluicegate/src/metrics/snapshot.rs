@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::recorder::Outcome;
 use crate::Limiter;
+use crate::recorder::Outcome;
 use crate::store::Store;
 
 /// What a limiter has decided since it was made, and how its store is.
@@ -69,15 +69,15 @@ struct Memory {
 impl Limiter {
     /// The main figures of [`metrics`](Self::metrics), as values. It does not wait for the store.
     pub fn snapshot(&self) -> Snapshot {
-        let reading = self.observed().0.read();
+        let totals = self.observed().0.read();
         let mut limits = BTreeMap::<String, Counts>::new();
-        for ((limit, _), counts) in &reading.limits {
+        for ((limit, _), counts) in &totals.limits {
             let total = limits.entry(limit.to_string()).or_default();
             total.admitted += counts[Outcome::Admitted as usize];
             total.refused += counts[Outcome::Refused as usize] + counts[Outcome::WouldRefuse as usize];
         }
-        let refused = reading.refused.iter().map(|(_, count)| count).sum();
-        Snapshot { requests: Counts { admitted: reading.admitted, refused }, limits, store: StoreHealth::of(self) }
+        let refused = totals.refused.iter().map(|(_, count)| count).sum();
+        Snapshot { requests: Counts { admitted: totals.admitted, refused }, limits, store: StoreHealth::of(self) }
     }
 }
 

@@ -2,8 +2,8 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 
-use super::Histogram;
 use super::text::Text;
+use crate::histogram::Histogram;
 use crate::{Limiter, Request};
 
 const POLICY: &str = r#"
@@ -38,7 +38,7 @@ fn decisions_are_counted_by_limit_tier_and_outcome() {
     check(&limiter, "ann", "unlisted", 5);
     check(&limiter, "bob", "PRO", 4);
 
-    let outcomes = |limit, tier| super::recorder::Outcome::LABELS.map(|o| count(&limiter, limit, tier, o).unwrap());
+    let outcomes = |limit, tier| crate::recorder::Outcome::LABELS.map(|o| count(&limiter, limit, tier, o).unwrap());
     assert_eq!(outcomes("api", "default"), [2, 3, 0, 0]);
     assert_eq!(outcomes("api", "pro"), [3, 1, 0, 0]);
     assert_eq!(outcomes("wide", "default"), [5, 0, 0, 4]);

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use super::Buckets;
+use crate::histogram::Buckets;
 
 /// Metrics written one after another: a header, then its samples.
 #[derive(Default)]

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use smallvec::SmallVec;
 use smol_str::SmolStr;
 
-use super::{Limit, Readings, Test};
+use super::{Limit, Subject, Test};
 
 /// Fewer limits on paths than this are quicker to try one by one.
 const WORTH_INDEXING: usize = 4;
@@ -14,8 +14,7 @@ const WORTH_INDEXING: usize = 4;
 pub(crate) type Positions = SmallVec<[u16; 16]>;
 
 pub(crate) struct LimitsByPath {
-    count: u16,
-    /// Those whose `when` does not need a path to start in some way.
+    /// Those whose `when` does not need a path to start in some way, or all if few do.
     anywhere: Positions,
     by_stem: HashMap<SmolStr, Positions>,
     longest_stem: usize,
@@ -33,17 +32,17 @@ impl LimitsByPath {
             }
         }
         if limits.len() - anywhere.len() < WORTH_INDEXING {
-            by_stem.clear();
+            (anywhere, by_stem) = ((0..limits.len() as u16).collect(), HashMap::new());
         }
         let longest_stem = by_stem.keys().map(SmolStr::len).max().unwrap_or(0);
-        Self { count: limits.len() as u16, anywhere, by_stem, longest_stem }
+        Self { anywhere, by_stem, longest_stem }
     }
 
-    /// Every limit that could apply, and perhaps others.
+    /// Every limit that could apply, and perhaps others. `found` is room for them, if they depend on the path.
     #[inline]
-    pub(crate) fn candidates(&self, path: Option<Readings<'_>>) -> Positions {
-        let Some(path) = path.filter(|_| !self.by_stem.is_empty()) else { return (0..self.count).collect() };
-        let mut found = self.anywhere.clone();
+    pub(crate) fn candidates<'a, A>(&'a self, subject: &impl Subject<A>, found: &'a mut Positions) -> &'a [u16] {
+        let Some(path) = (!self.by_stem.is_empty()).then(|| subject.paths()).flatten() else { return &self.anywhere };
+        found.extend_from_slice(&self.anywhere);
         // What matches a path as it was sent also matches one of these.
         for form in path.others.iter().map(String::as_str).chain([path.normal]) {
             let ends = form.match_indices('/').map(|(slash, _)| slash).skip(1).chain([form.len()]);

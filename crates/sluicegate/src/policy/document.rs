@@ -6,7 +6,8 @@ use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::problem::{Problem, shown};
+use super::problem::Problem;
+use crate::shown::shown;
 
 /// A value, with its key and its place.
 #[derive(Clone, Default)]

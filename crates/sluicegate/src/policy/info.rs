@@ -3,13 +3,13 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::problem::shown;
 use super::spelling::joined;
-use super::{
-    Condition, Limit, Matcher, OnFailure, OnMissing, PathPattern, Rate, StatusPattern, Test, Window, names, units,
-};
+use super::{Condition, Limit, Matcher, OnFailure, OnMissing, PathPattern, StatusPattern, Test, names};
 use crate::algorithm::Algorithm;
-use crate::request::Cost;
+use crate::cost::Cost;
+use crate::rate::{Rate, Window};
+use crate::shown::shown;
+use crate::units;
 
 /// The most values of a list that are said one by one.
 const MAX_LISTED: usize = 6;
@@ -177,7 +177,7 @@ pub(super) fn in_words(matcher: &Matcher) -> Option<String> {
 }
 
 /// As in "1 hour" or "15 minutes".
-pub(super) fn duration(ms: u64) -> String {
+pub(crate) fn duration(ms: u64) -> String {
     let (count, _, word) = units::in_largest_unit(ms);
     format!("{} {word}{}", grouped(count), if count == 1 { "" } else { "s" })
 }

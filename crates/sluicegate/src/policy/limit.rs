@@ -4,9 +4,10 @@ use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::{Matcher, OnFailure, Period, Rate, Window};
+use super::{Matcher, OnFailure};
 use crate::algorithm::Algorithm;
 use crate::bounds::{DAY_MS, MAX_REFILL_MS};
+use crate::rate::{Period, Rate, Window};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Limit {
@@ -47,7 +48,7 @@ impl Limit {
     }
 
     /// The tiers that have a rate or a burst of their own. One that has both comes twice.
-    pub(super) fn tiers(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn tiers(&self) -> impl Iterator<Item = &str> {
         let by_burst = self.burst.iter().flat_map(|burst| &burst.named).map(|(name, _)| name.as_str());
         self.rate.named.iter().map(|(name, _)| name.as_str()).chain(by_burst)
     }

@@ -12,14 +12,16 @@ use super::normal::embedded_ipv4;
 use super::{PathPattern, Reading, Readings};
 
 /// Matches when all the conditions of any one alternative do.
+///
+/// `A` is how it refers to an attribute: by name in a policy, and by slot once that is compiled.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Matcher {
-    pub(crate) alternatives: Vec<Vec<Condition>>,
+pub(crate) struct Matcher<A = SmolStr> {
+    pub(crate) alternatives: Vec<Vec<Condition<A>>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Condition {
-    pub(crate) attribute: SmolStr,
+pub(crate) struct Condition<A = SmolStr> {
+    pub(crate) attribute: A,
     pub(crate) test: Test,
     /// Whether the value may be several items of a JWT's list, of which any one meets the condition.
     pub(crate) takes_lists: bool,
@@ -47,12 +49,12 @@ pub(crate) struct Values {
 }
 
 /// A request as conditions see it.
-pub(crate) trait Subject {
-    fn value(&self, attribute: &str) -> Option<&str>;
+pub(crate) trait Subject<A = SmolStr> {
+    fn value(&self, attribute: &A) -> Option<&str>;
     fn address(&self) -> Option<IpAddr>;
     fn paths(&self) -> Option<Readings<'_>>;
     /// What an attribute that was read from the path would be in the path's other readings.
-    fn other_values(&self, _attribute: &str) -> impl Iterator<Item = Option<&str>> {
+    fn other_values(&self, _attribute: &A) -> impl Iterator<Item = Option<&str>> {
         std::iter::empty()
     }
 }
@@ -76,9 +78,19 @@ impl Spelling {
     }
 }
 
-impl Matcher {
-    pub(crate) fn matches(&self, subject: &impl Subject, spelling: Spelling) -> bool {
+impl<A> Matcher<A> {
+    pub(crate) fn matches(&self, subject: &impl Subject<A>, spelling: Spelling) -> bool {
         self.alternatives.iter().any(|all| all.iter().all(|condition| condition.matches(subject, spelling)))
+    }
+
+    /// The same conditions, with their attributes referred to in another way.
+    pub(crate) fn map<B>(&self, mut refer: impl FnMut(&A) -> B) -> Matcher<B> {
+        let mut convert = |Condition { attribute, test, takes_lists }: &Condition<A>| Condition {
+            attribute: refer(attribute),
+            test: test.clone(),
+            takes_lists: *takes_lists,
+        };
+        Matcher { alternatives: self.alternatives.iter().map(|all| all.iter().map(&mut convert).collect()).collect() }
     }
 }
 
@@ -105,7 +117,7 @@ impl Values {
     }
 
     #[inline]
-    pub(super) fn has_in_any_case(&self, value: &str) -> bool {
+    pub(crate) fn has_in_any_case(&self, value: &str) -> bool {
         self.exact.iter().any(|own| own.eq_ignore_ascii_case(value))
             || self.like.iter().any(|pattern| pattern.matches(&value.to_ascii_lowercase_smolstr()))
     }
@@ -114,7 +126,9 @@ impl Values {
 impl Condition {
     /// Stands between the items of a list, in an attribute's one value.
     pub(crate) const ITEM_SEPARATOR: &str = "\u{1f}";
+}
 
+impl<A> Condition<A> {
     /// Whether any of its values is a `like` pattern. Paths and addresses have tests of their own.
     pub(crate) fn has_patterns(&self) -> bool {
         matches!(&self.test, Test::Values(values) | Test::ValuesInAnyCase(values) if !values.like.is_empty())
@@ -124,14 +138,17 @@ impl Condition {
     #[inline]
     pub(crate) fn accepts(&self, value: &str) -> bool {
         match &self.test {
-            Test::Values(values) if self.takes_lists => value.split(Self::ITEM_SEPARATOR).any(|item| values.has(item)),
+            Test::Values(values) if self.takes_lists => {
+                value.split(Condition::ITEM_SEPARATOR).any(|item| values.has(item))
+            }
             Test::Values(values) => values.has(value),
             Test::ValuesInAnyCase(values) => values.has_in_any_case(value),
             Test::Ranges(_) | Test::Paths(_) => false,
         }
     }
 
-    pub(crate) fn matches(&self, subject: &impl Subject, spelling: Spelling) -> bool {
+    #[inline]
+    pub(crate) fn matches(&self, subject: &impl Subject<A>, spelling: Spelling) -> bool {
         match &self.test {
             Test::Values(_) | Test::ValuesInAnyCase(_) => {
                 let own = [subject.value(&self.attribute)].into_iter().chain(subject.other_values(&self.attribute));

@@ -18,7 +18,7 @@ use super::document::{Node, Value};
 use super::problem::Problem;
 use super::{OnFailure, PathPattern, Policy, Price, StoreSettings, names};
 use crate::bounds::{MAX_AMOUNT, MAX_ATTRIBUTES, MAX_LIMITS};
-use crate::request::Cost;
+use crate::cost::Cost;
 
 type Parsed<T> = Result<T, Problem>;
 

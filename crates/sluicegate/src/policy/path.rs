@@ -4,7 +4,7 @@ use smol_str::SmolStr;
 
 use super::matcher::Wildcard;
 use super::readings::{Reading, Readings, normal_segment, sent_path};
-use super::shown;
+use crate::shown::shown;
 
 /// A pattern such as `/files/{id}/**`: `{name}` or `*` is one segment, and a last `**` is any number, even none.
 /// Or a `like` pattern such as `/login*`, whose stars stand for any text, slashes included.

@@ -62,14 +62,24 @@ pub(crate) fn sent_path(target: &str) -> &str {
 
 /// No query, decoded once, dot segments resolved, no repeated or trailing slash, and lower case.
 pub(crate) fn normal_path(target: &str) -> Cow<'_, str> {
-    let path = sent_path(target);
-    let plain = |part: &[u8]| {
-        !matches!(part, b"" | b"." | b"..")
-            && part.iter().all(|b| !matches!(b, b'%' | b'\\' | b';' | b'A'..=b'Z' | 128..))
-    };
-    match path.as_bytes() {
-        [b'/', rest @ ..] if rest.is_empty() || rest.split(|b| *b == b'/').all(plain) => Cow::Borrowed(path),
-        _ => Cow::Owned(form(path, Ends::Escapes, true)),
+    // One pass finds that most paths are in this form already.
+    let (mut end, mut previous) = (0, 0);
+    for byte in target.bytes().take_while(|byte| !matches!(byte, b'?' | b'#')) {
+        let is_plain = match byte {
+            b'/' => previous != b'/',
+            _ if end == 0 => false,
+            b'.' => previous != b'/',
+            _ => !matches!(byte, b'%' | b'\\' | b';' | b'A'..=b'Z' | 128..),
+        };
+        if !is_plain {
+            return form(sent_path(target), Ends::Escapes, true).into();
+        }
+        (end, previous) = (end + 1, byte);
+    }
+    if end == 1 || end > 1 && previous != b'/' {
+        target[..end].into()
+    } else {
+        form(&target[..end], Ends::Escapes, true).into()
     }
 }
 

@@ -29,7 +29,7 @@ pub(super) fn any_of(words: &[&str]) -> String {
 }
 
 /// As in "a, b and c".
-pub(super) fn joined(words: impl IntoIterator<Item = impl ToString>, conjunction: &str) -> String {
+pub(crate) fn joined(words: impl IntoIterator<Item = impl ToString>, conjunction: &str) -> String {
     let words: Vec<String> = words.into_iter().map(|word| word.to_string()).collect();
     match words.split_last() {
         Some((last, rest @ [_, ..])) => format!("{} {conjunction} {last}", rest.join(", ")),

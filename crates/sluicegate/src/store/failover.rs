@@ -1,4 +1,7 @@
 //! Redis as a store that never fails. What Redis does not answer in time, each limit's `on_failure` does.
+//!
+//! A decision passes three layers. [`refusals`] answers a flood from memory, [`groups`] splits what no one call can
+//! hold, and [`local`] stands in for each call that Redis does not answer.
 
 mod groups;
 mod instances;
@@ -16,8 +19,8 @@ use tokio::time::{Instant, sleep, timeout};
 use self::instances::Instances;
 use self::local::Local;
 use self::refusals::Refusals;
-use super::redis::{Layout, Link, Miss, RedisStats, RedisStore};
-use super::{Charge, MemoryStats, Op, Verdicts};
+use super::redis::{Layout, Link, Miss, RedisStats, RedisStore, Split};
+use super::{Amendment, Charge, MemoryStats, Mode, Outcome, Verdict};
 use crate::policy::{StoreClock, StoreSettings};
 use crate::{Clock, Error};
 
@@ -66,19 +69,30 @@ impl Failover {
         Ok(Self { stores, ready, upkeep })
     }
 
-    pub(crate) async fn apply(&self, op: Op, charges: &[Charge], now: u64) -> Verdicts {
+    pub(crate) async fn decide(&self, mode: Mode, charges: &Arc<[Charge]>, now: u64) -> Vec<Verdict> {
         let began = Instant::now();
         let span = Span { now, deadline: began + self.stores.timeout };
-        let Some(refusals) = self.stores.refusals.as_ref().filter(|_| op == Op::Charge) else {
-            return self.decide(op, charges, span).await;
+        let Some(refusals) = self.stores.refusals.as_ref().filter(|_| mode == Mode::Charge) else {
+            return self.decide_afresh(mode, charges, span).await;
         };
         let asked = refusals.moment(began);
         if let Some(verdicts) = refusals.recall(charges, asked) {
             return verdicts;
         }
-        let verdicts = self.decide(op, charges, span).await;
+        let verdicts = self.decide_afresh(mode, charges, span).await;
         refusals.remember(charges, &verdicts, asked);
         verdicts
+    }
+
+    pub(crate) async fn amend(&self, amendments: &[Amendment], now: u64) -> Vec<Outcome> {
+        let span = Span { now, deadline: Instant::now() + self.stores.timeout };
+        let split = match self.stores.amend_whole(amendments, span).await {
+            Ok(outcomes) => return outcomes,
+            Err(split) => split,
+        };
+        let (stores, owned) = (self.stores.clone(), amendments.to_vec());
+        let task = self.stores.runtime.spawn(async move { groups::amend(&stores, &owned, split, span).await });
+        task.await.unwrap_or_else(|_| vec![Outcome::Unanswered; amendments.len()])
     }
 
     pub(crate) fn forget_refusals(&self) {
@@ -112,17 +126,15 @@ impl Failover {
         self.stores.local.stats(now)
     }
 
-    async fn decide(&self, op: Op, charges: &[Charge], span: Span) -> Verdicts {
-        match self.stores.apply_whole(op, charges, span).await {
-            Ok(verdicts) => verdicts,
-            Err(split) => {
-                // In a task of its own, so that a caller who gives up leaves no request half charged.
-                let (stores, owned) = (self.stores.clone(), charges.to_vec());
-                let task =
-                    self.stores.runtime.spawn(async move { groups::apply(&stores, op, &owned, split, span).await });
-                task.await.unwrap_or_else(|_| self.stores.local.stand_in(op, charges, span.now))
-            }
-        }
+    async fn decide_afresh(&self, mode: Mode, charges: &Arc<[Charge]>, span: Span) -> Vec<Verdict> {
+        let split = match self.stores.decide_whole(mode, charges, span).await {
+            Ok(verdicts) => return verdicts,
+            Err(split) => split,
+        };
+        // In a task of its own, so that a caller who gives up leaves no request half charged.
+        let (stores, owned) = (self.stores.clone(), charges.clone());
+        let task = self.stores.runtime.spawn(async move { groups::decide(&stores, mode, &owned, split, span).await });
+        task.await.unwrap_or_else(|_| self.stores.local.decide(mode, charges, span.now))
     }
 }
 
@@ -133,18 +145,24 @@ impl Drop for Failover {
 }
 
 impl Stores {
-    /// Applies an operation in one piece, on Redis or else here, unless Redis can take it only in groups.
-    async fn apply_whole(&self, op: Op, charges: &[Charge], span: Span) -> Result<Verdicts, groups::Split> {
-        let outcome = self.redis.apply(op, charges, span.deadline).await;
-        if let (Some(refusals), Op::Settle | Op::Reset | Op::Unban) = (&self.refusals, op) {
-            refusals.forget(charges);
+    /// Decides in one call, on Redis or else here, unless Redis can take the charges only in groups.
+    async fn decide_whole(&self, mode: Mode, charges: &Arc<[Charge]>, span: Span) -> Result<Vec<Verdict>, Split> {
+        match self.redis.decide(mode, charges, span.deadline).await {
+            Ok(verdicts) => Ok(verdicts),
+            Err(Miss::Unanswered) => Ok(self.local.decide(mode, charges, span.now)),
+            Err(Miss::Split(split)) => Err(split),
         }
-        match outcome {
-            Ok(verdicts) => Ok(self.local.follow(op, charges, verdicts, span.now)),
-            Err(Miss::Unanswered) => Ok(self.local.stand_in(op, charges, span.now)),
-            Err(Miss::SplitBySlot) => Err(groups::Split::BySlot),
-            Err(Miss::SplitByKey) => Err(groups::Split::ByKey),
-        }
+    }
+
+    /// The same for amendments.
+    async fn amend_whole(&self, amendments: &[Amendment], span: Span) -> Result<Vec<Outcome>, Split> {
+        let outcomes = match self.redis.amend(amendments, span.deadline).await {
+            Ok(outcomes) => outcomes,
+            Err(Miss::Unanswered) => vec![Outcome::Unanswered; amendments.len()],
+            Err(Miss::Split(split)) => return Err(split),
+        };
+        self.refusals.iter().for_each(|refusals| refusals.forget(amendments));
+        Ok(amendments.iter().zip(outcomes).map(|(one, outcome)| self.local.follow(one, outcome, span.now)).collect())
     }
 
     async fn keep_up(self: Arc<Self>, mut instances: Instances, ready: watch::Sender<bool>) {

@@ -6,13 +6,13 @@ mod shard;
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use parking_lot::{Mutex, MutexGuard};
-use smallvec::SmallVec;
+use parking_lot::Mutex;
 
 use self::judge::Judge;
-use self::shard::{Shard, Weight};
-use super::{Charge, Key, Op, Verdict, Verdicts};
+use self::shard::{Id, Shard, Weight};
+use super::{Amendment, Case, Key, Mode, Outcome};
 use crate::algorithm::Rule;
+use crate::bounds::MAX_CHARGES;
 
 /// With this many, growing one shard's index takes well under a millisecond at ten million keys.
 const MAX_SHARDS: usize = 256;
@@ -56,40 +56,64 @@ impl MemoryStore {
         }
     }
 
-    pub(crate) fn apply(&self, op: Op, charges: &[Charge], now: u64) -> Verdicts {
-        let judge = Judge { now, may_pin: self.pinned.load(Relaxed) <= self.budget / 2 };
-        if let [charge] = charges {
-            let mut shard = self.shards[self.shard_of(&charge.key)].0.lock();
-            let verdict = judge.one(op, &mut shard, charge);
-            self.tidy(&mut shard, now);
-            return smallvec::smallvec![verdict];
+    /// Gives each case its verdict.
+    #[inline]
+    pub(crate) fn decide(&self, mode: Mode, cases: &mut [impl Case], now: u64) {
+        if let Some(lowest) = cases.iter_mut().map(|case| self.shard_of(&case.open().0.key)).min() {
+            self.decide_from(lowest, mode, cases, &self.judge(now), true);
         }
-
-        let mut locked = self.lock_all(charges);
-        let place =
-            |locked: &Locked<'_>, charge: &Charge| locked.partition_point(|(n, _)| *n < self.shard_of(&charge.key));
-        let refused = op == Op::Charge
-            && charges.iter().filter(|charge| !charge.shadow).any(|charge| {
-                let place = place(&locked, charge);
-                !judge.one(Op::Peek, &mut locked[place].1, charge).fits()
-            });
-        let verdicts = charges.iter().map(|charge| {
-            let place = place(&locked, charge);
-            let shard = &mut locked[place].1;
-            if refused { judge.refuse(shard, charge) } else { judge.one(op, shard, charge) }
-        });
-        let verdicts = verdicts.collect();
-        locked.iter_mut().for_each(|(_, shard)| self.tidy(shard, now));
-        verdicts
     }
 
-    /// The same as [`Op::Charge`] of one charge that has no use for holds.
+    /// Judges the cases in one shard, then those in higher shards, and only then changes any. So every lock is held
+    /// before one is let go, and they are taken in ascending order, in which two decisions cannot wait for each other.
+    ///
+    /// It is told whether the lower shards admit the request, and says whether all do.
+    fn decide_from(&self, number: usize, mode: Mode, cases: &mut [impl Case], judge: &Judge, mut admits: bool) -> bool {
+        let shard = &mut *self.shards[number].0.lock();
+        // Each counter's position plus one, or 0. A wider type would take longer to clear than a look-up does.
+        let (mut found, mut next) = ([0_u32; MAX_CHARGES], usize::MAX);
+        for (place, case) in cases.iter_mut().enumerate() {
+            let (charge, verdict) = case.open();
+            let own = self.shard_of(&charge.key);
+            if own == number {
+                let position = shard.find(Id::counter(&charge.key));
+                (*verdict, found[place]) =
+                    (judge.look(shard, position, charge), position.map_or(0, |at| at as u32 + 1));
+                admits &= !verdict.refuses(charge);
+            } else if own > number {
+                next = next.min(own);
+            }
+        }
+        if next < usize::MAX {
+            admits = self.decide_from(next, mode, cases, judge, admits);
+        }
+        for (case, found) in cases.iter_mut().zip(&found) {
+            let ((charge, verdict), position) = (case.open(), (*found as usize).checked_sub(1));
+            match mode {
+                _ if self.shard_of(&charge.key) != number => {}
+                Mode::Charge if !verdict.fits() => judge.refuse(shard, position, charge, verdict),
+                Mode::Charge if admits => judge.admit(shard, position, charge, verdict),
+                _ => judge.describe(shard, position, charge, verdict),
+            }
+        }
+        self.tidy(shard, judge.now);
+        admits
+    }
+
+    /// Charges 1 to a counter that has no holds, if that fits, for a caller who wants no figures.
     #[inline]
-    pub(crate) fn charge(&self, key: &Key, rule: &Rule, cost: u64, now: u64) -> Verdict {
-        let mut shard = self.shards[self.shard_of(key)].0.lock();
-        let verdict = judge::count(&mut shard, key, rule, cost, now);
+    pub(crate) fn charge_one(&self, key: &Key, rule: &Rule, now: u64) -> bool {
+        let shard = &mut *self.shards[self.shard_of(key)].0.lock();
+        let is_charged = self.judge(now).charge_one(shard, key, rule);
+        self.tidy(shard, now);
+        is_charged
+    }
+
+    pub(crate) fn amend(&self, amendment: &Amendment, now: u64) -> Outcome {
+        let mut shard = self.shards[self.shard_of(&amendment.key)].0.lock();
+        let outcome = self.judge(now).amend(&mut shard, amendment);
         self.tidy(&mut shard, now);
-        verdict
+        outcome
     }
 
     /// Also reclaims some expired keys, so that the figures fall when traffic stops.
@@ -104,16 +128,13 @@ impl MemoryStore {
     }
 
     #[inline]
-    fn shard_of(&self, key: &Key) -> usize {
-        usize::from(key.digest[15]) & (self.shards.len() - 1)
+    fn judge(&self, now: u64) -> Judge {
+        Judge { now, may_pin: self.pinned.load(Relaxed) <= self.budget / 2 }
     }
 
-    /// Locks in ascending order, so that two operations cannot wait for each other.
-    fn lock_all(&self, charges: &[Charge]) -> Locked<'_> {
-        let mut numbers: SmallVec<[usize; 8]> = charges.iter().map(|charge| self.shard_of(&charge.key)).collect();
-        numbers.sort_unstable();
-        numbers.dedup();
-        numbers.into_iter().map(|number| (number, self.shards[number].0.lock())).collect()
+    #[inline]
+    fn shard_of(&self, key: &Key) -> usize {
+        usize::from(key.digest[15]) & (self.shards.len() - 1)
     }
 
     /// Whoever makes the store grow pays for a little reclaiming.
@@ -148,5 +169,3 @@ impl MemoryStore {
         }
     }
 }
-
-type Locked<'a> = SmallVec<[(usize, MutexGuard<'a, Shard>); 8]>;

@@ -45,10 +45,11 @@ pub(crate) use self::link::Link;
 use self::node::Node;
 use self::queue::{Delivery, Setback};
 use self::routes::Routes;
+use self::script::{Answer, Work};
 pub(crate) use self::stats::RedisStats;
 #[cfg(feature = "metrics")]
 pub(crate) use self::stats::ServerInfo;
-use super::{Charge, Op, Verdicts};
+use super::{Amendment, Charge, Mode, Outcome, Verdict};
 use crate::policy::{StoreSettings, StoreUrl};
 use crate::{Clock, Error};
 
@@ -63,14 +64,21 @@ pub(super) struct RedisStore {
     _tasks: JoinSet<()>,
 }
 
-/// Why an operation has no verdicts.
+/// Why an operation has no answer.
 pub(super) enum Miss {
     /// It may or may not have been applied.
     Unanswered,
-    /// It was not applied, and cannot be in one call: its keys are in several slots.
-    SplitBySlot,
-    /// The same, because they are not all in one place: their slot is moving, or a proxy ignores hash tags.
-    SplitByKey,
+    /// It was not applied, and cannot be in one call.
+    Split(Split),
+}
+
+/// How an operation must be divided.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Split {
+    /// Its keys are in several slots.
+    BySlot,
+    /// They are not all in one place: their slot is moving, or a proxy ignores hash tags.
+    ByKey,
 }
 
 impl RedisStore {
@@ -90,25 +98,46 @@ impl RedisStore {
         Ok(Self { context, routes, _tasks: tasks })
     }
 
-    /// Applies an operation atomically, or returns by the deadline.
-    pub(super) async fn apply(&self, op: Op, charges: &[Charge], deadline: Instant) -> Result<Verdicts, Miss> {
-        let Some(partition) = charges.first().map(|charge| charge.key.partition) else { return Ok(Verdicts::new()) };
+    /// Decides atomically, or returns by the deadline.
+    pub(super) async fn decide(
+        &self,
+        mode: Mode,
+        charges: &Arc<[Charge]>,
+        deadline: Instant,
+    ) -> Result<Vec<Verdict>, Miss> {
+        match self.run(Work::Decide(mode, charges.clone()), deadline).await? {
+            Some(Answer::Verdicts(verdicts)) => Ok(verdicts),
+            _ => Ok(Vec::new()),
+        }
+    }
+
+    /// The same for amendments.
+    pub(super) async fn amend(&self, amendments: &[Amendment], deadline: Instant) -> Result<Vec<Outcome>, Miss> {
+        match self.run(Work::Amend(amendments.into()), deadline).await? {
+            Some(Answer::Outcomes(outcomes)) => Ok(outcomes),
+            _ => Ok(Vec::new()),
+        }
+    }
+
+    /// Work with no keys needs no call, and has no answer.
+    async fn run(&self, work: Work, deadline: Instant) -> Result<Option<Answer>, Miss> {
+        let Some(partition) = work.keys().next().map(|key| key.partition) else { return Ok(None) };
         let slot = self.context.layout.slot(partition);
         let (mut redirected, mut delivery, mut redirects) = (None::<Arc<Node>>, Delivery::Batched, 0);
         let mut grouping = self.context.grouping.found();
         loop {
             if let Some(grouping) = grouping
-                && let Some(split) = grouping.split(charges)
+                && let Some(split) = grouping.split(&work)
             {
-                self.context.most_calls.fetch_max(grouping.calls(charges) as u32, Relaxed);
-                return Err(split);
+                self.context.most_calls.fetch_max(grouping.calls(&work) as u32, Relaxed);
+                return Err(Miss::Split(split));
             }
             let node = match redirected {
                 Some(node) => node,
                 None => self.routes.owner(slot, deadline).await.ok_or_else(|| self.unserved())?,
             };
-            let redirect = match node.submit(op, charges, deadline, delivery).await {
-                Ok(verdicts) => return Ok(verdicts),
+            let redirect = match node.submit(work.clone(), deadline, delivery).await {
+                Ok(answer) => return Ok(Some(answer)),
                 Err(Setback::Redirected(redirect)) => redirect,
                 Err(Setback::Failed(failure)) => return Err(self.missed(&node, || failure)),
                 Err(Setback::Unanswered) => {
@@ -119,8 +148,8 @@ impl RedisStore {
             (redirected, delivery) = match redirect {
                 Redirect::Moved(address) => (Some(self.routes.node_at(address, partition)), Delivery::Batched),
                 Redirect::Ask(address) => (Some(self.routes.node_at(address, partition)), Delivery::AfterAsking),
-                Redirect::TryAgain if delivery != Delivery::Batched && charges.len() > 1 => {
-                    return Err(Miss::SplitByKey);
+                Redirect::TryAgain if delivery != Delivery::Batched && work.keys().count() > 1 => {
+                    return Err(Miss::Split(Split::ByKey));
                 }
                 Redirect::TryAgain => (None, Delivery::Alone),
                 Redirect::CrossSlot => (None, Delivery::Batched),

@@ -4,8 +4,11 @@
 
 mod accounts;
 mod admin;
+mod bound;
 mod counting;
+mod layers;
 mod memory;
+mod observers;
 mod properties;
 mod stored_format;
 mod tickets;

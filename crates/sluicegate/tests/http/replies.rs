@@ -2,8 +2,8 @@
 
 use axum::Router;
 use serde_json::json;
-use sluicegate::Limiter;
 use sluicegate::http::RateLimitLayer;
+use sluicegate::{Limiter, Request};
 
 use crate::support::{App, NOW, Reply, get};
 
@@ -25,7 +25,7 @@ async fn an_admitted_response_lists_every_limit_and_singles_out_the_tightest() {
 }
 
 #[tokio::test]
-async fn a_refusal_names_the_limit_and_its_resets_equal_the_wait() {
+async fn a_refusal_names_the_limit_and_gives_no_time_later_than_the_wait() {
     let app = App::new(TWO);
     for pause_ms in [2000, 500] {
         app.send(get("/")).await;
@@ -33,7 +33,7 @@ async fn a_refusal_names_the_limit_and_its_resets_equal_the_wait() {
     }
     let reply = app.send(get("/")).await;
     assert_eq!((reply.status, reply.header("retry-after")), (429, Some("3")));
-    assert_eq!(reply.list("ratelimit"), r#""api";r=598;t=3, "burst";r=0;t=3"#);
+    assert_eq!(reply.list("ratelimit"), r#""api";r=598, "burst";r=0;t=3"#);
     assert_eq!(reply.three("x-ratelimit"), Some([2, 0, NOW + 5]));
     assert_eq!(reply.header("content-type"), Some("application/problem+json"));
     let problem = json!({
@@ -68,6 +68,53 @@ async fn a_client_that_waits_for_retry_after_is_admitted() {
 }
 
 #[tokio::test]
+async fn an_empty_bucket_gives_the_time_to_its_next_token() {
+    let reply = nth_reply("limits.api = { rate = '60/min', algorithm = 'token-bucket' }", 60).await;
+    assert_eq!((reply.status, reply.list("ratelimit")), (200, r#""api";r=0;t=1"#));
+    assert_eq!(reply.three("x-ratelimit"), Some([60, 0, NOW + 60]));
+}
+
+#[tokio::test]
+async fn t_is_the_first_second_in_which_more_is_left() {
+    let (mut random, client) = (fastrand::Rng::with_seed(7), Request::new().with("ip", "192.0.2.1"));
+    for algorithm in ["sliding-log", "sliding-window", "token-bucket", "fixed-window"] {
+        let app = App::new(&format!("limits.a = {{ rate = '9/20s', algorithm = '{algorithm}' }}"));
+        let left = async || app.http.limiter().peek(&client).await.unwrap().limits().next().unwrap().remaining();
+        for _ in 0..50 {
+            for _ in 0..random.usize(..5) {
+                app.http.limiter().record(&[client.clone().cost(random.u64(1..3))]).await.unwrap();
+                app.pass_ms(random.u64(..1500));
+            }
+            let (decision, mut headers) = (app.http.limiter().check(&client).await.unwrap(), http::HeaderMap::new());
+            app.http.policy().write_headers(&decision, &mut headers);
+            let (_, seconds) = headers["ratelimit"].to_str().unwrap().split_once(";t=").unwrap();
+            let before = left().await;
+            app.pass_ms((seconds.parse::<u64>().unwrap() - 1) * 1000);
+            assert_eq!(left().await, before, "{algorithm}");
+            app.pass_ms(1000);
+            assert!(left().await > before, "{algorithm}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_refusal_by_a_hidden_limit_leaves_the_others_their_own_reset() {
+    let reply = nth_reply("limits.a = { rate = '1/5s', headers = false }\nlimits.b.rate = '9/hour'", 2).await;
+    assert_eq!((reply.header("retry-after"), reply.list("ratelimit")), (Some("5"), r#""b";r=8"#));
+    assert_eq!(reply.three("x-ratelimit"), Some([9, 8, NOW + 3600]));
+}
+
+#[tokio::test]
+async fn a_banned_client_whose_cost_never_fits_is_not_told_to_wait() {
+    let app = App::new("prices = [{ when = { path = '/big' }, cost = 9 }]\nlimits.a.rate = '5/min'");
+    app.http.limiter().ban("ip", "192.0.2.1", std::time::Duration::from_secs(1)).await.unwrap();
+    for (path, reason, wait) in [("/big", "never-fits", None), ("/small", "banned", Some("1"))] {
+        let reply = app.send(get(path)).await;
+        assert_eq!((&reply.json()["reason"], reply.header("retry-after")), (&json!(reason), wait));
+    }
+}
+
+#[tokio::test]
 async fn a_wait_under_a_second_is_rounded_up() {
     let reply = nth_reply("limits.api.rate = '1/250ms'", 2).await;
     assert_eq!(reply.header("retry-after"), Some("1"));
@@ -77,7 +124,7 @@ async fn a_wait_under_a_second_is_rounded_up() {
 #[tokio::test]
 async fn the_reset_time_does_not_move_while_the_app_works() {
     let app = App::new("limits.api = { rate = '5/min', algorithm = 'fixed-window' }");
-    let decision = app.http.limiter().check(&sluicegate::Request::new().with("ip", "192.0.2.1")).await.unwrap();
+    let decision = app.http.limiter().check(&Request::new().with("ip", "192.0.2.1")).await.unwrap();
     app.pass_ms(1500);
     let mut headers = http::HeaderMap::new();
     app.http.policy().write_headers(&decision, &mut headers);
@@ -89,13 +136,15 @@ async fn other_units_slots_and_bursts_are_marked_and_the_x_fields_speak_of_reque
     let policy = r#"
         limits.tokens = { rate = "3/min", unit = "tokens" }
         limits.odd = { rate = "1000000000000/day", unit = 'é"' }
+        limits.size = { rate = "9/min", unit = "content-bytes" }
         limits.slots = { concurrency = 2 }
         limits.upload = { rate = "100/hour", algorithm = "token-bucket", burst = 10 }
     "#;
     let reply = nth_reply(policy, 1).await;
     let policies = [
-        r#""tokens";q=3;qu="tokens";w=60"#,
-        r#""odd";q=1000000000000;qu="%C3%A9%22";w=86400"#,
+        r#""tokens";q=3;sluicegate-unit="tokens";w=60"#,
+        r#""odd";q=1000000000000;sluicegate-unit="%C3%A9%22";w=86400"#,
+        r#""size";q=9;qu="content-bytes";w=60"#,
         r#""slots";q=2;qu="concurrent-requests""#,
         r#""upload";q=10;w=360"#,
     ];
@@ -142,6 +191,7 @@ async fn each_kind_of_refusal_has_its_status_type_and_wait() {
         let reply = nth_reply(policy, 3).await;
         let problem = reply.json();
         assert_eq!((reply.status, reply.header("retry-after")), (status, wait), "{policy}");
+        assert_eq!(reply.header("x-should-retry"), wait.is_none().then_some("false"), "{policy}");
         assert_eq!(problem["status"], status);
         assert!(problem["type"].as_str().unwrap().ends_with(kind), "{problem}");
         assert!(problem["detail"].as_str().unwrap().contains(words), "{problem}");
@@ -228,6 +278,6 @@ async fn an_inner_layers_refusal_stays_true_through_an_outer_one() {
     app.send(get("/")).await;
     let reply = app.send(get("/")).await;
     assert_eq!((reply.status, reply.header("retry-after")), (429, Some("5")));
-    assert_eq!(reply.list("ratelimit"), r#""inner";r=0;t=5, "outer";r=7;t=5"#);
+    assert_eq!(reply.list("ratelimit"), r#""inner";r=0;t=5, "outer";r=7"#);
     assert_eq!(reply.three("x-ratelimit"), Some([1, 0, NOW + 5]));
 }

@@ -34,9 +34,10 @@ fn three_instances_admit_exactly_the_limit() {
 fn requests_share_calls_of_a_bounded_size() {
     let redis = Redis::start();
     let instance = Instance::start(&redis.url(), PATIENT, &per_user("5/min", ""));
-    let before = calls(&redis, "evalsha");
+    let scripts = || calls(&redis, "evalsha") + calls(&redis, "eval");
+    let before = scripts();
     assert_eq!(admitted(&instance.burst((0..2560).map(user))), 2560);
-    let made = calls(&redis, "evalsha") - before;
+    let made = scripts() - before;
     assert!((20..200).contains(&made), "{made} calls");
 }
 

@@ -6,7 +6,8 @@ use std::fmt;
 use smol_str::SmolStr;
 
 use crate::Policy;
-use crate::policy::{BUILT_IN, shown};
+use crate::policy::BUILT_IN;
+use crate::shown::shown;
 
 const EXPIRY: [&str; 7] =
     ["ratesexpire", "ratesexpires", "rateexpires", "ratesexpireat", "ratesexpireon", "ratesexpiry", "ratesuntil"];

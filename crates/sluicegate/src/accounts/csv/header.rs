@@ -8,7 +8,8 @@ use super::columns::{Column, Headings};
 use super::{FileError, Rows, START_BYTES, bare, key_column};
 use crate::Policy;
 use crate::bounds::MAX_ATTRIBUTES;
-use crate::policy::{shown, spelling};
+use crate::policy::spelling;
+use crate::shown::shown;
 
 pub(super) const SEPARATORS: [u8; 4] = *b",;\t|";
 /// A title and notes may come first.

@@ -8,7 +8,8 @@ use http::{HeaderMap, HeaderName, HeaderValue, Uri};
 use super::values::Fields;
 use super::{Parsed, Parser};
 use crate::policy::document::{Node, Value};
-use crate::policy::{HeaderFamilies, HttpSettings, JwtKey, JwtSettings, RefusalBody, units};
+use crate::policy::{HeaderFamilies, HttpSettings, JwtKey, JwtSettings, RefusalBody};
+use crate::units;
 
 const KEYS: &[&str] = &[
     "trusted_proxies",

@@ -11,10 +11,12 @@ use super::values::Fields;
 use super::{MAX_NAME_BYTES, Parsed, Parser};
 use crate::algorithm::Algorithm;
 use crate::bounds::{MAX_AMOUNT, MAX_ATTRIBUTES, MAX_LIMITS};
+use crate::cost::Cost;
 use crate::policy::document::{Node, Value};
-use crate::policy::problem::shown;
-use crate::policy::{Limit, OnMissing, Rate, StatusPattern, Tiers, Window, names, units};
-use crate::request::Cost;
+use crate::policy::{Limit, OnMissing, StatusPattern, Tiers, names};
+use crate::rate::{Rate, Window};
+use crate::shown::shown;
+use crate::units;
 
 const KEYS: &[&str] = &[
     "rate",

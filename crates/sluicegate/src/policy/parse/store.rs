@@ -6,7 +6,8 @@ use std::time::Duration;
 use super::values::Fields;
 use super::{Parsed, Parser};
 use crate::policy::document::Node;
-use crate::policy::{OnFailure, PasswordSource, StoreClock, StoreSettings, StoreUrl, units};
+use crate::policy::{OnFailure, PasswordSource, StoreClock, StoreSettings, StoreUrl};
+use crate::units;
 
 const KEYS: &[&str] = &[
     "url",

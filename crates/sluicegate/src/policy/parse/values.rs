@@ -9,8 +9,9 @@ use ipnet::{IpNet, Ipv4Net};
 
 use super::Parsed;
 use crate::policy::document::{Node, Value};
-use crate::policy::problem::shown;
-use crate::policy::{spelling, units};
+use crate::policy::spelling;
+use crate::shown::shown;
+use crate::units;
 
 /// The entries of a table whose keys are fixed.
 pub(super) struct Fields {

@@ -2,77 +2,93 @@
 //!
 //! A limit is never exceeded. At worst it is briefly short of a charge that is about to be given back.
 
+use std::sync::Arc;
+
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, join_all};
 use tokio::time::Instant;
 
 use super::{Span, Stores};
-use crate::store::{Basis, Charge, Charges, Op, Verdict, Verdicts};
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Split {
-    BySlot,
-    ByKey,
-}
+use crate::store::redis::Split;
+use crate::store::{Amendment, Change, Charge, DecidedBy, Mode, Outcome, Verdict};
 
 /// Charges that go in one call, and their places in the whole.
 struct Group {
     places: Vec<usize>,
-    charges: Charges,
-    verdicts: Verdicts,
+    charges: Arc<[Charge]>,
+    verdicts: Vec<Verdict>,
 }
 
 /// Boxed, because a group whose slot is moving is split again.
-pub(super) fn apply<'a>(
+pub(super) fn decide<'a>(
     stores: &'a Stores,
-    op: Op,
+    mode: Mode,
     charges: &'a [Charge],
     split: Split,
     span: Span,
-) -> BoxFuture<'a, Verdicts> {
+) -> BoxFuture<'a, Vec<Verdict>> {
     async move {
-        let mut groups = divide(charges, split);
-        match op {
-            Op::Charge => charge_in_turn(stores, &mut groups, span).await,
-            _ => apply_to_each(stores, op, &mut groups, span).await,
+        let mut groups = in_order(charges, split);
+        match mode {
+            Mode::Charge => charge_in_turn(stores, &mut groups, span).await,
+            Mode::Peek => decide_each(stores, mode, &mut groups, span).await,
         }
-        let mut verdicts: Verdicts = charges.iter().map(Verdict::uncounted).collect();
-        for group in groups {
-            group.places.into_iter().zip(group.verdicts).for_each(|(place, verdict)| verdicts[place] = verdict);
-        }
-        verdicts
+        reunite(groups.into_iter().map(|group| (group.places, group.verdicts)))
     }
     .boxed()
 }
 
-/// The narrowest limit goes first, so that a client who is over its own limit never touches one that others share.
-/// One that bans goes late, since a charge that is given back must not get another request banned. Shadows go last.
-fn divide(charges: &[Charge], split: Split) -> Vec<Group> {
-    let mut groups = Vec::<Group>::new();
-    for (place, charge) in charges.iter().enumerate() {
-        let kind = |charge: &Charge| (charge.key.partition, charge.shadow);
-        match groups.iter_mut().find(|group| split == Split::BySlot && kind(&group.charges[0]) == kind(charge)) {
-            Some(group) => {
-                group.places.push(place);
-                group.charges.push(charge.clone());
+/// Amendments do not depend on each other, so their groups all go at once.
+pub(super) fn amend<'a>(
+    stores: &'a Stores,
+    amendments: &'a [Amendment],
+    split: Split,
+    span: Span,
+) -> BoxFuture<'a, Vec<Outcome>> {
+    let groups = divide(amendments, split, |amendment| amendment.key.partition).into_iter();
+    let amended = groups.map(move |(places, group)| async move { (places, amend_any(stores, &group, span).await) });
+    join_all(amended).map(reunite).boxed()
+}
+
+/// Groups of items, each with its items' places. By slot, those of one `kind` go together; by key, each goes alone.
+fn divide<T: Clone, K: PartialEq>(items: &[T], split: Split, kind: impl Fn(&T) -> K) -> Vec<(Vec<usize>, Vec<T>)> {
+    let mut groups = Vec::<(Vec<usize>, Vec<T>)>::new();
+    for (place, item) in items.iter().enumerate() {
+        match groups.iter_mut().find(|(_, group)| split == Split::BySlot && kind(&group[0]) == kind(item)) {
+            Some((places, group)) => {
+                places.push(place);
+                group.push(item.clone());
             }
-            None => {
-                let charges = std::slice::from_ref(charge).into();
-                groups.push(Group { places: vec![place], charges, verdicts: Verdicts::new() });
-            }
+            None => groups.push((vec![place], vec![item.clone()])),
         }
     }
-    groups.sort_by_key(|Group { charges, .. }| {
-        let room = charges.iter().map(|charge| charge.rule.capacity / charge.cost.max(1)).min();
-        (charges[0].shadow, charges.iter().any(|charge| charge.ban_ms > 0), room)
+    groups
+}
+
+/// The groups' answers, in the order of the items that were divided.
+fn reunite<A>(groups: impl IntoIterator<Item = (Vec<usize>, Vec<A>)>) -> Vec<A> {
+    let mut answers: Vec<_> = groups.into_iter().flat_map(|(places, group)| places.into_iter().zip(group)).collect();
+    answers.sort_unstable_by_key(|(place, _)| *place);
+    answers.into_iter().map(|(_, answer)| answer).collect()
+}
+
+/// The narrowest limit goes first, so that a client who is over its own limit never touches one that others share.
+/// One that bans goes late, since a charge that is given back must not get another request banned. Shadows go last.
+fn in_order(charges: &[Charge], split: Split) -> Vec<Group> {
+    let groups = divide(charges, split, |charge| (charge.key.partition, charge.terms.shadow)).into_iter();
+    let mut groups: Vec<_> =
+        groups.map(|(places, charges)| Group { places, charges: charges.into(), verdicts: Vec::new() }).collect();
+    groups.sort_by_key(|group| {
+        let room = group.charges.iter().map(|charge| charge.rule.capacity / charge.cost.max(1)).min();
+        (group.is_shadow(), group.charges.iter().any(|charge| charge.terms.ban_ms > 0), room)
     });
     groups
 }
 
 async fn charge_in_turn(stores: &Stores, groups: &mut [Group], span: Span) {
-    let enforced = groups.partition_point(|group| !group.charges[0].shadow);
+    let enforced = groups.partition_point(|group| !group.is_shadow());
     for turn in 0..enforced {
-        groups[turn].apply(stores, Op::Charge, span).await;
+        groups[turn].decide(stores, Mode::Charge, span).await;
         if !groups[turn].fits() {
             // Undoing gets a little time of its own: a refusal must cost nothing even when it comes late.
             let span = Span { deadline: span.deadline.max(Instant::now() + stores.timeout / 2), ..span };
@@ -83,36 +99,43 @@ async fn charge_in_turn(stores: &Stores, groups: &mut [Group], span: Span) {
             return;
         }
     }
-    apply_to_each(stores, Op::Charge, &mut groups[enforced..], span).await;
+    decide_each(stores, Mode::Charge, &mut groups[enforced..], span).await;
 }
 
-async fn apply_to_each(stores: &Stores, op: Op, groups: &mut [Group], span: Span) {
-    join_all(groups.iter_mut().map(|group| group.apply(stores, op, span))).await;
+async fn decide_each(stores: &Stores, mode: Mode, groups: &mut [Group], span: Span) {
+    join_all(groups.iter_mut().map(|group| group.decide(stores, mode, span))).await;
 }
 
-async fn apply_to(stores: &Stores, op: Op, charges: &[Charge], span: Span) -> Verdicts {
-    match stores.apply_whole(op, charges, span).await {
-        Ok(verdicts) => verdicts,
-        Err(split) => apply(stores, op, charges, split, span).await,
+async fn amend_any(stores: &Stores, amendments: &[Amendment], span: Span) -> Vec<Outcome> {
+    match stores.amend_whole(amendments, span).await {
+        Ok(outcomes) => outcomes,
+        Err(split) => amend(stores, amendments, split, span).await,
     }
 }
 
 impl Group {
-    async fn apply(&mut self, stores: &Stores, op: Op, span: Span) {
-        self.verdicts = apply_to(stores, op, &self.charges, span).await;
+    async fn decide(&mut self, stores: &Stores, mode: Mode, span: Span) {
+        self.verdicts = match stores.decide_whole(mode, &self.charges, span).await {
+            Ok(verdicts) => verdicts,
+            Err(split) => decide(stores, mode, &self.charges, split, span).await,
+        };
     }
 
     fn fits(&self) -> bool {
         self.verdicts.iter().all(Verdict::fits)
     }
 
+    fn is_shadow(&self) -> bool {
+        self.charges[0].terms.shadow
+    }
+
     /// Reports on a group that another's refusal has spared, and starts any ban that one call would have started.
     async fn refuse(&mut self, stores: &Stores, span: Span) {
-        self.apply(stores, Op::Peek, span).await;
+        self.decide(stores, Mode::Peek, span).await;
         let earns_ban =
-            |(charge, verdict): (&Charge, &Verdict)| charge.ban_ms > 0 && !verdict.fits() && !verdict.banned;
-        if !self.charges[0].shadow && self.charges.iter().zip(&self.verdicts).any(earns_ban) {
-            self.apply(stores, Op::Charge, span).await;
+            |(charge, verdict): (&Charge, &Verdict)| charge.terms.ban_ms > 0 && !verdict.fits() && !verdict.banned;
+        if self.charges.iter().zip(&self.verdicts).any(earns_ban) {
+            self.decide(stores, Mode::Charge, span).await;
             if self.fits() {
                 self.give_back(stores, span).await;
             }
@@ -120,16 +143,18 @@ impl Group {
     }
 
     async fn give_back(&mut self, stores: &Stores, span: Span) {
-        let mut refunds = Charges::new();
+        let mut on_redis = Vec::new();
         for (charge, verdict) in self.charges.iter().zip(&self.verdicts) {
-            let refund = Charge { settled_cost: 0, until: verdict.until, ..charge.clone() };
-            match verdict.basis {
-                Basis::Store => refunds.push(refund),
-                Basis::Local => stores.local.give_back(&refund, span.now),
-                Basis::Uncounted | Basis::FailedClosed => {}
+            let refund = Change::Refund { cost: charge.cost, until: verdict.until(charge) };
+            let undo =
+                Amendment::of(charge, verdict.hold(charge).map_or(refund, |hold| Change::Settle { hold, cost: 0 }));
+            match verdict.decided_by {
+                DecidedBy::Store => on_redis.push(undo),
+                DecidedBy::LocalShare => drop(stores.local.amend(&undo, span.now)),
+                DecidedBy::FailingOpen | DecidedBy::FailingClosed => {}
             }
         }
-        apply_to(stores, Op::Settle, &refunds, span).await;
-        self.apply(stores, Op::Peek, span).await;
+        amend_any(stores, &on_redis, span).await;
+        self.decide(stores, Mode::Peek, span).await;
     }
 }

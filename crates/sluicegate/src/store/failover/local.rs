@@ -1,12 +1,13 @@
 //! What decides while Redis is away: this instance's share of each limit, or a plain yes or no.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use arc_swap::ArcSwapOption;
 
 use crate::algorithm::Rule;
 use crate::policy::{OnFailure, StoreSettings};
-use crate::store::{Basis, Charge, Charges, MemoryStats, MemoryStore, Op, Verdict, Verdicts};
+use crate::store::{Amendment, Change, Charge, DecidedBy, MemoryStats, MemoryStore, Mode, Outcome, Verdict};
 
 /// Counts outlive an outage by this long, so that a store that flaps does not renew the allowance each time.
 const KEEP_MS: u64 = 10_000;
@@ -40,53 +41,53 @@ impl Local {
         self.counted_instances.store(instances.max(1), Relaxed);
     }
 
-    /// The verdicts of an operation that Redis did not answer.
-    pub(super) fn stand_in(&self, op: Op, charges: &[Charge], now: u64) -> Verdicts {
+    /// The verdicts on charges that Redis did not answer.
+    pub(super) fn decide(&self, mode: Mode, charges: &[Charge], now: u64) -> Vec<Verdict> {
         self.troubled_at.fetch_max(now, Relaxed);
-        if !matches!(op, Op::Charge | Op::Peek) {
-            let unanswered = |charge: &Charge| match op {
-                // Work that is already done, with no ticket.
-                Op::Settle if charge.hold.is_none() && charge.cost == 0 && charge.on_failure == OnFailure::Local => {
-                    self.count(op, &[self.share(charge)], now)[0]
-                }
-                _ => Verdict { basis: Basis::Uncounted, ..Verdict::plain(charge, false) },
-            };
-            return self.follow(op, charges, charges.iter().map(unanswered).collect(), now);
-        }
-        let mut verdicts: Verdicts = charges.iter().map(Verdict::uncounted).collect();
-        let is_local = |charge: &Charge| charge.on_failure == OnFailure::Local;
-        let turned_away =
-            charges.iter().zip(&verdicts).any(|(c, verdict)| !is_local(c) && !c.shadow && !verdict.fits());
-        let shares: Charges =
-            charges.iter().filter(|charge| is_local(charge)).map(|charge| self.share(charge)).collect();
+        let mut verdicts: Vec<Verdict> = charges.iter().map(Verdict::uncounted).collect();
+        let is_local = |charge: &Charge| charge.terms.on_failure == OnFailure::Local;
+        let is_refused = charges.iter().zip(&verdicts).any(|(charge, own)| !is_local(charge) && own.refuses(charge));
+        let share = |charge: &Charge| Charge { rule: self.share(charge.rule, charge.cost), ..charge.clone() };
+        let local = charges.iter().filter(|charge| is_local(charge));
+        let mut shares: Vec<_> = local.map(|charge| (share(charge), Verdict::PENDING)).collect();
         if !shares.is_empty() {
-            let counted = self.count(if turned_away { Op::Peek } else { op }, &shares, now);
-            let places = charges.iter().zip(&mut verdicts).filter(|(charge, _)| is_local(charge));
-            places.zip(counted).for_each(|((_, verdict), counted)| *verdict = counted);
-        }
-        verdicts
-    }
-
-    /// Repeats a settle, renewal, reset or unban here, where tickets from an outage have their holds.
-    pub(super) fn follow(&self, op: Op, charges: &[Charge], mut verdicts: Verdicts, now: u64) -> Verdicts {
-        if matches!(op, Op::Charge | Op::Peek) || self.memory.load().is_none() {
-            return verdicts;
-        }
-        let is_of_ticket = matches!(op, Op::Settle | Op::Renew);
-        for (charge, verdict) in charges.iter().zip(&mut verdicts) {
-            if !is_of_ticket {
-                self.count(op, &[self.share(charge)], now);
-            } else if charge.hold.is_some() && !verdict.fits() {
-                let local = self.count(op, &[self.share(charge)], now)[0];
-                *verdict = if local.fits() { local } else { *verdict };
+            self.memory().decide(if is_refused { Mode::Peek } else { mode }, &mut shares, now);
+            for ((_, verdict), (_, counted)) in
+                charges.iter().zip(&mut verdicts).filter(|(c, _)| is_local(c)).zip(shares)
+            {
+                let is_counted = counted.decided_by == DecidedBy::Store;
+                *verdict = if is_counted { Verdict { decided_by: DecidedBy::LocalShare, ..counted } } else { counted };
             }
         }
         verdicts
     }
 
-    /// Takes back a charge that was counted here.
-    pub(super) fn give_back(&self, charge: &Charge, now: u64) {
-        self.count(Op::Settle, &[self.share(charge)], now);
+    /// Repeats an amendment here where that matters, given what became of it on Redis, and says what became of it in all.
+    pub(super) fn follow(&self, amendment: &Amendment, on_redis: Outcome, now: u64) -> Outcome {
+        let is_unanswered = on_redis == Outcome::Unanswered;
+        if is_unanswered {
+            self.troubled_at.fetch_max(now, Relaxed);
+        }
+        let has_counts = self.memory.load().is_some();
+        match amendment.change {
+            Change::Add { .. } if is_unanswered && amendment.on_failure == OnFailure::Local => {
+                self.amend(amendment, now)
+            }
+            // A ticket from an outage has its hold here.
+            Change::Settle { .. } | Change::Renew { .. } if has_counts && on_redis != Outcome::Done => {
+                if self.amend(amendment, now) == Outcome::Done { Outcome::Done } else { on_redis }
+            }
+            Change::Reset | Change::Unban if has_counts => {
+                self.amend(amendment, now);
+                on_redis
+            }
+            _ => on_redis,
+        }
+    }
+
+    pub(super) fn amend(&self, amendment: &Amendment, now: u64) -> Outcome {
+        let charged = if let Change::Settle { hold, .. } = amendment.change { hold.cost } else { 0 };
+        self.memory().amend(&Amendment { rule: self.share(amendment.rule, charged), ..amendment.clone() }, now)
     }
 
     /// Counts from an outage that is over would block clients for no reason in the next.
@@ -102,24 +103,23 @@ impl Local {
         self.memory.load().as_ref().map(|memory| memory.stats(now)).unwrap_or_default()
     }
 
-    fn count(&self, op: Op, shares: &[Charge], now: u64) -> Verdicts {
-        let mut verdicts = loop {
+    fn memory(&self) -> Arc<MemoryStore> {
+        loop {
             match &*self.memory.load() {
-                Some(memory) => break memory.apply(op, shares, now),
+                Some(memory) => return memory.clone(),
                 none => self.memory.compare_and_swap(none, Some(MemoryStore::new(self.max_memory).into())),
             };
-        };
-        for verdict in verdicts.iter_mut().filter(|verdict| verdict.basis == Basis::Store) {
-            verdict.basis = Basis::Local;
         }
-        verdicts
     }
 
-    /// A cost that the whole limit could take, and a share could not, fits a share that is unused.
-    fn share(&self, charge: &Charge) -> Charge {
-        let (rule, instances) = (charge.rule, u64::from(self.instances()));
-        let at_least = if charge.cost <= rule.capacity { charge.cost } else { 0 };
-        let capacity = rule.capacity.div_ceil(instances).max(at_least);
-        Charge { rule: Rule { amount: rule.amount.div_ceil(instances), capacity, ..rule }, ..charge.clone() }
+    /// This instance's part of a rule. A cost too large for that, which the whole rule could take, may use all of it.
+    fn share(&self, rule: Rule, cost: u64) -> Rule {
+        let instances = u64::from(self.instances());
+        let at_least = if cost <= rule.capacity { cost } else { 0 };
+        Rule {
+            amount: rule.amount.div_ceil(instances),
+            capacity: rule.capacity.div_ceil(instances).max(at_least),
+            ..rule
+        }
     }
 }

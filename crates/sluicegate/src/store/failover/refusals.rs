@@ -6,8 +6,8 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use crate::Clock;
-use crate::algorithm::{Algorithm, Usage};
-use crate::store::{Basis, Charge, Key, Verdict, Verdicts};
+use crate::algorithm::{Fit, Usage};
+use crate::store::{Amendment, Change, Charge, DecidedBy, Key, Verdict};
 
 /// The longest that another instance's refund or reset can go unnoticed.
 const MAX_AGE_MS: u64 = 1000;
@@ -67,7 +67,7 @@ impl Refusals {
         Moment { ms, changes: self.changes.load(SeqCst) }
     }
 
-    pub(super) fn recall(&self, charges: &[Charge], now: Moment) -> Option<Verdicts> {
+    pub(super) fn recall(&self, charges: &[Charge], now: Moment) -> Option<Vec<Verdict>> {
         let slot = self.slot_of(charges).refusal.lock();
         let refusal = slot.as_deref()?;
         let is_fresh = now.ms.checked_sub(refusal.asked.ms)? < refusal.lifetime_ms;
@@ -82,11 +82,10 @@ impl Refusals {
     /// Keeps the verdicts if they are a refusal by Redis that only time can lift.
     pub(super) fn remember(&self, charges: &[Charge], verdicts: &[Verdict], asked: Moment) {
         let parts = || charges.iter().zip(verdicts);
-        let waits =
-            parts().filter(|(charge, _)| !charge.shadow).map(|(_, verdict)| verdict.wait_ms.unwrap_or(u64::MAX));
-        let lifetime_ms = waits.max().unwrap_or(0).min(MAX_AGE_MS);
+        let latest = parts().filter(|(charge, _)| !charge.terms.shadow).map(|(_, verdict)| verdict.fit).max();
+        let lifetime_ms = latest.unwrap_or(Fit::Now).wait_ms().unwrap_or(u64::MAX).min(MAX_AGE_MS);
         let is_firm = |(charge, verdict): (&Charge, &Verdict)| {
-            verdict.basis == Basis::Store && (charge.rule.algorithm != Algorithm::Concurrency || verdict.fits())
+            verdict.decided_by == DecidedBy::Store && (verdict.fits() || !charge.counts_slots())
         };
         if lifetime_ms > 0 && parts().all(is_firm) {
             // Redis's milliseconds do not begin when ours do.
@@ -97,10 +96,10 @@ impl Refusals {
     }
 
     /// Drops what these counters have refused, including refusals still on their way from Redis.
-    pub(super) fn forget(&self, charges: &[Charge]) {
+    pub(super) fn forget(&self, amendments: &[Amendment]) {
         let change = self.changes.fetch_add(1, SeqCst) + 1;
-        for charge in charges {
-            self.slot(hash(&charge.key)).changed.fetch_max(change, SeqCst);
+        for amendment in amendments.iter().filter(|amendment| !matches!(amendment.change, Change::Renew { .. })) {
+            self.slot(hash(&amendment.key)).changed.fetch_max(change, SeqCst);
         }
     }
 
@@ -128,18 +127,19 @@ impl Refusals {
 }
 
 impl Refusal {
-    /// Holds are left out: each request names its own, and a refused one writes none.
     fn is_of(&self, charges: &[Charge]) -> bool {
-        let terms = |charge: &Charge| (charge.key, charge.rule, charge.cost, charge.shadow, charge.ban_ms);
-        self.parts.iter().map(|(charge, _)| terms(charge)).eq(charges.iter().map(terms))
+        self.parts.len() == charges.len() && self.parts.iter().zip(charges).all(|((own, _), other)| own.is_like(other))
     }
 }
 
 fn aged(verdict: &Verdict, age_ms: u64) -> Verdict {
-    let wait_ms = verdict.wait_ms.map(|wait_ms| wait_ms.saturating_sub(age_ms));
-    let reset_ms = verdict.usage.reset_ms.saturating_sub(age_ms);
-    let usage = if reset_ms == 0 { Usage::default() } else { Usage { reset_ms, ..verdict.usage } };
-    Verdict { wait_ms, usage, banned: verdict.banned && wait_ms != Some(0), ..*verdict }
+    let fit = verdict.fit.wait_ms().map_or(Fit::Never, |wait_ms| Fit::after(wait_ms.saturating_sub(age_ms)));
+    let Usage { used, refill_ms, reset_ms } = verdict.usage;
+    let usage = match reset_ms.saturating_sub(age_ms) {
+        0 => Usage::default(),
+        reset_ms => Usage { used, refill_ms: refill_ms.saturating_sub(age_ms), reset_ms },
+    };
+    Verdict { fit, usage, banned: verdict.banned && fit != Fit::Now, ..*verdict }
 }
 
 fn hash(key: &Key) -> u64 {

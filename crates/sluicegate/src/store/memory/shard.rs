@@ -5,7 +5,7 @@
 use std::ops;
 
 use super::index::Index;
-use crate::algorithm::{Counter, Holds};
+use crate::algorithm::{Algorithm, Counter, Holds};
 use crate::store::Key;
 
 /// Entries come in chunks, so that growing never copies them or leaves a large hole behind.
@@ -36,10 +36,10 @@ pub(super) struct Entry {
     pub(super) fullness: u16,
     /// The Unix second after which the entry is as good as new.
     expires: u32,
-    pub(super) state: State,
+    state: State,
 }
 
-pub(super) enum State {
+enum State {
     Counter(Counter),
     Holds(Box<Holds>),
 }
@@ -71,6 +71,11 @@ impl Id {
 }
 
 impl Entry {
+    #[inline]
+    pub(super) fn counter_mut(&mut self) -> Option<&mut Counter> {
+        if let State::Counter(counter) = &mut self.state { Some(counter) } else { None }
+    }
+
     #[inline]
     pub(super) fn keep_until(&mut self, time_ms: u64) {
         // The extra second covers a thread that read the clock earlier than the one that sweeps.
@@ -107,7 +112,38 @@ impl Shard {
         self.index.find(id.hash(), |position| self[position].id == id)
     }
 
-    pub(super) fn insert(&mut self, id: Id, state: State) -> usize {
+    #[inline]
+    pub(super) fn counter(&self, position: Option<usize>) -> Option<&Counter> {
+        if let State::Counter(counter) = &self[position?].state { Some(counter) } else { None }
+    }
+
+    /// Adds an unused counter, unless the algorithm counts holds alone.
+    #[cold]
+    pub(super) fn insert_counter(&mut self, key: &Key, algorithm: Algorithm) -> Option<usize> {
+        Counter::new(algorithm).map(|counter| self.insert(Id::counter(key), State::Counter(counter)))
+    }
+
+    pub(super) fn holds(&self, key: &Key) -> Option<&Holds> {
+        if let State::Holds(holds) = &self[self.find(Id::holds(key))?].state { Some(holds) } else { None }
+    }
+
+    /// Changes a counter's holds. They are made if there are none, and removed if that leaves nothing in them.
+    pub(super) fn change_holds<T: Default>(&mut self, key: &Key, change: impl FnOnce(&mut Holds) -> T) -> T {
+        let id = Id::holds(key);
+        let position = self.find(id).unwrap_or_else(|| self.insert(id, State::Holds(Box::default())));
+        let (result, expires_at) = self.update(position, |entry| {
+            let State::Holds(holds) = &mut entry.state else { return Default::default() };
+            let changed = (change(holds), holds.expires_at());
+            entry.keep_until(changed.1);
+            changed
+        });
+        if expires_at == 0 {
+            self.remove(position);
+        }
+        result
+    }
+
+    fn insert(&mut self, id: Id, state: State) -> usize {
         let position = self.len();
         let entry = Entry { id, fullness: 0, expires: 0, state };
         self.reweigh(Weight::default(), entry.weight());
@@ -121,7 +157,7 @@ impl Shard {
     }
 
     /// Changes an entry, and accounts for any change in its size.
-    #[inline]
+    #[inline(always)]
     pub(super) fn update<T>(&mut self, position: usize, change: impl FnOnce(&mut Entry) -> T) -> T {
         let entry = &mut self[position];
         let before = entry.weight();

@@ -8,13 +8,14 @@ use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 use redis::Value;
 
-use super::Miss;
+use super::Split;
 use super::address::{Address, Redirect};
 use super::connection::Connection;
 use super::failure::Failure;
 use super::layout::Layout;
+use super::script::Work;
 use crate::policy::Topology;
-use crate::store::Charge;
+use crate::store::Key;
 
 /// Two shards pass for one server if all of these keys fall on one of them.
 const MARKERS: usize = 32;
@@ -71,24 +72,25 @@ impl Grouping {
         Ok(Ok(Self::ByKey))
     }
 
-    /// Charges with the same group may share a call.
-    pub(super) fn group(self, charge: &Charge) -> u128 {
+    /// Keys with the same group may share a call.
+    pub(super) fn group(self, key: &Key) -> u128 {
         match self {
             Self::Any => 0,
-            Self::BySlot => charge.key.partition.into(),
-            Self::ByKey => u128::from_le_bytes(charge.key.digest),
+            Self::BySlot => key.partition.into(),
+            Self::ByKey => u128::from_le_bytes(key.digest),
         }
     }
 
-    /// How these charges must be split, if no one call can hold them.
-    pub(super) fn split(self, charges: &[Charge]) -> Option<Miss> {
-        let is_mixed = charges.windows(2).any(|pair| self.group(&pair[0]) != self.group(&pair[1]));
-        is_mixed.then_some(if self == Self::ByKey { Miss::SplitByKey } else { Miss::SplitBySlot })
+    /// How this work must be split, if no one call can hold it.
+    pub(super) fn split(self, work: &Work) -> Option<Split> {
+        let mut groups = work.keys().map(|key| self.group(key));
+        let first = groups.next()?;
+        groups.any(|group| group != first).then_some(if self == Self::ByKey { Split::ByKey } else { Split::BySlot })
     }
 
-    /// How many calls these charges take.
-    pub(super) fn calls(self, charges: &[Charge]) -> usize {
-        charges.iter().map(|charge| self.group(charge)).collect::<std::collections::BTreeSet<_>>().len()
+    /// How many calls this work takes.
+    pub(super) fn calls(self, work: &Work) -> usize {
+        work.keys().map(|key| self.group(key)).collect::<std::collections::BTreeSet<_>>().len()
     }
 }
 

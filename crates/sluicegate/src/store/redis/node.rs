@@ -18,9 +18,9 @@ use super::distance::RoundTrip;
 use super::failure::{Failure, FailureKind};
 use super::grouping::Grouping;
 use super::queue::{Delivery, Event, Job, Queue, Setback};
+use super::script::{Answer, Work};
 use super::session::{Contact, Session};
 use super::stats::ServerInfo;
-use crate::store::{Charge, Op, Verdicts};
 
 /// The pause between attempts to connect doubles from the first to the last.
 const FIRST_PAUSE: Duration = Duration::from_millis(25);
@@ -64,18 +64,12 @@ impl Node {
     }
 
     /// Returns by the deadline.
-    pub(super) async fn submit(
-        &self,
-        op: Op,
-        charges: &[Charge],
-        deadline: Instant,
-        delivery: Delivery,
-    ) -> Result<Verdicts, Setback> {
+    pub(super) async fn submit(&self, work: Work, deadline: Instant, delivery: Delivery) -> Result<Answer, Setback> {
         if self.server.breaker.is_open() {
             return Err(Setback::Unanswered);
         }
         let (caller, answer) = oneshot::channel();
-        if self.jobs.try_send(Job { op, charges: charges.into(), deadline, delivery, caller: Some(caller) }).is_err() {
+        if self.jobs.try_send(Job { shape: work.shape(), work, deadline, delivery, caller: Some(caller) }).is_err() {
             self.server.context.counters.error(FailureKind::QueueFull);
             let full = Failure::new(FailureKind::QueueFull, "too many operations are waiting for Redis");
             return Err(Setback::Failed(full.with_cure("add shards or instances, or send fewer requests at once")));

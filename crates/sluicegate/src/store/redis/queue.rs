@@ -8,7 +8,7 @@ use tokio::time::{Instant, Sleep};
 
 use super::address::Redirect;
 use super::failure::Failure;
-use crate::store::{Charges, Op, Verdicts};
+use super::script::{Answer, Shape, Work};
 
 /// Past this many waiting operations, new ones are degraded at once.
 const CAPACITY: usize = 65_536;
@@ -18,14 +18,14 @@ const NEVER: Duration = Duration::from_secs(3600);
 
 /// One atomic operation. Dropping it tells its caller that Redis did not answer.
 pub(super) struct Job {
-    pub(super) op: Op,
-    pub(super) charges: Charges,
+    pub(super) work: Work,
+    pub(super) shape: Shape,
     pub(super) deadline: Instant,
     pub(super) delivery: Delivery,
-    pub(super) caller: Option<oneshot::Sender<Result<Verdicts, Setback>>>,
+    pub(super) caller: Option<oneshot::Sender<Result<Answer, Setback>>>,
 }
 
-/// Why a job has no verdicts.
+/// Why a job has no answer.
 #[derive(Clone)]
 pub(super) enum Setback {
     /// It was not applied, and may be sent again.
@@ -47,7 +47,7 @@ pub(super) enum Delivery {
 }
 
 impl Job {
-    pub(super) fn answer(mut self, answer: Result<Verdicts, Setback>) {
+    pub(super) fn answer(mut self, answer: Result<Answer, Setback>) {
         if let Some(caller) = self.caller.take() {
             // The caller may have given up.
             let _ = caller.send(answer);

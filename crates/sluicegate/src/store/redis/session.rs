@@ -4,7 +4,7 @@
 
 mod probe;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::mem;
 use std::time::Duration;
 
@@ -17,7 +17,7 @@ use super::failure::{Failure, FailureKind};
 use super::grouping::Grouping;
 use super::node::Server;
 use super::queue::{Delivery, Event, Job, Queue, Setback};
-use super::script::{Call, Timing};
+use super::script::{Call, Shape, Timing};
 use super::server_clock::ServerClock;
 
 /// A call is closed once it has this many charges, so that it holds Redis for about a millisecond at most.
@@ -34,6 +34,8 @@ pub(super) struct Session<'a> {
     contact: &'a mut Contact,
     flights: VecDeque<Flight>,
     jobs_in_flight: usize,
+    /// The scripts sent whole on this connection. Trying a new one by its digest first would cost a round trip.
+    scripts_sent: BTreeSet<Shape>,
     slow_probes: u32,
     /// The first error of a session that is one call's own is logged, and the others are only counted.
     complained: bool,
@@ -73,8 +75,18 @@ impl<'a> Session<'a> {
         if server.breaker.is_open() || !contact.proven {
             *contact = Contact::new();
         }
-        let flights = VecDeque::new();
-        Self { server, connection, queue, contact, flights, jobs_in_flight: 0, slow_probes: 0, complained: false }
+        let (flights, scripts_sent) = Default::default();
+        Self {
+            server,
+            connection,
+            queue,
+            contact,
+            flights,
+            scripts_sent,
+            jobs_in_flight: 0,
+            slow_probes: 0,
+            complained: false,
+        }
     }
 
     /// Returns the failure that ended the session, or `None` if the node was dropped.
@@ -112,35 +124,33 @@ impl<'a> Session<'a> {
             return;
         }
         let grouping = context.grouping.in_force();
-        let is_grouped = grouping != Grouping::Any;
-        let group = |job: &Job| job.charges.first().map_or(0, |charge| grouping.group(charge));
+        let group = |job: &Job| (job.work.keys().next().map(|key| grouping.group(key)), job.shape);
         let mut jobs = mem::take(&mut self.queue.waiting);
-        if is_grouped {
+        if grouping != Grouping::Any {
             // These were queued before the grouping was known.
-            let mixed = jobs.extract_if(.., |job| grouping.split(&job.charges).is_some());
+            let mixed = jobs.extract_if(.., |job| grouping.split(&job.work).is_some());
             mixed.for_each(|job| job.answer(Err(Setback::Redirected(Redirect::CrossSlot))));
-            jobs.sort_by_cached_key(group);
         }
+        jobs.sort_by_key(group);
         let (mut batch, mut charges) = (Vec::<Job>::new(), 0);
-        for (place, job) in jobs.drain(..).enumerate() {
+        for job in jobs.drain(..) {
             let joins =
                 |last: &Job| [last.delivery, job.delivery] == [Delivery::Batched; 2] && group(last) == group(&job);
             if !batch.last().is_some_and(joins) || charges >= BATCH_CHARGES {
-                let room = (waiting - place).min(if is_grouped { 8 } else { BATCH_CHARGES });
-                self.launch(mem::replace(&mut batch, Vec::with_capacity(room)), true);
+                self.launch(mem::take(&mut batch));
                 // Calls that Redis reads together it also answers together, and then waits for this side to catch up.
                 if mem::take(&mut charges) >= BATCH_CHARGES {
                     self.connection.hurry();
                 }
             }
-            charges += job.charges.len();
+            charges += job.work.keys().count();
             batch.push(job);
         }
-        self.launch(batch, true);
+        self.launch(batch);
         self.queue.waiting = jobs;
     }
 
-    fn launch(&mut self, mut jobs: Vec<Job>, by_sha: bool) {
+    fn launch(&mut self, mut jobs: Vec<Job>) {
         if jobs.is_empty() {
             return;
         }
@@ -152,16 +162,17 @@ impl<'a> Session<'a> {
             None => Timing { deadline_ms: self.contact.clock.at(deadline), now_ms: None },
             now_ms => Timing { deadline_ms: None, now_ms },
         };
-        let call = Call::new(&self.server.context.layout, jobs.iter().map(|job| (job.op, &*job.charges)), timing);
+        let call = Call::new(jobs[0].shape, jobs.iter().map(|job| job.work.clone()).collect());
         let asking = jobs[0].delivery == Delivery::AfterAsking;
-        self.send(Flight { call, jobs, sent, asking }, by_sha);
+        self.send(Flight { call, jobs, sent, asking }, timing);
     }
 
-    fn send(&mut self, flight: Flight, by_sha: bool) {
+    fn send(&mut self, flight: Flight, timing: Timing) {
         if flight.asking {
             self.connection.send(&redis::cmd("ASKING"));
         }
-        self.connection.send(&flight.call.command(by_sha));
+        let by_sha = !self.scripts_sent.insert(flight.call.shape);
+        self.connection.send(&flight.call.command(&self.server.context.layout, timing, by_sha));
         self.queue.wake_by(flight.sent + self.allowed_silence());
         self.jobs_in_flight += flight.jobs.len();
         self.flights.push_back(flight);
@@ -184,22 +195,24 @@ impl<'a> Session<'a> {
     fn deliver(&mut self, Flight { call, jobs, sent, .. }: Flight, bytes: &[u8]) -> Result<(), Failure> {
         let (reply, now) = (call.read(bytes).map_err(Failure::nonsense)?, Instant::now());
         self.contact.clock.observe(reply.now_ms, sent, now);
-        match reply.verdicts {
+        match reply.answers {
             _ if jobs.is_empty() => return self.probe_answered(sent),
-            Some(verdicts) => {
+            Some(answers) => {
                 self.server.context.counters.call(jobs.len(), now - sent);
-                jobs.into_iter().zip(verdicts).for_each(|(job, verdicts)| job.answer(Ok(verdicts)));
+                jobs.into_iter().zip(answers).for_each(|(job, answer)| job.answer(Ok(answer)));
             }
             // It ran past its most urgent job's deadline and wrote nothing. The others may still have time.
-            None => self.launch(jobs, true),
+            None => self.launch(jobs),
         }
         Ok(())
     }
 
-    fn handle(&mut self, Flight { jobs, sent, .. }: Flight, error: &ServerError) -> Result<(), Failure> {
+    fn handle(&mut self, Flight { call, jobs, sent, .. }: Flight, error: &ServerError) -> Result<(), Failure> {
         match (Redirect::read(error, &self.server.address), jobs.is_empty()) {
-            (None, true) if error.code() == "NOSCRIPT" => self.probe(false),
-            (None, false) if error.code() == "NOSCRIPT" => self.launch(jobs, false),
+            (None, is_probe) if error.code() == "NOSCRIPT" => {
+                self.scripts_sent.remove(&call.shape);
+                if is_probe { self.probe() } else { self.launch(jobs) }
+            }
             (None, true) => return Err(Failure::of_probe(error)),
             (None, false) => return self.complain(jobs, Failure::from(error)),
             (Some(redirect), is_probe) => {

@@ -7,12 +7,11 @@ use tokio::time::Instant;
 
 use super::{Flight, Session};
 use crate::algorithm::{Algorithm, Rule};
-use crate::policy::OnFailure;
 use crate::store::redis::distance::Distance;
 use crate::store::redis::failure::Failure;
 use crate::store::redis::grouping::Grouping;
-use crate::store::redis::script::{Call, Timing};
-use crate::store::{Charge, Key, Op};
+use crate::store::redis::script::{Call, Shape, Timing, Work};
+use crate::store::{Charge, Key, Mode, Terms};
 
 /// Probes find a failure before a request does, and keep an idle connection open.
 const PROBE_EVERY: Duration = Duration::from_secs(1);
@@ -23,18 +22,18 @@ impl Session<'_> {
     pub(super) fn probe_if_due(&mut self, now: Instant) {
         if self.contact.next_probe <= now {
             self.contact.next_probe = now + self.server.context.interval_for_each_primary(PROBE_EVERY);
-            self.probe(true);
+            self.probe();
         }
         self.queue.wake_by(self.contact.next_probe);
     }
 
     /// A probe is a real call, so whatever would fail a decision fails it.
-    pub(super) fn probe(&mut self, by_sha: bool) {
+    pub(super) fn probe(&mut self) {
         let context = &self.server.context;
         let charge = [probe_charge(self.server.home.load(Relaxed))];
         let timing = Timing { deadline_ms: None, now_ms: context.callers_time() };
-        let call = Call::new(&context.layout, [(Op::Peek, &charge[..])], timing);
-        self.send(Flight { call, jobs: Vec::new(), sent: Instant::now(), asking: false }, by_sha);
+        let call = Call::new(Shape::General, vec![Work::Decide(Mode::Peek, charge.into())]);
+        self.send(Flight { call, jobs: Vec::new(), sent: Instant::now(), asking: false }, timing);
     }
 
     /// An answer that would have been too late for a decision does not close the breaker.
@@ -49,7 +48,7 @@ impl Session<'_> {
         }
         self.slow_probes += 1;
         if self.slow_probes < SLOW_PROBES {
-            self.probe(true);
+            self.probe();
             return Ok(());
         }
         // There may have been no request yet, and the advice should still do for one with two limits.
@@ -61,16 +60,10 @@ impl Session<'_> {
 /// A counter that no client has, in a slot that the server owns.
 fn probe_charge(partition: u16) -> Charge {
     Charge {
-        limit: "probe".into(),
+        terms: Terms { limit: "probe".into(), ..Terms::default() }.into(),
         key: Key { digest: [0; 16], partition },
         rule: Rule { algorithm: Algorithm::FixedWindow, amount: 1, window_ms: 1, capacity: 1, calendar: None },
         cost: 0,
-        shadow: false,
-        on_failure: OnFailure::Allow,
-        ban_ms: 0,
         hold: None,
-        lease_ms: 0,
-        until: 0,
-        settled_cost: 0,
     }
 }

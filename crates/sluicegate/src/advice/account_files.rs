@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::matcher::Values;
-use super::spelling::{closest, joined};
-use super::{Limit, Policy, Test, names, shown};
 use crate::accounts::csv::{self, Column, Header};
+use crate::policy::spelling::{closest, joined};
+use crate::policy::{Limit, Policy, Test, Values, names};
+use crate::shown::shown;
 
 const MAX_TIER_WARNINGS: usize = 10;
 

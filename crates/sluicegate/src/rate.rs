@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::problem::shown;
-use super::units;
 use crate::Error;
 use crate::bounds::DAY_MS;
 use crate::bounds::{MAX_AMOUNT, MAX_WINDOW_MS};
+use crate::shown::shown;
+use crate::units;
 
 /// An amount in a window, such as `100/min`, or no limit at all.
 ///
@@ -34,7 +34,7 @@ pub(crate) enum Window {
     Period(Period),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) enum Period {
     Day,
     Week,
@@ -100,7 +100,7 @@ impl Rate {
 
 impl Window {
     /// The length of a period is that of the longest month or year.
-    pub(super) fn nominal_ms(self) -> u64 {
+    pub(crate) fn nominal_ms(self) -> u64 {
         match self {
             Self::Millis(ms) => ms,
             Self::Period(Period::Day) => DAY_MS,
@@ -112,7 +112,7 @@ impl Window {
 }
 
 impl Period {
-    pub(super) fn word(self) -> &'static str {
+    pub(crate) fn word(self) -> &'static str {
         match self {
             Self::Day => "day",
             Self::Week => "week",

@@ -1,5 +1,7 @@
 //! Counts each decision, at the cost of a few plain additions.
 
+mod counters;
+
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -9,9 +11,9 @@ use std::time::Instant;
 use parking_lot::Mutex;
 use smol_str::SmolStr;
 
-use super::counters::Counters;
-use super::{Buckets, Histogram};
-use crate::store::Basis;
+use self::counters::Counters;
+use crate::histogram::{Buckets, Histogram};
+use crate::store::DecidedBy;
 use crate::{Decision, Policy, Reason};
 
 /// Two readings of the clock cost half as much as a decision in memory, so one in this many is timed.
@@ -36,7 +38,7 @@ const REASONS: [Reason; 6] = [
 
 /// What became of a request under one limit.
 #[derive(Clone, Copy)]
-pub(super) enum Outcome {
+pub(crate) enum Outcome {
     Admitted,
     Refused,
     /// A shadow limit had no room.
@@ -46,14 +48,14 @@ pub(super) enum Outcome {
 }
 
 impl Outcome {
-    pub(super) const LABELS: [&str; 4] = ["admitted", "refused", "would-refuse", "refused-by-another"];
+    pub(crate) const LABELS: [&str; 4] = ["admitted", "refused", "would-refuse", "refused-by-another"];
 }
 
 type Outcomes = Counters<{ Outcome::LABELS.len() }>;
 
 /// Lasts as long as the store.
 #[derive(Default)]
-pub(crate) struct Metrics {
+pub(crate) struct Recorder {
     overall: Arc<Overall>,
     /// By limit and tier. Policies own the counters, so those that a reload keeps go on counting and the rest end.
     limits: Mutex<BTreeMap<(SmolStr, SmolStr), Weak<Outcomes>>>,
@@ -70,7 +72,7 @@ struct Overall {
 }
 
 /// The counters of one policy, by the position of the limit. Its default tier comes first.
-pub(crate) struct PolicyMetrics {
+pub(crate) struct PolicyRecorder {
     overall: Arc<Overall>,
     limits: Box<[Box<[Arc<Outcomes>]>]>,
 }
@@ -78,19 +80,19 @@ pub(crate) struct PolicyMetrics {
 pub(crate) struct Timer(Option<Instant>);
 
 /// The counts at one moment.
-pub(super) struct Reading {
-    pub(super) admitted: u64,
-    pub(super) refused: [(&'static str, u64); REASONS.len()],
-    pub(super) degraded: u64,
-    pub(super) latency_ns: Buckets,
+pub(crate) struct Totals {
+    pub(crate) admitted: u64,
+    pub(crate) refused: [(&'static str, u64); REASONS.len()],
+    pub(crate) degraded: u64,
+    pub(crate) latency_ns: Buckets,
     /// By limit and tier, then by [`Outcome`].
-    pub(super) limits: Vec<((SmolStr, SmolStr), [u64; Outcome::LABELS.len()])>,
-    pub(super) swaps: [(&'static str, u64); 2],
-    pub(super) untrusted_forwards: u64,
+    pub(crate) limits: Vec<((SmolStr, SmolStr), [u64; Outcome::LABELS.len()])>,
+    pub(crate) swaps: [(&'static str, u64); 2],
+    pub(crate) untrusted_forwards: u64,
 }
 
-impl Metrics {
-    pub(crate) fn for_policy(&self, policy: &Policy) -> PolicyMetrics {
+impl Recorder {
+    pub(crate) fn for_policy(&self, policy: &Policy) -> PolicyRecorder {
         let mut known = self.limits.lock();
         known.retain(|_, counters| counters.strong_count() > 0);
         let mut counters_of = |limit: &str, tier: &str| {
@@ -103,7 +105,7 @@ impl Metrics {
             let tiers = ["default"].into_iter().chain(limit.tiers().map(|(tier, _)| tier));
             tiers.map(|tier| counters_of(limit.name(), tier)).collect()
         });
-        PolicyMetrics { overall: self.overall.clone(), limits: limits.collect() }
+        PolicyRecorder { overall: self.overall.clone(), limits: limits.collect() }
     }
 
     #[inline]
@@ -122,11 +124,11 @@ impl Metrics {
         self.untrusted_forwards.increment(0);
     }
 
-    pub(super) fn read(&self) -> Reading {
+    pub(crate) fn read(&self) -> Totals {
         let Overall { admitted, refused, degraded, latency } = &*self.overall;
         let refused = refused.totals();
         let limits = self.limits.lock();
-        Reading {
+        Totals {
             admitted: admitted.totals()[0],
             refused: REASONS.map(|reason| (reason.name(), refused[reason as usize])),
             degraded: degraded.totals()[0],
@@ -138,20 +140,21 @@ impl Metrics {
     }
 }
 
-impl PolicyMetrics {
-    #[inline]
+impl PolicyRecorder {
+    #[inline(always)]
     pub(crate) fn record(&self, decision: &Decision, timer: Timer) {
         let allowed = decision.allowed();
         let mut degraded = false;
-        for limit in &decision.limits {
-            let outcome = match (limit.allowed(), limit.shadow) {
+        for limit in decision.limits.iter() {
+            let outcome = match (limit.allowed(), limit.charge.terms.shadow) {
                 (true, _) if allowed => Outcome::Admitted,
                 (true, _) => Outcome::RefusedByAnother,
                 (false, false) => Outcome::Refused,
                 (false, true) => Outcome::WouldRefuse,
             };
-            self.limits[limit.position][limit.tier.map_or(0, |tier| tier + 1)].increment(outcome as usize);
-            degraded |= !limit.shadow && limit.verdict.basis != Basis::Store;
+            self.limits[limit.charge.terms.position][limit.charge.terms.tier.map_or(0, |tier| tier + 1)]
+                .increment(outcome as usize);
+            degraded |= !limit.charge.terms.shadow && limit.verdict.decided_by != DecidedBy::Store;
         }
         match if allowed { None } else { decision.reason() } {
             None => self.overall.admitted.increment(0),

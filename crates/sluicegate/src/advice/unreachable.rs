@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use crate::algorithm::Algorithm;
 use crate::bounds::MAX_CHARGES;
-use crate::policy::{Allowance, Limit, info, shown};
+use crate::policy::{Allowance, Limit, info};
+use crate::shown::shown;
 
 /// What a limit allows each tier, by the tier's lower case. The default tier has the empty name.
 type Allowances = BTreeMap<String, Option<Allowance>>;

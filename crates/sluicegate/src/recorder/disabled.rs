@@ -3,15 +3,15 @@
 use crate::{Decision, Policy};
 
 #[derive(Default)]
-pub(crate) struct Metrics {}
+pub(crate) struct Recorder {}
 
-pub(crate) struct PolicyMetrics;
+pub(crate) struct PolicyRecorder;
 
 pub(crate) struct Timer;
 
-impl Metrics {
-    pub(crate) fn for_policy(&self, _: &Policy) -> PolicyMetrics {
-        PolicyMetrics
+impl Recorder {
+    pub(crate) fn for_policy(&self, _: &Policy) -> PolicyRecorder {
+        PolicyRecorder
     }
 
     #[inline]
@@ -22,7 +22,7 @@ impl Metrics {
     pub(crate) fn reloaded(&self, _: bool) {}
 }
 
-impl PolicyMetrics {
+impl PolicyRecorder {
     #[inline]
     pub(crate) fn record(&self, _: &Decision, _: Timer) {}
 }

@@ -1,15 +1,29 @@
 //! What a policy may do but is unlikely to mean.
 
+mod account_files;
 mod unreachable;
 
 use std::collections::BTreeSet;
 
-use super::account_files::AccountFiles;
-use super::spelling::{closest, joined};
-use super::{BUILT_IN, Condition, Limit, OnMissing, Policy, Source, Test, Trust, names};
-use crate::request::Cost;
+use self::account_files::AccountFiles;
+use crate::cost::Cost;
+use crate::policy::spelling::{closest, joined};
+use crate::policy::{BUILT_IN, Condition, Limit, OnMissing, Policy, Source, Test, Trust, names};
 
-pub(super) fn all(policy: &Policy) -> Vec<String> {
+impl Policy {
+    /// What is allowed but likely a mistake, a sentence each. It reads the account files.
+    pub fn warnings(&self) -> Vec<String> {
+        warnings(self)
+    }
+
+    /// A line of words for each account file that has a header row: whose accounts it holds, and which columns count.
+    #[doc(hidden)]
+    pub fn describe_accounts(&self) -> Vec<String> {
+        AccountFiles::of(self).describe()
+    }
+}
+
+fn warnings(policy: &Policy) -> Vec<String> {
     let files = AccountFiles::of(policy);
     let mut warnings = Vec::from_iter(anonymous_callers(policy));
     warnings.extend(unsupplied_attributes(policy, &files));

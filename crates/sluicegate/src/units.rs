@@ -1,7 +1,7 @@
 //! Counts, durations and sizes, as people type them. Each error says what to write instead.
 
-use super::problem::shown;
 use crate::bounds::{DAY_MS, MAX_AMOUNT, MAX_WINDOW_MS};
+use crate::shown::shown;
 
 /// Longest first: the length, the spelling that we write, the word, and other spellings.
 const TIME_UNITS: [(u64, &str, &str, &[&str]); 6] = [
@@ -14,7 +14,7 @@ const TIME_UNITS: [(u64, &str, &str, &[&str]); 6] = [
 ];
 
 /// A whole number up to 10^12, such as `1000`, `1_000`, `1,000` or `10k`.
-pub(super) fn count(text: &str) -> Result<u64, String> {
+pub(crate) fn count(text: &str) -> Result<u64, String> {
     let (number, suffix) = split_number(text);
     let scale = match suffix.to_ascii_lowercase().as_str() {
         "" => 1,
@@ -31,7 +31,7 @@ pub(super) fn count(text: &str) -> Result<u64, String> {
 }
 
 /// Milliseconds up to 366 days, from text such as `100ms`, `1.5 hours`, `1h30m` or `minute`.
-pub(super) fn duration_ms(text: &str) -> Result<u64, String> {
+pub(crate) fn duration_ms(text: &str) -> Result<u64, String> {
     let (mut rest, mut total) = (text.trim(), 0_u64);
     loop {
         let (number, after) = split_number(rest);
@@ -49,7 +49,7 @@ pub(super) fn duration_ms(text: &str) -> Result<u64, String> {
 }
 
 /// Bytes, from text such as `256MiB` or `16 kB`.
-pub(super) fn size(text: &str) -> Result<u64, String> {
+pub(crate) fn size(text: &str) -> Result<u64, String> {
     let (number, unit) = split_number(text);
     let scale = match unit.to_ascii_lowercase().trim_end_matches("bytes").trim_end_matches('b') {
         "" => 1,
@@ -67,13 +67,13 @@ pub(super) fn size(text: &str) -> Result<u64, String> {
 }
 
 /// A duration in the largest unit that divides it: how many, the unit's short form, and its word.
-pub(super) fn in_largest_unit(ms: u64) -> (u64, &'static str, &'static str) {
+pub(crate) fn in_largest_unit(ms: u64) -> (u64, &'static str, &'static str) {
     let fitting = TIME_UNITS[1..].iter().find(|(length, ..)| ms.is_multiple_of(*length));
     fitting.map_or((ms, "ms", "millisecond"), |&(length, short, word, _)| (ms / length, short, word))
 }
 
 /// The number that starts `text`, and what follows it.
-pub(super) fn split_number(text: &str) -> (&str, &str) {
+pub(crate) fn split_number(text: &str) -> (&str, &str) {
     let text = text.trim();
     let end = text.find(|c: char| !c.is_ascii_digit() && c != '.' && !groups_digits(c)).unwrap_or(text.len());
     (text[..end].trim_end(), &text[end..])

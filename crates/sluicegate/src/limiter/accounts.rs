@@ -1,0 +1,75 @@
+//! Reading and changing a limiter's accounts.
+
+use std::fmt;
+
+use super::Limiter;
+use crate::accounts::{Identity, Record, parse_digest};
+use crate::{Account, Error, ListedAccount};
+
+/// A limiter's accounts: those in the policy's files, and those set here, which take their place.
+///
+/// Wherever a value is asked for, `sha256:` and its SHA-256 in hex will do instead.
+///
+/// ```
+/// # use sluicegate::{Account, Limiter, Request};
+/// # #[tokio::main] async fn main() -> Result<(), sluicegate::Error> {
+/// let limiter = Limiter::new(r#"limits.api = { per = "tenant", rate = { default = "60/min", pro = "600/min" } }"#.parse()?)?;
+/// limiter.accounts().set("api_key", "k-1", Account::new().with("tenant", "acme").with("tier", "pro")).await?;
+///
+/// let decision = limiter.check(&Request::new().with("api_key", "k-1")).await?;
+/// assert_eq!(decision.limits().map(|limit| limit.remaining()).collect::<Vec<_>>(), [599]);
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Copy)]
+pub struct Accounts<'a>(pub(super) &'a Limiter);
+
+impl Accounts<'_> {
+    /// Creates or replaces an account. With Redis, it is in force on every instance within two seconds.
+    pub async fn set(&self, attribute: &str, value: &str, account: Account) -> Result<(), Error> {
+        let policy = self.0.policy();
+        let identity = Identity::new(&policy, attribute, value)?;
+        account.check(&policy)?;
+        self.0.with_directory(|directory| directory.check_room(&identity))?;
+        self.0.0.shared.accounts.write(identity, Record::Account(Some(account))).await.map(drop)
+    }
+
+    /// Deletes an account that was [set](Self::set), and says whether there was one. A file's account is then in force again.
+    pub async fn delete(&self, attribute: &str, value: &str) -> Result<bool, Error> {
+        let identity = Identity::new(&self.0.policy(), attribute, value)?;
+        self.0.0.shared.accounts.write(identity, Record::Account(None)).await
+    }
+
+    /// The account in force on this instance.
+    pub fn get(&self, attribute: &str, value: &str) -> Option<Account> {
+        self.find(attribute, value).map(|listed| listed.account)
+    }
+
+    /// The same as [`get`](Self::get), with its label and where it comes from.
+    pub fn find(&self, attribute: &str, value: &str) -> Option<ListedAccount> {
+        let identity = Identity::new(&self.0.policy(), attribute, value).ok()?;
+        self.0.with_directory(|directory| directory.find(&identity))
+    }
+
+    /// The attributes that have accounts, in the order they are looked up.
+    pub fn attributes(&self) -> Vec<String> {
+        self.0.with_directory(|directory| directory.kinds().map(String::from).collect())
+    }
+
+    /// Up to `count` accounts of an attribute, in the order of their ids, after the id `after`.
+    pub fn list(&self, attribute: &str, after: Option<&str>, count: usize) -> Result<Vec<ListedAccount>, Error> {
+        let not_an_id = || Error::input("to go on with a listing, give the `id` of its last account");
+        let after = after.map(|id| parse_digest(id).ok_or_else(not_an_id)).transpose()?;
+        Ok(self.0.with_directory(|directory| directory.list(&attribute.to_ascii_lowercase(), after, count)))
+    }
+
+    /// Whether what is set here outlasts the process: true with Redis, false with the memory store.
+    pub fn durable(&self) -> bool {
+        self.0.policy().store.url.is_some()
+    }
+}
+
+impl fmt::Debug for Accounts<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Accounts").field("attributes", &self.attributes()).finish_non_exhaustive()
+    }
+}

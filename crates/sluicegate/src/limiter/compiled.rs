@@ -1,0 +1,75 @@
+//! A policy with everything worked out that is the same for all requests.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::Shared;
+use super::attributes::Attributes;
+use super::limit::{CompiledLimit, Prices};
+use super::slots::{Slot, Slots};
+use crate::accounts::AccountTable;
+use crate::decision::Block;
+use crate::policy::{LimitsByPath, Matcher, Spelling};
+use crate::recorder::PolicyRecorder;
+use crate::{Error, Policy, Request};
+
+pub(super) struct CompiledPolicy {
+    pub(super) policy: Arc<Policy>,
+    pub(super) slots: Slots,
+    pub(super) limits: Vec<CompiledLimit>,
+    pub(super) by_path: LimitsByPath,
+    pub(super) file_accounts: AccountTable,
+    pub(super) recorder: PolicyRecorder,
+    exempt: Option<Matcher<Slot>>,
+    block: Option<Matcher<Slot>>,
+}
+
+impl CompiledPolicy {
+    /// Reads the policy's account files too.
+    pub(super) fn new(policy: Policy, shared: &Shared) -> Result<Self, Error> {
+        let (file_accounts, policy) = (AccountTable::from_files(&policy)?, Arc::new(policy));
+        let mut slots = Slots::new(&policy, shared.secret);
+        let mut with_slots = |matcher: &Matcher| matcher.map(|name| slots.assign(&policy, name));
+        let [exempt, block] = [&policy.exempt, &policy.block].map(|list| list.as_ref().map(&mut with_slots));
+
+        let mut prices_by_unit = HashMap::<_, Prices>::new();
+        for limit in &policy.limits {
+            let prices = policy.prices.iter().filter_map(|price| Some((&price.when, price.cost.get(&limit.unit)?)));
+            let compile = || prices.map(|(when, cost)| (with_slots(when), cost)).collect();
+            prices_by_unit.entry(&limit.unit).or_insert_with(compile);
+        }
+        let limits = policy.limits.iter().enumerate().map(|(position, limit)| {
+            CompiledLimit::new(&policy, position, prices_by_unit[&limit.unit].clone(), &mut slots)
+        });
+        Ok(Self {
+            limits: limits.collect(),
+            by_path: LimitsByPath::new(&policy.limits),
+            recorder: shared.recorder.for_policy(&policy),
+            policy,
+            slots,
+            file_accounts,
+            exempt,
+            block,
+        })
+    }
+
+    #[inline(always)]
+    pub(super) fn check_input(&self, request: &Request<'_>) -> Result<(), Error> {
+        request.check_bounds()?;
+        request.rates.iter().try_for_each(|(name, rate)| self.policy.check_rate(name, *rate))
+    }
+
+    /// What refuses a request before any limit is asked.
+    #[inline]
+    pub(super) fn block(&self, attributes: &Attributes<'_>, now: u64) -> Option<Block> {
+        if self.block.as_ref().is_some_and(|block| block.matches(attributes, Spelling::Any)) {
+            return Some(Block::Listed);
+        }
+        (attributes.banned_until > now).then(|| Block::Banned { wait_ms: attributes.banned_until - now })
+    }
+
+    #[inline]
+    pub(super) fn exempts(&self, attributes: &Attributes<'_>) -> bool {
+        self.exempt.as_ref().is_some_and(|exempt| exempt.matches(attributes, Spelling::Every))
+    }
+}

@@ -1,0 +1,212 @@
+//! One limit of a compiled policy: whether it applies to a request, and what it charges.
+
+use std::sync::Arc;
+
+use super::attributes::Attributes;
+use super::calendar::Calendar;
+use super::slots::{Slot, Slots};
+use crate::Policy;
+use crate::accounts::BillingDay;
+use crate::algorithm::{Algorithm, Rule};
+use crate::cost::Cost;
+use crate::fingerprint::Fingerprint;
+use crate::policy::{Allowance, Limit, Matcher, OnMissing, Spelling, Subject, names};
+use crate::rate::Window;
+use crate::store::{Charge, Key, KeySeed, Terms};
+
+/// The policy's prices in one unit, in order.
+pub(super) type Prices = Arc<[(Matcher<Slot>, u64)]>;
+
+pub(super) struct CompiledLimit {
+    /// As the policy has it, but for its conditions, which are below.
+    pub(super) limit: Limit,
+    pub(super) when: Option<Matcher<Slot>>,
+    unless: Option<Matcher<Slot>>,
+    pub(super) per: Vec<Slot>,
+    pub(super) needs_ticket: bool,
+    default_tier: Tier,
+    named_tiers: Vec<(Box<str>, Tier)>,
+    prices: Prices,
+    /// The cost of a request that no price matches.
+    unpriced: u64,
+    pub(super) seed: KeySeed,
+    /// How many partitions the keys are spread over, or `None` if they stay in this process.
+    partitions: Option<u16>,
+    calendar: Calendar,
+}
+
+struct Tier {
+    terms: Arc<Terms>,
+    /// `None` is unlimited.
+    allowance: Option<Allowance>,
+}
+
+/// What a limit offers the client of one request.
+#[derive(Clone, Copy)]
+pub(super) struct Offer<'a> {
+    pub(super) terms: &'a Arc<Terms>,
+    pub(super) allowance: Allowance,
+    /// Whether `on_missing = "deny"` refuses the request.
+    pub(super) lacks_attribute: bool,
+}
+
+/// Why a limit leaves a request alone.
+pub(super) enum Skip {
+    When,
+    Unless,
+    Lacks(Slot),
+    Unlimited,
+    Ticketless,
+}
+
+impl Tier {
+    #[inline]
+    fn offer(&self) -> Option<Offer<'_>> {
+        Some(Offer { terms: &self.terms, allowance: self.allowance?, lacks_attribute: false })
+    }
+}
+
+impl CompiledLimit {
+    pub(super) fn new(policy: &Policy, position: usize, prices: Prices, slots: &mut Slots) -> Self {
+        let mut limit = policy.limits[position].clone();
+        let mut slot = |name: &str| slots.assign(policy, name);
+        let [when, unless] = [limit.when.take(), limit.unless.take()].map(|own| Some(own?.map(|name| slot(name))));
+        let tier = |name: Option<&str>| Tier {
+            terms: Arc::new(Terms::of(&limit, position, name)),
+            allowance: limit.allowance(*limit.rate.pick(name), name).ok().flatten(),
+        };
+        let named_tiers: Vec<_> = limit.tiers().map(|name| (name.into(), tier(Some(name)))).collect();
+        if !named_tiers.is_empty() {
+            slot(names::TIER);
+        }
+        Self {
+            per: limit.per.iter().map(|name| slot(name)).collect(),
+            needs_ticket: limit.needs_ticket(),
+            default_tier: tier(None),
+            unpriced: u64::from(limit.unit == Cost::REQUESTS),
+            seed: KeySeed::of(&limit),
+            partitions: policy.store.url.as_ref().map(|_| policy.store.partitions),
+            calendar: Calendar::new(limit.time_zone.clone()),
+            when,
+            unless,
+            named_tiers,
+            prices,
+            limit,
+        }
+    }
+
+    /// Whether it applies to a request, and with what allowance.
+    #[inline(always)]
+    pub(super) fn apply(&self, attributes: &Attributes<'_>, now: u64) -> Result<Offer<'_>, Skip> {
+        if self.when.as_ref().is_some_and(|when| !when.matches(attributes, Spelling::Any)) {
+            return Err(Skip::When);
+        }
+        if self.unless.as_ref().is_some_and(|unless| unless.matches(attributes, Spelling::Every)) {
+            return Err(Skip::Unless);
+        }
+        if self.limit.algorithm == Algorithm::Concurrency && attributes.request.ticketless {
+            return Err(Skip::Ticketless);
+        }
+        let lacks_attribute = match (self.missing(attributes), self.limit.on_missing) {
+            (Some(slot), OnMissing::Skip) => return Err(Skip::Lacks(slot)),
+            (missing, on_missing) => missing.is_some() && on_missing == OnMissing::Deny,
+        };
+        self.offer(attributes, now).map(|offer| Offer { lacks_attribute, ..offer }).ok_or(Skip::Unlimited)
+    }
+
+    /// The first `per` attribute that a request lacks.
+    #[inline]
+    pub(super) fn missing(&self, attributes: &Attributes<'_>) -> Option<Slot> {
+        self.per.iter().copied().find(|slot| attributes.value(slot).is_none())
+    }
+
+    /// By the calling code's rate, or else an account's, or else the tier's. `None` is unlimited.
+    #[inline(always)]
+    pub(super) fn offer(&self, attributes: &Attributes<'_>, now: u64) -> Option<Offer<'_>> {
+        let name = attributes.tier();
+        let named = name.and_then(|name| self.named_tiers.iter().find(|(own, _)| own.eq_ignore_ascii_case(name)));
+        let tier = named.map_or(&self.default_tier, |(_, tier)| tier);
+        if !attributes.has_own_rates {
+            return tier.offer();
+        }
+        // An account's rate that the limit has since outgrown, as by a change of algorithm, gives way to the tier's.
+        let own = attributes.own_rate(&self.limit.name, now).and_then(|rate| self.limit.allowance(rate, name).ok());
+        own.map_or_else(
+            || tier.offer(),
+            |own| Some(Offer { terms: &tier.terms, allowance: own?, lacks_attribute: false }),
+        )
+    }
+
+    /// Every tier's. Tiers with different windows have different counters, and an operator may not know a client's.
+    pub(super) fn tier_offers(&self) -> impl Iterator<Item = Offer<'_>> {
+        self.named_tiers.iter().filter_map(|(_, tier)| tier.offer()).chain(self.default_offer())
+    }
+
+    #[inline]
+    pub(super) fn default_offer(&self) -> Option<Offer<'_>> {
+        self.default_tier.offer()
+    }
+
+    #[inline(always)]
+    pub(super) fn charge(&self, offer: Offer<'_>, attributes: &Attributes<'_>, now: u64) -> Charge {
+        let mut rule = self.rule(offer.allowance, || attributes.billing_day(), now);
+        if offer.lacks_attribute {
+            // This is how a store is told that a request never fits.
+            rule.capacity = 0;
+        }
+        // All requests that lack an attribute have the same empty part in its place.
+        let parts = self.per.iter().map(|slot| attributes.part(*slot).unwrap_or_default());
+        let fingerprints = self.per.iter().map(|slot| attributes.part_fingerprint(*slot).unwrap_or_default());
+        let key = self.key(offer.allowance.window, parts, fingerprints);
+        Charge { terms: offer.terms.clone(), rule, key, cost: self.cost(attributes), hold: None }
+    }
+
+    #[inline(always)]
+    pub(super) fn rule(&self, allowance: Allowance, billing_day: impl Fn() -> Option<BillingDay>, now: u64) -> Rule {
+        let Allowance { amount, window, capacity } = allowance;
+        let (window_ms, calendar) = match window {
+            Window::Millis(ms) => (ms, None),
+            Window::Period(period) => {
+                let boundaries = self.calendar.boundaries(period, billing_day(), now);
+                (boundaries[1] - boundaries[0], Some(boundaries))
+            }
+        };
+        Rule { algorithm: self.limit.algorithm, amount, window_ms, capacity, calendar }
+    }
+
+    /// A key in Redis is made of the client's `parts`, and one in memory of their `fingerprints`. Only one is read.
+    #[inline(always)]
+    pub(super) fn key<'p>(
+        &self,
+        window: Window,
+        parts: impl Iterator<Item = (&'p str, &'p str)>,
+        fingerprints: impl Iterator<Item = Fingerprint>,
+    ) -> Key {
+        let seed = self.seed.in_window(self.limit.algorithm, window);
+        match self.partitions {
+            None => seed.local_key(fingerprints),
+            Some(partitions) => seed.shared_key(parts, partitions),
+        }
+    }
+
+    /// What the calling code said, or else the policy's price, or else one request and nothing of other units.
+    #[inline(always)]
+    pub(super) fn cost(&self, attributes: &Attributes<'_>) -> u64 {
+        let given = attributes.request.cost.iter().find(|(unit, _)| *unit == self.limit.unit);
+        let cost = given.map_or_else(|| self.price(attributes), |(_, cost)| cost);
+        if self.limit.algorithm == Algorithm::Concurrency { cost.min(1) } else { cost }
+    }
+
+    /// A doubtful spelling pays the most of the prices that it might have.
+    #[inline]
+    fn price(&self, attributes: &Attributes<'_>) -> u64 {
+        let mut doubtful = 0;
+        for (when, cost) in self.prices.iter().filter(|(when, _)| when.matches(attributes, Spelling::Any)) {
+            doubtful = doubtful.max(*cost);
+            if when.matches(attributes, Spelling::Every) {
+                return doubtful;
+            }
+        }
+        doubtful.max(self.unpriced)
+    }
+}

@@ -1,0 +1,56 @@
+//! The one hook through which everything that watches a limiter hears of its decisions.
+
+use std::sync::OnceLock;
+
+use super::Limiter;
+use crate::{Decision, Request};
+
+/// Hears of what a limiter does. See [`Limiter::observe`].
+pub trait Observer: Send + Sync + 'static {
+    /// Called after each [`check`](Limiter::check) and [`check_all`](Limiter::check_all), before the caller gets the
+    /// decision, so it should be quick. [`Limiter::clients`] says whose counters the requests reached.
+    fn decided(&self, limiter: &Limiter, requests: &[Request<'_>], decision: &Decision);
+}
+
+/// A list that only grows, so that a decision reads it without a lock.
+#[derive(Default)]
+pub(super) struct Observers(OnceLock<Box<(Box<dyn Observer>, Observers)>>);
+
+impl Observers {
+    #[inline]
+    pub(super) fn iter(&self) -> impl Iterator<Item = &dyn Observer> {
+        std::iter::successors(self.0.get(), |link| link.1.0.get()).map(|link| &*link.0)
+    }
+}
+
+impl Limiter {
+    /// Tells `observer` of every decision from now on, by this limiter or any of its clones.
+    ///
+    /// An observer is handed the limiter, and must not keep a clone of it, or neither would ever be dropped.
+    ///
+    /// ```
+    /// use sluicegate::{Decision, Limiter, Observer, Request};
+    ///
+    /// struct PrintRefusals;
+    ///
+    /// impl Observer for PrintRefusals {
+    ///     fn decided(&self, limiter: &Limiter, requests: &[Request<'_>], decision: &Decision) {
+    ///         if !decision.allowed() {
+    ///             for client in limiter.clients(&requests[0]) {
+    ///                 println!("refused {} under {}", client.label(), client.limit());
+    ///             }
+    ///         }
+    ///     }
+    /// }
+    ///
+    /// let limiter = Limiter::new("limits.api.rate = '100/min'".parse()?)?;
+    /// limiter.observe(PrintRefusals);
+    /// # Ok::<(), sluicegate::Error>(())
+    /// ```
+    pub fn observe(&self, observer: impl Observer) {
+        let (mut list, mut last) = (&self.0.observers, Box::new((Box::new(observer) as _, Observers::default())));
+        while let Err(unplaced) = list.0.set(last) {
+            (list, last) = (&list.0.wait().1, unplaced);
+        }
+    }
+}

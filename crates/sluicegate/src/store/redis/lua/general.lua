@@ -1,0 +1,109 @@
+-- Everything but the plain charges of batch.lua: tickets, bans, slots, peeks and amendments. It is the twin of
+-- store/memory/judge.rs.
+--
+-- KEYS      The counters and their holds. Each item below gives the places of its own, or 0 for one that it lacks.
+-- ARGV[1]   Jobs, to the end: what to do, a number of items, and the items. An item is a counter's algorithm, its two
+--           places, the amount, the window, the capacity, a calendar's three boundaries or zeros, and what `decide` or
+--           `amend` reads.
+
+--- counter
+-- Reads a counter. It gives what is used, and a function to call once: with what to charge, or with what to refund.
+counters[#counters + 1] = function(place, amount, window, capacity, calendar, cost)
+  local key = KEYS[place]
+  --> read
+  return used, function(added, refunded, until_ms)
+    if refunded then
+      --> refund
+      return
+    end
+    local reset, overflows = 0, added == 0
+    --> report
+    if added > 0 then
+      --> charge
+    end
+    return state, reset
+  end
+end
+
+--- work
+local CHARGE, PEEK, SETTLE, RENEW, ADD, REFUND, RESET = 1, 2, 1, 2, 3, 4, 5
+local counters = {}
+--> counters
+
+local function read_item()
+  local algorithm, place, holds, amount, window, capacity = unpack_value('<dddddd', argument, cursor)
+  local calendar = cursor + 48
+  cursor = cursor + 72
+  return counters[algorithm], KEYS[holds], place, amount, window, capacity, calendar
+end
+
+-- Says whether a charge fits, and gives a function that makes it or not, and replies.
+local function look(mode)
+  local open, holds, place, amount, window, capacity, calendar = read_item()
+  local cost, shadow, ban, lease, has_hold, name
+  cost, shadow, ban, lease, has_hold, name, cursor = unpack_value('<dddddc16', argument, cursor)
+  local slots, slots_ms, ban_left, used, change = 0, 0, 0, 0, nil
+  if open then
+    used, change = open(place, amount, window, capacity, calendar, cost)
+  else
+    slots, slots_ms = slots_in_use(holds)
+    used = slots
+  end
+  if ban > 0 then ban_left = ms_left(call('ZSCORE', holds, 'ban')) end
+  local fits = used + cost <= capacity and ban_left == 0
+
+  return fits or shadow == 1, function(is_admitted)
+    local is_made, state, reset = mode == CHARGE and is_admitted and fits, '', math.max(slots_ms, lease)
+    if open then state, reset = change(is_made and cost or 0) end
+    if is_made and has_hold == 1 then add_hold(holds, name .. pack('>I6I5', now + reset, cost), lease) end
+    local may_ban = mode == CHARGE and not fits and open and ban > 0 and ban_left == 0 and cost <= capacity
+    if may_ban and used + cost > capacity + reserved(holds) then
+      add_hold(holds, 'ban', ban)
+      ban_left = ban
+    end
+    return state .. pack('<ddd', slots, slots_ms, ban_left)
+  end
+end
+
+local function decide(mode, count)
+  local is_admitted, conclusions = true, {}
+  for n = 1, count do
+    local admits, conclude = look(mode)
+    is_admitted, conclusions[n] = is_admitted and admits, conclude
+  end
+  for n = 1, count do reply[replied + n] = conclusions[n](is_admitted) end
+end
+
+-- Says whether it was done.
+local function amend()
+  local open, holds, place, amount, window, capacity, calendar = read_item()
+  local kind, charged, until_ms, cost, lease, name
+  kind, charged, until_ms, cost, lease, name, cursor = unpack_value('<dddddc16', argument, cursor)
+  local member = name .. pack('>I6I5', until_ms, charged)
+  if (kind == SETTLE or kind == RENEW) and not take_hold(holds, member) then return false end
+  if kind == RENEW then
+    add_hold(holds, member, lease)
+  elseif kind == SETTLE or kind == ADD or kind == REFUND then
+    if open and (cost > charged or cost < charged and until_ms > now) then
+      local _, change = open(place, amount, window, capacity, calendar, cost)
+      change(cost - charged, cost < charged and charged - cost, until_ms)
+    end
+  elseif kind == RESET then
+    call('DEL', KEYS[place] or holds, holds)
+    written[KEYS[place] or holds] = ''
+  else
+    call('ZREM', holds, 'ban')
+  end
+  return true
+end
+
+while cursor <= #argument do
+  local mode, count
+  mode, count, cursor = unpack_value('<dd', argument, cursor)
+  if mode == CHARGE or mode == PEEK then
+    decide(mode, count)
+  else
+    for n = 1, count do reply[replied + n] = amend() and '\1' or '\0' end
+  end
+  replied = replied + count
+end

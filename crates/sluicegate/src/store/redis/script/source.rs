@@ -1,0 +1,112 @@
+//! The scripts, put together from the files in `lua/`.
+//!
+//! A file's sections start at lines such as `--- read`, and a line such as `--> read` is a place for one. Each algorithm
+//! is written once, in sections that every script uses:
+//!
+//! | Section | Has | Must |
+//! |---|---|---|
+//! | `read` | `key`, `place`, `amount`, `window`, `capacity`, `calendar` | Declare `used`, and `state` for the reply |
+//! | `report` | Also `cost`, the `added` to be charged, and `overflows` if a request may not fit | Declare `state`, if `read` could not |
+//! | `charge` | Also `added`, above 0 | Write it, and set `reset` to the wait until nothing is used |
+//! | `refund` | Also `refunded` and `until_ms` | Write it |
+//! | `helpers` | | Define what the others call |
+
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock};
+
+use parking_lot::Mutex;
+
+use crate::algorithm::Algorithm;
+
+const START: &str = include_str!("../lua/start.lua");
+const BATCH: &str = include_str!("../lua/batch.lua");
+const GENERAL: &str = include_str!("../lua/general.lua");
+const HOLDS: &str = include_str!("../lua/holds.lua");
+const STRINGS: &str = include_str!("../lua/strings.lua");
+const WIDE: &str = include_str!("../lua/wide.lua");
+
+/// Each algorithm with its source, and the shared helpers that it calls.
+const SOURCES: [(Algorithm, &str, &[&str]); 4] = [
+    (Algorithm::SlidingLog, include_str!("../lua/sliding_log.lua"), &[]),
+    (Algorithm::SlidingWindow, include_str!("../lua/sliding_window.lua"), &[STRINGS, WIDE]),
+    (Algorithm::TokenBucket, include_str!("../lua/token_bucket.lua"), &[STRINGS, WIDE]),
+    (Algorithm::FixedWindow, include_str!("../lua/fixed_window.lua"), &[STRINGS]),
+];
+
+/// Each level of a batch script has some 25 local variables, and Lua allows a function 200.
+pub(super) const MAX_LEVELS: usize = 6;
+
+/// Which script a job needs. Only jobs of one shape can share a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) enum Shape {
+    General,
+    /// The [number](number_of) of each level's algorithm, from the outermost in, and then zeros.
+    Batch([u8; MAX_LEVELS]),
+}
+
+pub(super) struct Script {
+    pub(super) text: String,
+    pub(super) sha: String,
+}
+
+/// An algorithm's place in [`SOURCES`], counted from 1 as Lua does. Concurrency has no counter, and is 0.
+pub(super) fn number_of(algorithm: Algorithm) -> u8 {
+    SOURCES.iter().position(|(own, ..)| *own == algorithm).map_or(0, |place| place as u8 + 1)
+}
+
+impl Shape {
+    /// It is written when it is first needed. A policy's requests have only a few shapes.
+    pub(super) fn script(self) -> Arc<Script> {
+        static WRITTEN: LazyLock<Mutex<HashMap<Shape, Arc<Script>>>> = LazyLock::new(Mutex::default);
+        let write = || {
+            let text = self.write();
+            Arc::new(Script { sha: sha1_smol::Sha1::from(&text).digest().to_string(), text })
+        };
+        WRITTEN.lock().entry(self).or_insert_with(write).clone()
+    }
+
+    fn write(self) -> String {
+        let sources: Vec<_> = match self {
+            Self::General => SOURCES.iter().collect(),
+            Self::Batch(numbers) => {
+                numbers.iter().filter_map(|n| SOURCES.get(usize::from(*n).checked_sub(1)?)).collect()
+            }
+        };
+        let mut helpers = if self == Self::General { vec![HOLDS] } else { Vec::new() };
+        for (_, source, shared) in &sources {
+            for helper in shared.iter().copied().chain([section(source, "helpers")]) {
+                if !helpers.contains(&helper) {
+                    helpers.push(helper);
+                }
+            }
+        }
+        let sources = sources.into_iter().map(|(_, source, _)| *source);
+        let work = match self {
+            Self::General => {
+                let counters: String =
+                    sources.map(|source| with_algorithm(section(GENERAL, "counter"), source)).collect();
+                fill(section(GENERAL, "work"), "counters", &counters)
+            }
+            Self::Batch(_) => {
+                let levels = sources.map(|source| with_algorithm(section(BATCH, "level"), source));
+                let nested = levels.rfold(String::new(), |inner, level| fill(&level, "level", &inner));
+                fill(section(BATCH, "work"), "level", &nested)
+            }
+        };
+        fill(&fill(START, "helpers", &helpers.concat()), "work", &work)
+    }
+}
+
+fn with_algorithm(template: &str, source: &str) -> String {
+    let names = ["read", "report", "charge", "refund"];
+    names.into_iter().fold(template.into(), |text, name| fill(&text, name, section(source, name)))
+}
+
+/// It is empty if the file has none of that name.
+fn section<'a>(file: &'a str, name: &str) -> &'a str {
+    file.split("\n--- ").find_map(|section| section.strip_prefix(name)?.strip_prefix('\n')).unwrap_or_default()
+}
+
+fn fill(template: &str, name: &str, text: &str) -> String {
+    template.replace(&format!("--> {name}\n"), &format!("{text}\n"))
+}

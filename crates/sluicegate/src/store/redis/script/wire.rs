@@ -1,0 +1,95 @@
+//! The bytes of a call's argument and of its reply. They pass between this build and its own scripts, so they are no
+//! part of the stored format, but for the counters' values.
+
+use crate::algorithm::{Algorithm, Counter, FixedWindow, Rule, SlidingLog, SlidingWindow, TokenBucket};
+use crate::store::Key;
+use crate::store::redis::layout::{HOLDS_SUFFIX, Layout};
+
+/// The keys and the one argument of a call, as they are written.
+pub(super) struct Writer<'a> {
+    layout: &'a Layout,
+    pub(super) key_bytes: Vec<u8>,
+    /// Where each key ends in `key_bytes`.
+    pub(super) key_ends: Vec<usize>,
+    pub(super) argument: Vec<u8>,
+}
+
+impl<'a> Writer<'a> {
+    pub(super) fn new(layout: &'a Layout, jobs: usize) -> Self {
+        let (key_bytes, argument) = (Vec::with_capacity(192 * jobs), Vec::with_capacity(32 + 256 * jobs));
+        Self { layout, key_bytes, key_ends: Vec::with_capacity(4 * jobs), argument }
+    }
+
+    /// Adds a counter's key, or that of its holds, and gives its place in `KEYS`.
+    pub(super) fn key(&mut self, limit: &str, key: &Key, holds: bool) -> u64 {
+        self.layout.write_counter(&mut self.key_bytes, limit, key);
+        self.key_bytes.extend_from_slice(if holds { HOLDS_SUFFIX } else { b"" });
+        self.key_ends.push(self.key_bytes.len());
+        self.key_ends.len() as u64
+    }
+
+    /// As doubles, which are Lua's only numbers and the quickest for it to read. Ours are all small enough to be exact.
+    pub(super) fn numbers<const N: usize>(&mut self, numbers: [u64; N]) -> &mut Self {
+        self.argument.extend_from_slice(numbers.map(|number| (number as f64).to_le_bytes()).as_flattened());
+        self
+    }
+
+    pub(super) fn calendar(&mut self, rule: &Rule) -> &mut Self {
+        self.numbers(rule.calendar.unwrap_or_default())
+    }
+}
+
+/// What a script is told that a charge costs. A capacity of 0 refuses even a cost of 0.
+pub(super) fn cost_under(rule: &Rule, cost: u64) -> u64 {
+    if rule.capacity == 0 { cost.max(1) } else { cost }
+}
+
+/// What is left of a reply. Each method gives `None` if that is too little.
+pub(super) struct Reader<'a>(pub(super) &'a [u8]);
+
+impl Reader<'_> {
+    pub(super) fn numbers<const N: usize>(&mut self) -> Option<[u64; N]> {
+        let (doubles, _) = self.0.split_off(..8 * N)?.as_chunks();
+        // A damaged counter can give any number. It must not spoil the rest of the reply.
+        Some(std::array::from_fn(|n| (f64::from_le_bytes(doubles[n]) as u64).min(1 << 56)))
+    }
+
+    /// The counter that a script's `state` stands for. The inner `None` is concurrency, which has none.
+    pub(super) fn counter(&mut self, rule: &Rule) -> Option<Option<Counter>> {
+        Some(match rule.algorithm {
+            Algorithm::SlidingLog => Some(Counter::Log(Box::new(self.log()?))),
+            Algorithm::SlidingWindow => {
+                let [at, current, previous] = self.fields([6, 7, 7])?;
+                Some(Counter::Window(SlidingWindow { at, current, previous }))
+            }
+            Algorithm::TokenBucket => {
+                let [at, amount, tokens, parts] = self.fields([6, 5, 7, 5])?;
+                let missing = u128::from(tokens) * u128::from(rule.window_ms) + u128::from(parts);
+                Some(Counter::Bucket(TokenBucket::new(at, amount, missing)))
+            }
+            Algorithm::FixedWindow => {
+                let [end, count] = self.fields([6, 7])?;
+                Some(Counter::Fixed(FixedWindow { end, count }))
+            }
+            Algorithm::Concurrency => None,
+        })
+    }
+
+    /// A log of three entries, which gives the same figures as the whole one does for this call's requests.
+    fn log(&mut self) -> Option<SlidingLog> {
+        let [mut left, newest_at, first_at, after_first, fit_at, after_fit] = self.numbers()?;
+        let mut outline = [(first_at, after_first), (fit_at, after_fit), (newest_at, 0)];
+        outline.sort_unstable();
+        Some(SlidingLog::of(outline.map(|(at, after)| {
+            let cost = left.saturating_sub(after);
+            left -= cost;
+            (at, cost)
+        })))
+    }
+
+    /// Big-endian numbers of these sizes in bytes.
+    fn fields<const N: usize>(&mut self, sizes: [usize; N]) -> Option<[u64; N]> {
+        let mut bytes = self.0.split_off(..sizes.iter().sum())?.iter();
+        Some(sizes.map(|size| bytes.by_ref().take(size).fold(0, |number, byte| number << 8 | u64::from(*byte))))
+    }
+}

@@ -1,0 +1,149 @@
+//! What a store says of each charge, and the steps by which every store works that out from a counter's state.
+
+use super::Charge;
+use crate::algorithm::{Count, Counter, Fit, Hold, Usage};
+use crate::policy::OnFailure;
+
+/// Nobody knows when a request in flight will end, so a client with no slot is told to try again after this.
+const RETRY_SLOT_MS: u64 = 1000;
+/// The wait suggested to a client that a failed store turned away.
+const RETRY_STORE_MS: u64 = 1000;
+
+/// A charge with a place for its verdict, so that a decision is filled in where it lies.
+///
+/// No two cases of one decision have the same key.
+pub(crate) trait Case {
+    fn open(&mut self) -> (&Charge, &mut Verdict);
+}
+
+impl Case for (Charge, Verdict) {
+    #[inline]
+    fn open(&mut self) -> (&Charge, &mut Verdict) {
+        (&self.0, &mut self.1)
+    }
+}
+
+/// One counter's part in a decision, as it stands afterwards.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Verdict {
+    pub(crate) fit: Fit,
+    pub(crate) usage: Usage,
+    /// The rule's capacity, or this instance's share of it.
+    pub(crate) capacity: u64,
+    /// When it was given, on the store's clock.
+    pub(crate) at: u64,
+    pub(crate) banned: bool,
+    pub(crate) decided_by: DecidedBy,
+}
+
+/// What gave a verdict. All but the first make a decision degraded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum DecidedBy {
+    /// The store that the policy names.
+    Store,
+    /// This instance's share, counted in memory while that store is away.
+    #[cfg_attr(not(feature = "redis"), allow(dead_code, reason = "only Redis can be away"))]
+    LocalShare,
+    /// Nothing counted it, and the limit admits in that case.
+    FailingOpen,
+    /// Nothing counted it, and the limit refuses in that case.
+    FailingClosed,
+}
+
+/// What a counter's holds say at one moment.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Held {
+    /// For concurrency, the slots in use and the wait until the last lease ends.
+    pub(super) slots: Usage,
+    /// What is left of a ban.
+    pub(super) ban_ms: u64,
+}
+
+impl Verdict {
+    /// What stands in a case until the store has seen it.
+    pub(crate) const PENDING: Self = Self {
+        fit: Fit::Now,
+        usage: Usage { used: 0, refill_ms: 0, reset_ms: 0 },
+        capacity: 0,
+        at: 0,
+        banned: false,
+        decided_by: DecidedBy::Store,
+    };
+
+    /// Whether a charge fits. `counter` is `None` for concurrency, and may be for a client that has used nothing.
+    ///
+    /// The counter's usage is left for the caller to fill in, once it knows whether to charge it.
+    #[inline]
+    pub(super) fn judge(charge: &Charge, counter: Option<&Counter>, held: Held, now: u64) -> Self {
+        let Charge { rule, cost, .. } = charge;
+        let fit = match (counter, rule.room_for(*cost)) {
+            (Some(counter), _) => counter.fit(rule, *cost, now),
+            (None, None) => Fit::Never,
+            (None, Some(room)) if held.slots.used <= room => Fit::Now,
+            (None, Some(_)) => Fit::After(RETRY_SLOT_MS.min(held.slots.reset_ms)),
+        };
+        let mut verdict = Self {
+            fit,
+            usage: held.slots,
+            capacity: rule.capacity,
+            at: now,
+            banned: false,
+            decided_by: DecidedBy::Store,
+        };
+        verdict.ban(held.ban_ms);
+        verdict
+    }
+
+    /// The verdict of a charge that nothing could count. A shadow never fails closed.
+    #[cold]
+    pub(super) fn uncounted(charge: &Charge) -> Self {
+        let verdict = Self { decided_by: DecidedBy::FailingOpen, ..Self::judge(charge, None, Held::default(), 0) };
+        if verdict.fits() && charge.terms.on_failure == OnFailure::Deny && !charge.terms.shadow {
+            return Self { fit: Fit::After(RETRY_STORE_MS), decided_by: DecidedBy::FailingClosed, ..verdict };
+        }
+        verdict
+    }
+
+    #[inline]
+    pub(crate) fn fits(&self) -> bool {
+        matches!(self.fit, Fit::Now)
+    }
+
+    /// Whether it turns the whole request away.
+    #[inline]
+    pub(crate) fn refuses(&self, charge: &Charge) -> bool {
+        !self.fits() && !charge.terms.shadow
+    }
+
+    /// Whether these verdicts let their request in.
+    #[cfg(feature = "redis")]
+    pub(super) fn admit(verdicts: &[Self], charges: &[Charge]) -> bool {
+        !verdicts.iter().zip(charges).any(|(verdict, charge)| verdict.refuses(charge))
+    }
+
+    /// When a charge that was just made stops counting, which tells a refund what to reduce.
+    pub(crate) fn until(&self, charge: &Charge) -> u64 {
+        self.at + if charge.cost > 0 { self.usage.reset_ms } else { 0 }
+    }
+
+    /// The record of a charge that was just made, if it goes on a ticket.
+    pub(super) fn hold(&self, charge: &Charge) -> Option<Hold> {
+        charge.hold.map(|name| Hold { name, until: self.until(charge), cost: charge.cost })
+    }
+
+    /// Counts the slot that an admitted charge takes, if it takes one.
+    #[inline]
+    pub(super) fn take_slot(&mut self, charge: &Charge) {
+        if charge.counts_slots() && charge.hold.is_some() {
+            self.usage.used += 1;
+            self.usage.reset_ms = self.usage.reset_ms.max(charge.terms.lease_ms);
+        }
+    }
+
+    #[inline]
+    pub(super) fn ban(&mut self, ms: u64) {
+        if ms > 0 {
+            (self.fit, self.banned) = (self.fit.max(Fit::After(ms)), true);
+        }
+    }
+}
