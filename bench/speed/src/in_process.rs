@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
+use futures_util::FutureExt;
 use governor::{Quota, RateLimiter};
 use sluicegate::{Limiter, Request};
 
@@ -12,6 +13,13 @@ use crate::{ALGORITHMS, admits, key, one_limit, scaled};
 const DECISIONS: usize = 3_000_000;
 /// So large that every request is admitted, and so slow that no key expires.
 pub(crate) const AMOUNT: u32 = 20_000_000;
+
+#[derive(Clone, Copy)]
+enum Way {
+    Governor,
+    Bound,
+    Check,
+}
 
 pub(crate) fn governor() -> Result<governor::DefaultKeyedRateLimiter<String>> {
     Ok(RateLimiter::keyed(Quota::per_hour(240.try_into()?).allow_burst(AMOUNT.try_into()?)))
@@ -23,21 +31,22 @@ pub(crate) fn bucket(max_memory: &str) -> Result<Limiter> {
 }
 
 pub(crate) fn run() -> Result<()> {
-    table(&["One token bucket", "Threads", "Sluicegate, ns a decision", "governor", "Speed ratio"]);
+    table(&["One token bucket", "Threads", "governor, ns a decision", "A bound limit (ratio)", "`check` (ratio)"]);
     for key_count in [10_000, 1_000_000] {
-        let keys = Keys::new(key_count);
+        let keys = Keys::new(scaled(key_count));
         for threads in [1, 2] {
-            let figures = in_turns(&[true, false], |ours| {
-                if ours {
-                    let limiter = bucket("4GiB")?;
-                    keys.time(threads, |key| admits(&limiter, &Request::new().with("user", key.as_str())))
-                } else {
-                    let limiter = governor()?;
-                    keys.time(threads, |key| limiter.check_key(key).is_ok())
+            let figures = in_turns(&[Way::Governor, Way::Bound, Way::Check], |way| {
+                let (theirs, ours) = (governor()?, bucket("4GiB")?);
+                let bound = ours.bind("api")?;
+                match way {
+                    Way::Governor => keys.time(threads, |key| theirs.check_key(key).is_ok()),
+                    Way::Bound => keys.time(threads, |key| matches!(bound.admit(key).now_or_never(), Some(Ok(true)))),
+                    Way::Check => keys.time(threads, |key| admits(&ours, &Request::new().with("user", key.as_str()))),
                 }
             })?;
-            let ([ours], [theirs]) = (figures[0], figures[1]);
-            println!("| {key_count} keys | {threads} | {ours:.0} | {theirs:.0} | {:.2} |", theirs / ours);
+            let [theirs] = figures[0];
+            let [bound, check] = [figures[1], figures[2]].map(|[ns]| format!("{ns:.0} ({:.2})", theirs / ns));
+            println!("| {key_count} keys | {threads} | {theirs:.0} | {bound} | {check} |");
         }
     }
 
@@ -49,7 +58,6 @@ pub(crate) fn run() -> Result<()> {
     })?;
     ALGORITHMS.iter().zip(figures).for_each(|(algorithm, [ns])| println!("| {algorithm} | {ns:.0} |"));
 
-    // Any condition, or a second limit, takes a policy off the limiter's shortcut.
     table(&["Token buckets with an `unless`", "ns a decision"]);
     let limit = |n| {
         format!("limits.l{n} = {{ per = 'user', algorithm = 'token-bucket', rate = '1000/min', unless.tier = 'x' }}\n")

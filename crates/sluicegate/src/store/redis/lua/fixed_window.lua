@@ -1,7 +1,8 @@
 -- The value is the window's end in 6 bytes, and its count in 7.
 
 --- read
-local state = get(place, '\0\0\0\0\0\0\0\0\0\0\0\0\0')
+local size = 13
+--> get
 local ends, used = unpack_value('>I6I7', state)
 if now >= ends then used = 0 end
 
@@ -14,7 +15,11 @@ end
 local total = used + added
 if total > MAX_USED then total = MAX_USED end
 reset = ends - now
-put(key, pack('>I6I7', ends, total), used == 0 and reset)
+local value, keep_ms = pack('>I6I7', ends, total), used == 0 and reset
+--> put
 
 --- refund
-if until_ms == ends then put(key, pack('>I6I7', ends, math.max(0, used - refunded))) end
+if until_ms == ends then
+  local value, keep_ms = pack('>I6I7', ends, math.max(0, used - refunded)), false
+  --> put
+end

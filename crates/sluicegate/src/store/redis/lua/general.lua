@@ -90,7 +90,7 @@ local function amend()
     end
   elseif kind == RESET then
     call('DEL', KEYS[place] or holds, holds)
-    written[KEYS[place] or holds] = ''
+    values[KEYS[place] or holds] = ''
   else
     call('ZREM', holds, 'ban')
   end

@@ -1,6 +1,7 @@
 -- A counter's open tickets and its ban, in a sorted set scored by when each is over. A hold's member is its name in
 -- 16 bytes, when its charge stops counting in 6, and its cost in 5. The ban's member is `ban`.
 
+--- helpers
 local function ms_left(score)
   return score and math.max(0, score - now) or 0
 end

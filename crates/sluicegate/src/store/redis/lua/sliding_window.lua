@@ -1,7 +1,8 @@
 -- The value is the time of the last charge in 6 bytes, then that window's count and the previous window's in 7 each.
 
 --- read
-local state = get(place, '\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0')
+local size = 20
+--> get
 local at, current, previous = unpack_value('>I6I7I7', state)
 local ends = at - at % window + window
 if now >= ends + window then
@@ -20,14 +21,15 @@ end
 local total = current + added
 if total > MAX_USED then total = MAX_USED end
 reset = ends + window - now
-put(key, pack('>I6I7I7', at, total, previous), current == 0 and reset)
+local value, keep_ms = pack('>I6I7I7', at, total, previous), current == 0 and reset
+--> put
 
 --- refund
 -- The counts are changed as they were stored, since a refund does not move the window on.
 at, current, previous = unpack_value('>I6I7I7', state)
 ends = at - at % window + window
-if until_ms == ends + window then
-  put(key, pack('>I6I7I7', at, math.max(0, current - refunded), previous))
-elseif until_ms == ends then
-  put(key, pack('>I6I7I7', at, current, math.max(0, previous - refunded)))
+if until_ms == ends + window or until_ms == ends then
+  if until_ms == ends then previous = math.max(0, previous - refunded) else current = math.max(0, current - refunded) end
+  local value, keep_ms = pack('>I6I7I7', at, current, previous), false
+  --> put
 end

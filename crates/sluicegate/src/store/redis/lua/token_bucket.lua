@@ -1,21 +1,16 @@
 -- The value is the time of the last charge in 6 bytes, its amount in 5, and what was then missing: whole tokens in 7,
 -- and parts of a token in 5. A token has as many parts as the window has milliseconds.
 
---- helpers
-local function subtract(tokens, parts, fewer_tokens, fewer_parts, window)
-  tokens, parts = tokens - fewer_tokens, parts - fewer_parts
-  if parts < 0 then tokens, parts = tokens - 1, parts + window end
-  if tokens < 0 then return 0, 0 end
-  return tokens, parts
-end
-
 --- read
-local state = get(place, '\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0')
+local size = 23
+--> get
 local at, last_amount, tokens, parts = unpack_value('>I6I5I7I5', state)
 if now > at then
   if tokens + parts > 0 then
     local refilled, refilled_parts = multiply_divide(now - at, amount > last_amount and amount or last_amount, window)
-    tokens, parts = subtract(tokens, parts, refilled, refilled_parts, window)
+    tokens, parts = tokens - refilled, parts - refilled_parts
+    if parts < 0 then tokens, parts = tokens - 1, parts + window end
+    if tokens < 0 then tokens, parts = 0, 0 end
   end
   at = now
 end
@@ -31,11 +26,16 @@ end
 local ms, remainder = multiply_divide(tokens, window, amount)
 remainder = remainder + parts + amount - 1
 reset = at - now + ms + (remainder - remainder % amount) / amount
-put(key, pack('>I6I5I7I5', at, amount, tokens, parts), reset)
+local value, keep_ms = pack('>I6I5I7I5', at, amount, tokens, parts), reset
+--> put
 
 --- refund
 local unrefilled, unrefilled_parts = multiply_divide(math.max(0, until_ms - at), amount, window)
 if unrefilled >= refunded then unrefilled, unrefilled_parts = refunded, 0 end
+tokens, parts = tokens - unrefilled, parts - unrefilled_parts
+if parts < 0 then tokens, parts = tokens - 1, parts + window end
+if tokens < 0 then tokens, parts = 0, 0 end
 if last_amount > 0 then
-  put(key, pack('>I6I5I7I5', at, last_amount, subtract(tokens, parts, unrefilled, unrefilled_parts, window)))
+  local value, keep_ms = pack('>I6I5I7I5', at, last_amount, tokens, parts), false
+  --> put
 end

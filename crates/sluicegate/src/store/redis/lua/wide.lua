@@ -1,3 +1,6 @@
+-- Arithmetic that the sliding window and the token bucket share.
+
+--- helpers
 -- The quotient and remainder of a * b / divisor, for numbers up to 2^51 whose product a double cannot hold.
 -- A quotient past 2^53 is only close.
 local function multiply_divide(a, b, divisor)

@@ -25,7 +25,7 @@ const HOLDS: &str = include_str!("../lua/holds.lua");
 const STRINGS: &str = include_str!("../lua/strings.lua");
 const WIDE: &str = include_str!("../lua/wide.lua");
 
-/// Each algorithm with its source, and the shared helpers that it calls.
+/// Each algorithm with its source, and the shared files whose helpers it needs.
 const SOURCES: [(Algorithm, &str, &[&str]); 4] = [
     (Algorithm::SlidingLog, include_str!("../lua/sliding_log.lua"), &[]),
     (Algorithm::SlidingWindow, include_str!("../lua/sliding_window.lua"), &[STRINGS, WIDE]),
@@ -72,14 +72,13 @@ impl Shape {
                 numbers.iter().filter_map(|n| SOURCES.get(usize::from(*n).checked_sub(1)?)).collect()
             }
         };
-        let mut helpers = if self == Self::General { vec![HOLDS] } else { Vec::new() };
-        for (_, source, shared) in &sources {
-            for helper in shared.iter().copied().chain([section(source, "helpers")]) {
-                if !helpers.contains(&helper) {
-                    helpers.push(helper);
-                }
+        let mut files = if self == Self::General { vec![HOLDS] } else { Vec::new() };
+        for file in sources.iter().flat_map(|(_, source, shared)| shared.iter().chain([source])) {
+            if !files.contains(file) {
+                files.push(file);
             }
         }
+        let helpers: String = files.into_iter().map(|file| section(file, "helpers").to_owned() + "\n").collect();
         let sources = sources.into_iter().map(|(_, source, _)| *source);
         let work = match self {
             Self::General => {
@@ -93,13 +92,14 @@ impl Shape {
                 fill(section(BATCH, "work"), "level", &nested)
             }
         };
-        fill(&fill(START, "helpers", &helpers.concat()), "work", &work)
+        fill(&fill(START, "helpers", &helpers), "work", &work)
     }
 }
 
 fn with_algorithm(template: &str, source: &str) -> String {
-    let names = ["read", "report", "charge", "refund"];
-    names.into_iter().fold(template.into(), |text, name| fill(&text, name, section(source, name)))
+    let own = ["read", "report", "charge", "refund"].map(|name| (name, source));
+    let sections = own.into_iter().chain([("get", STRINGS), ("put", STRINGS)]);
+    sections.fold(template.into(), |text, (name, file)| fill(&text, name, section(file, name)))
 }
 
 /// It is empty if the file has none of that name.
