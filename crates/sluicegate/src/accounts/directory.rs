@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Bound;
 
 use parking_lot::RwLockReadGuard;
+use smallvec::SmallVec;
 use smol_str::SmolStr;
 
 use super::digests::RecentDigests;
@@ -18,8 +19,6 @@ const MAX_KINDS: usize = 16;
 pub(crate) struct Directory<'a> {
     files: &'a AccountTable,
     stored: Option<RwLockReadGuard<'a, AccountTable>>,
-    /// The order of their kinds, if both tables have some. Otherwise it is the one table's own.
-    merged_order: Option<Box<[SmolStr]>>,
     digests: &'a RecentDigests,
 }
 
@@ -29,14 +28,7 @@ type Fingerprinted<'v> = (&'v str, Fingerprint);
 impl<'a> Directory<'a> {
     #[inline(always)]
     pub(crate) fn new(files: &'a AccountTable, stored: &'a StoredAccounts) -> Self {
-        let (digests, stored) = (&stored.digests, stored.read());
-        let both = stored.as_deref().filter(|stored| !stored.order.is_empty() && !files.order.is_empty());
-        Self {
-            merged_order: both.map(|stored| AccountTable::order_of(&[stored, files]).into()),
-            files,
-            stored,
-            digests,
-        }
+        Self { files, stored: stored.read(), digests: &stored.digests }
     }
 
     #[inline]
@@ -50,10 +42,13 @@ impl<'a> Directory<'a> {
     }
 
     /// The attributes that have accounts, each before those that its accounts supply.
-    #[inline]
-    pub(crate) fn kinds(&self) -> impl ExactSizeIterator<Item = &str> {
-        let only = || self.tables().map(|table| &table.order[..]).find(|order| !order.is_empty()).unwrap_or_default();
-        self.merged_order.as_deref().unwrap_or_else(only).iter().map(SmolStr::as_str)
+    pub(crate) fn kinds(&self) -> SmallVec<[&str; 4]> {
+        let order = match self.stored.as_deref().filter(|stored| !stored.order.is_empty()) {
+            None => &self.files.order,
+            Some(stored) if self.files.order.is_empty() => &stored.order,
+            Some(stored) => return AccountTable::order_of(&[stored, self.files]),
+        };
+        order.iter().map(|name| &**name).collect()
     }
 
     /// The attributes of which an operator has banned some value.
@@ -72,9 +67,9 @@ impl<'a> Directory<'a> {
     }
 
     pub(crate) fn check_room(&self, identity: &Identity) -> Result<(), Error> {
-        if self.kinds().len() >= MAX_KINDS && self.kinds().all(|kind| kind != identity.attribute) {
-            let kinds = self.kinds().collect::<Vec<_>>().join(", ");
-            return Err(Error::input(format!("{MAX_KINDS} attributes have accounts already: {kinds}")));
+        let kinds = self.kinds();
+        if kinds.len() >= MAX_KINDS && !kinds.contains(&identity.attribute.as_str()) {
+            return Err(Error::input(format!("{MAX_KINDS} attributes have accounts already: {}", kinds.join(", "))));
         }
         Ok(())
     }

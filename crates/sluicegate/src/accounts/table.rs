@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use smallvec::SmallVec;
 use smol_str::SmolStr;
 
 use super::identity::{Digest, Identity};
@@ -13,7 +14,7 @@ use crate::{Error, Policy};
 pub(crate) struct AccountTable {
     pub(super) kinds: BTreeMap<SmolStr, Kind>,
     /// The kinds in the order that they are looked up.
-    pub(super) order: Vec<SmolStr>,
+    pub(super) order: Vec<Box<str>>,
     /// When each ban ends.
     pub(super) bans: BTreeMap<SmolStr, BTreeMap<Digest, u64>>,
 }
@@ -65,13 +66,14 @@ impl AccountTable {
         };
         self.kinds.retain(|_, kind| !kind.accounts.is_empty());
         self.bans.retain(|_, bans| !bans.is_empty());
-        self.order = Self::order_of(&[self]);
+        self.order = Self::order_of(&[self]).into_iter().map(Box::from).collect();
         was_there
     }
 
     /// The kinds of these tables, each before those that its accounts supply.
-    pub(super) fn order_of(tables: &[&Self]) -> Vec<SmolStr> {
-        let mut kinds: Vec<_> = tables.iter().flat_map(|table| table.kinds.keys()).cloned().collect();
+    pub(super) fn order_of<'a>(tables: &[&'a Self]) -> SmallVec<[&'a str; 4]> {
+        let mut kinds: SmallVec<[_; 4]> =
+            tables.iter().flat_map(|table| table.kinds.keys()).map(SmolStr::as_str).collect();
         kinds.sort_unstable();
         kinds.dedup();
         let supplies = |kind: &str, other: &str| {

@@ -52,7 +52,7 @@ impl Accounts<'_> {
 
     /// The attributes that have accounts, in the order they are looked up.
     pub fn attributes(&self) -> Vec<String> {
-        self.0.with_directory(|directory| directory.kinds().map(String::from).collect())
+        self.0.with_directory(|directory| directory.kinds().into_iter().map(String::from).collect())
     }
 
     /// Up to `count` accounts of an attribute, in the order of their ids, after the id `after`.

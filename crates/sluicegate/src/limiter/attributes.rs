@@ -110,11 +110,16 @@ impl<'a> Attributes<'a> {
         Some((self.name(value.source(slot)), value.text.as_deref()?))
     }
 
-    /// Stands for the same two.
+    /// Stands for the parts in these slots.
     #[inline(always)]
-    pub(super) fn part_fingerprint(&self, slot: Slot) -> Option<Fingerprint> {
-        let value = &self.values[slot.0];
-        Some(self.slots.all[value.source(slot).0].fingerprint.then(value.fingerprinted(self.slots)?.1))
+    pub(super) fn fingerprint_of(&self, slots: &[Slot]) -> Fingerprint {
+        let mut all = Fingerprint::default();
+        for slot in slots {
+            let value = &self.values[slot.0];
+            let part = |(_, text)| self.slots.all[value.source(*slot).0].fingerprint.then(text);
+            all = all.then(value.fingerprinted(self.slots).map(part).unwrap_or_default());
+        }
+        all
     }
 
     /// Every attribute that the request has or was denied, with its value and origin. Those that it gave come first.

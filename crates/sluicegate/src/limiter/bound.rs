@@ -1,6 +1,6 @@
 //! One limit as a handle that takes a key and says yes or no, for callers who need no more than that.
 
-use std::iter::{once, once_with};
+use std::iter::once;
 
 use super::Limiter;
 use super::attributes::{Attributes, Scope};
@@ -70,7 +70,7 @@ impl BoundLimit {
             };
             let value = attribute.form.of(key);
             let fingerprint = || attribute.fingerprint.then(compiled.slots.secret.fingerprint(&value));
-            let key = limit.key(offer.allowance.window, once((&*attribute.name, &*value)), once_with(fingerprint));
+            let key = limit.key(offer.allowance.window, once((&*attribute.name, &*value)), fingerprint);
             let rule = limit.rule(offer.allowance, || billing_day, now);
             if let Some(memory) = store.memory() {
                 return Ok(memory.charge_one(&key, &rule, now) || offer.terms.shadow);

@@ -156,8 +156,7 @@ impl CompiledLimit {
         }
         // All requests that lack an attribute have the same empty part in its place.
         let parts = self.per.iter().map(|slot| attributes.part(*slot).unwrap_or_default());
-        let fingerprints = self.per.iter().map(|slot| attributes.part_fingerprint(*slot).unwrap_or_default());
-        let key = self.key(offer.allowance.window, parts, fingerprints);
+        let key = self.key(offer.allowance.window, parts, || attributes.fingerprint_of(&self.per));
         Charge { terms: offer.terms.clone(), rule, key, cost: self.cost(attributes), hold: None }
     }
 
@@ -174,17 +173,17 @@ impl CompiledLimit {
         Rule { algorithm: self.limit.algorithm, amount, window_ms, capacity, calendar }
     }
 
-    /// A key in Redis is made of the client's `parts`, and one in memory of their `fingerprints`. Only one is read.
+    /// A key in Redis is made of the client's `parts`, and one in memory of their `fingerprint`. Only one is read.
     #[inline(always)]
     pub(super) fn key<'p>(
         &self,
         window: Window,
         parts: impl Iterator<Item = (&'p str, &'p str)>,
-        fingerprints: impl Iterator<Item = Fingerprint>,
+        fingerprint: impl FnOnce() -> Fingerprint,
     ) -> Key {
         let seed = self.seed.in_window(self.limit.algorithm, window);
         match self.partitions {
-            None => seed.local_key(fingerprints),
+            None => seed.local_key(fingerprint()),
             Some(partitions) => seed.shared_key(parts, partitions),
         }
     }

@@ -27,26 +27,6 @@ impl Limiter {
     /// Tells `observer` of every decision from now on, by this limiter or any of its clones.
     ///
     /// An observer is handed the limiter, and must not keep a clone of it, or neither would ever be dropped.
-    ///
-    /// ```
-    /// use sluicegate::{Decision, Limiter, Observer, Request};
-    ///
-    /// struct PrintRefusals;
-    ///
-    /// impl Observer for PrintRefusals {
-    ///     fn decided(&self, limiter: &Limiter, requests: &[Request<'_>], decision: &Decision) {
-    ///         if !decision.allowed() {
-    ///             for client in limiter.clients(&requests[0]) {
-    ///                 println!("refused {} under {}", client.label(), client.limit());
-    ///             }
-    ///         }
-    ///     }
-    /// }
-    ///
-    /// let limiter = Limiter::new("limits.api.rate = '100/min'".parse()?)?;
-    /// limiter.observe(PrintRefusals);
-    /// # Ok::<(), sluicegate::Error>(())
-    /// ```
     pub fn observe(&self, observer: impl Observer) {
         let (mut list, mut last) = (&self.0.observers, Box::new((Box::new(observer) as _, Observers::default())));
         while let Err(unplaced) = list.0.set(last) {

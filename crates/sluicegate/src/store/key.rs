@@ -49,16 +49,12 @@ impl KeySeed {
         Self { window, ..self }
     }
 
-    /// A key for this process alone, from the fingerprint of each `per` attribute.
+    /// A key for this process alone, from the fingerprint of all the `per` attributes.
     ///
     /// The last byte picks a shard of the memory store. The limit has no say in it, so that all of a client's counters
     /// are behind one lock.
-    #[inline(always)]
-    pub(crate) fn local_key(self, parts: impl Iterator<Item = Fingerprint>) -> Key {
-        let mut client = Fingerprint::default();
-        for part in parts {
-            client = client.then(part);
-        }
+    #[inline]
+    pub(crate) fn local_key(self, client: Fingerprint) -> Key {
         let digest = client.bits() ^ (self.limit >> 8) ^ u128::from(self.window);
         Key { digest: digest.to_le_bytes(), partition: 0 }
     }

@@ -23,7 +23,7 @@ impl<'a> Attributes<'a> {
     pub(super) fn look_up_accounts(&mut self, directory: &'a Directory<'a>, scope: Scope) {
         // These need slots before any account is read, since one may supply them.
         let (mut kinds, mut known) = (SmallVec::<[Slot; 4]>::new(), SmallVec::<[Slot; 4]>::new());
-        directory.kinds().for_each(|name| kinds.push(self.slot_named(name)));
+        directory.kinds().iter().for_each(|name| kinds.push(self.slot_named(name)));
         directory.banned_attributes().for_each(|name| _ = self.slot_named(name));
 
         for &kind in &kinds {
