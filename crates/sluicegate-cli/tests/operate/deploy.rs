@@ -110,7 +110,9 @@ fn in_each_example_the_app_and_the_supervisor_outlast_the_drain() {
     let page = read("docs/deploying.md");
     let pod_drain = number_after(&page, "SLUICEGATE_DRAIN_DELAY, value: ") + timeout;
     let app_stays = number_after(&page, "sleep: { seconds: ");
-    assert!(pod_drain <= app_stays && app_stays < number_after(&page, "terminationGracePeriodSeconds: "));
-    assert!(timeout < number_after(&page, "--stop-timeout "));
-    assert!(timeout < number_after(&read("deploy/sluicegate.service"), "TimeoutStopSec="));
+    let slots = number_after(&page, "back to Redis can take ");
+    assert!(pod_drain <= app_stays && app_stays + slots < number_after(&page, "terminationGracePeriodSeconds: "));
+    assert!(timeout + slots < number_after(&page, "--stop-timeout "));
+    assert!(timeout + slots < number_after(&page, "stop_grace_period: "));
+    assert!(timeout + slots < number_after(&read("deploy/sluicegate.service"), "TimeoutStopSec="));
 }
