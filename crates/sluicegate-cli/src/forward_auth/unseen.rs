@@ -32,7 +32,9 @@ pub(crate) fn warn_of_unseen_responses(limiter: &Limiter) {
 pub(super) fn warn_of_unseen_bodies(policy: &HttpPolicy) {
     static ONCE: Once = Once::new();
     if policy.reads_bodies() {
-        ONCE.call_once(|| tracing::warn!("forward auth never sees the body, so `json` attributes are absent"));
+        ONCE.call_once(|| {
+            tracing::warn!("forward auth never sees the body, so `body` and `json` attributes are absent")
+        });
     }
 }
 
