@@ -4,6 +4,7 @@
 
 mod certificate;
 mod cluster;
+mod gateway;
 mod port;
 mod process;
 mod proxy;
@@ -17,6 +18,7 @@ pub use redis;
 
 pub use crate::certificate::{Certificate, TlsRedis};
 pub use crate::cluster::Cluster;
+pub use crate::gateway::gateway;
 pub use crate::port::free_port;
 pub use crate::process::Process;
 pub use crate::proxy::ShardingProxy;

@@ -1,10 +1,8 @@
 //! Envoy's `redis_proxy`, which spreads keys over servers that know nothing of each other.
 
-use std::env;
-use std::path::PathBuf;
 use std::process::Command;
 
-use crate::{Process, Redis, free_port, wait_for_port};
+use crate::{Process, Redis, free_port, gateway, wait_for_port};
 
 /// One endpoint before two shards. It sends a script to the shard of its first key, whatever the other keys are.
 #[derive(Debug)]
@@ -46,7 +44,7 @@ static_resources:
 "#
         );
         let args = ["--config-yaml", &config, "--concurrency", "1", "--disable-hot-restart"];
-        let envoy = Process::spawn(Command::new(envoy()).args(args));
+        let envoy = Process::spawn(Command::new(gateway("envoy")).args(args));
         wait_for_port(port);
         Self { shards, port, _envoy: envoy }
     }
@@ -60,11 +58,4 @@ static_resources:
     pub fn url(&self) -> String {
         format!("redis://127.0.0.1:{}", self.port)
     }
-}
-
-/// The one that `scripts/gateways` installed, or else the one on the `PATH`.
-fn envoy() -> PathBuf {
-    let cache = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cache")));
-    let installed = cache.map(|cache| cache.join("sluicegate/gateways/bin/envoy"));
-    installed.filter(|path| path.exists()).unwrap_or("envoy".into())
 }

@@ -1,12 +1,12 @@
 //! An app, Sluicegate and a real gateway, joined by one of the examples with only its ports changed.
 
+use std::fs;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{env, fs};
 
 use tempfile::TempDir;
-use test_servers::{PATIENCE, Process, free_port, wait_until};
+use test_servers::{PATIENCE, Process, free_port, gateway, wait_until};
 
 use crate::app::App;
 use crate::support::{Call, Launch, Sluicegate, repository};
@@ -119,7 +119,7 @@ impl Example {
             Self::EnvoyExtAuthz => ("envoy", "envoy", envoy("ext-authz.yaml")),
             Self::EnvoyRateLimit => ("envoy", "envoy", envoy("rate-limit.yaml")),
         };
-        let mut command = Command::new(program(name));
+        let mut command = Command::new(gateway(name));
         command.args(arguments);
         (folder, command)
     }
@@ -167,15 +167,6 @@ fn with_ports(config: &str, ports: &[(u16, u16)]) -> String {
     };
     let words = config.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
     String::from_utf8(words.flat_map(replaced).collect()).unwrap()
-}
-
-/// Looks where `scripts/gateways` does.
-fn program(name: &str) -> PathBuf {
-    let cache = env::var_os("XDG_CACHE_HOME").map_or_else(|| env::home_dir().unwrap().join(".cache"), PathBuf::from);
-    let path = env::var_os("PATH").unwrap_or_default();
-    let folders = [cache.join("sluicegate/gateways/bin")].into_iter().chain(env::split_paths(&path));
-    let found = folders.chain(["/usr/sbin".into()]).map(|folder| folder.join(name)).find(|file| file.is_file());
-    found.unwrap_or_else(|| panic!("{name} is not installed: run scripts/gateways, or pass `-- --skip through_{name}`"))
 }
 
 /// The last block in this language in the manual's page on gateways.
