@@ -29,7 +29,7 @@ const MAX_DESCRIPTORS: usize = 64;
 const MAX_MESSAGE_BYTES: usize = 1 << 20;
 
 /// Why a call has no decision.
-enum Fault {
+enum Undecided {
     /// The gateway's configuration or the store is at fault. Envoy's failure mode decides, and by default admits.
     Failed(Status),
     /// The end client is at fault, and must not be admitted for it.
@@ -80,17 +80,17 @@ async fn call(State((server, access)): State<(Server, Access)>, request: axum::e
     let method = tower::service_fn(async |call: tonic::Request<RateLimitRequest>| {
         match should_rate_limit(&server, call.get_ref()).await {
             Ok(reply) => Ok(reply.into()),
-            Err(Fault::Refused(detail)) => Ok(reply::undecided(detail, call.get_ref().descriptors.len()).into()),
-            Err(Fault::Failed(status)) => Err(logged(status)),
+            Err(Undecided::Refused(detail)) => Ok(reply::undecided(detail, call.get_ref().descriptors.len()).into()),
+            Err(Undecided::Failed(status)) => Err(logged(status)),
         }
     });
     let mut grpc = Grpc::new(ProstCodec::default()).max_decoding_message_size(MAX_MESSAGE_BYTES);
     grpc.unary(method, request).await.into_response()
 }
 
-async fn should_rate_limit(server: &Server, call: &RateLimitRequest) -> Result<RateLimitResponse, Fault> {
+async fn should_rate_limit(server: &Server, call: &RateLimitRequest) -> Result<RateLimitResponse, Undecided> {
     if !(1..=MAX_DESCRIPTORS).contains(&call.descriptors.len()) {
-        return Err(Fault::invalid(&format!("a call needs from 1 to {MAX_DESCRIPTORS} descriptors")));
+        return Err(Undecided::invalid(&format!("a call needs from 1 to {MAX_DESCRIPTORS} descriptors")));
     }
     warn_of_unseen_responses(server.limiter());
     let asks = call.descriptors.iter().map(|descriptor| Ask::read(server.limiter(), call, descriptor));
@@ -128,7 +128,11 @@ async fn decide(server: &Server, asks: &[Ask<'_>]) -> Result<Decision, sluicegat
             return Ok(peek);
         }
     }
-    if has(Purpose::Charge) { server.check_all(&costing(&[Purpose::Charge])).await } else { Ok(Decision::default()) }
+    if has(Purpose::Charge) {
+        server.limiter().check_all(&costing(&[Purpose::Charge])).await
+    } else {
+        Ok(Decision::default())
+    }
 }
 
 /// Envoy only counts an error, and shows nobody its message.
@@ -143,13 +147,13 @@ fn failed(status: Status) -> Response {
     status.into_http()
 }
 
-impl Fault {
+impl Undecided {
     fn invalid(message: &str) -> Self {
         Self::Failed(Status::invalid_argument(message))
     }
 }
 
-impl From<sluicegate::Error> for Fault {
+impl From<sluicegate::Error> for Undecided {
     fn from(error: sluicegate::Error) -> Self {
         match error.kind() {
             ErrorKind::Input => Self::invalid(&error.to_string()),

@@ -10,10 +10,11 @@ use std::net::{IpAddr, SocketAddr};
 
 use axum::extract::{ConnectInfo, Request, State};
 use http::{HeaderMap, Response, StatusCode};
-use sluicegate::http::{HttpPolicy, Incoming, Rejection};
+use sluicegate::Decision;
+use sluicegate::http::{Caller, HttpPolicy, Incoming, Rejection};
 
-use self::dialect::Dialect;
-pub(crate) use self::dialect::{for_ext_authz, uncacheable};
+pub(crate) use self::dialect::uncacheable;
+use self::dialect::{Dialect, for_ext_authz};
 pub(crate) use self::unseen::warn_of_unseen_responses;
 use crate::control::Routes;
 use crate::logging::Sampled;
@@ -41,22 +42,30 @@ async fn answer(dialect: Dialect, server: Server, peer: SocketAddr, request: Req
             return uncacheable(problem.into_http());
         }
     };
-    warn_of_unseen_responses(server.limiter());
     unseen::warn_of_unseen_bodies(&policy);
 
     let incoming = Incoming::new(&forwarded.method, &forwarded.target, &headers, peer.ip()).host(&forwarded.host);
-    let response = decide(&server, &policy, &incoming).await.unwrap_or_else(|rejection| policy.rejection(&rejection));
-    dialect.translate(response)
+    dialect.translate(policy.reply(decide(&server, &policy, &incoming).await.as_ref(), Caller::Http))
 }
 
-async fn decide(server: &Server, policy: &HttpPolicy, incoming: &Incoming<'_>) -> Result<Response<String>, Rejection> {
-    let decision = server.check(&policy.request(incoming).await?.without_ticket()).await?;
-    if !decision.allowed() {
-        return Ok(policy.refusal(&decision));
-    }
-    let mut response = Response::default();
-    policy.write_headers(&decision, response.headers_mut());
-    Ok(response)
+/// Answers for a gate with no upstream. The request may be a client's own, or one that Envoy's `ext_authz` repeats.
+pub(crate) async fn answer_at_gate(
+    server: &Server,
+    policy: &HttpPolicy,
+    incoming: &Incoming<'_>,
+    headers: &HeaderMap,
+) -> Response<String> {
+    let decided = decide(server, policy, incoming).await;
+    let reply = |caller| policy.reply(decided.as_ref(), caller);
+    let is_refused = decided.as_ref().is_ok_and(|decision| !decision.allowed());
+    let is_envoy = || headers.get("x-sluicegate-gateway").is_some_and(|name| name == "envoy");
+    uncacheable(if is_refused && is_envoy() { for_ext_authz(Caller::of(headers), reply) } else { reply(Caller::Http) })
+}
+
+/// A check gets no ticket, since nothing here sees the response to settle it by.
+async fn decide(server: &Server, policy: &HttpPolicy, incoming: &Incoming<'_>) -> Result<Decision, Rejection> {
+    warn_of_unseen_responses(server.limiter());
+    policy.decide(incoming, |request| Ok(request.without_ticket())).await
 }
 
 /// What a gateway says of its client's request. The address is read as from any trusted proxy.

@@ -2,13 +2,13 @@
 
 mod forwarding;
 mod host;
+mod outgoing;
 mod pool;
 mod small_reads;
 mod tunnel;
 mod upload;
 mod upstream;
 
-use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,19 +19,17 @@ use http::{HeaderValue, Request, Response, StatusCode, Version};
 use http_body::Body;
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming as Stream;
-use sluicegate::Decision;
-use sluicegate::http::{Caller, HttpPolicy, Incoming, Rejection, RequestBody, ResponseBody};
+use sluicegate::http::{Caller, Incoming, RequestBody, ResponseBody};
 use tokio::net::TcpListener;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use self::forwarding::Peer;
-use self::tunnel::Tunnel;
-use self::upload::Upload;
+use self::outgoing::Outgoing;
 pub(crate) use self::upstream::{Upstream, UpstreamUrl};
-use crate::forward_auth::{for_ext_authz, uncacheable, warn_of_unseen_responses};
+use crate::forward_auth;
 use crate::problem::Problem;
 use crate::server::Server;
-use crate::server::listener::{self, Activity};
+use crate::server::listener;
 
 const MAX_DISCARDED_BYTES: usize = 64 << 10;
 const DISCARD_TIMEOUT: Duration = Duration::from_secs(1);
@@ -64,101 +62,52 @@ impl Gate {
         let policy = self.server.front().policy();
         let (head, body) = request.into_parts();
         let incoming = Incoming::from_parts(&head, self.peer.address);
-        let reading = timeout(self.server.bounds().header_timeout, policy.read_body(&incoming, body));
-        let Ok(body) = reading.await else {
-            let problem = Problem::new(StatusCode::REQUEST_TIMEOUT, "the request's body took too long to arrive");
-            return self.error(&head, problem.into_http()).map(Into::into);
+        let body = tokio::select! {
+            biased;
+            body = policy.read_body(&incoming, body) => body,
+            problem = self.body_is_late() => return self.error(&head, problem).map(Into::into),
         };
-        let mut response = match forwarding::check(&head) {
-            Err(problem) => self.error(&head, problem.into_http()),
-            Ok(()) => match (self.decide(&policy, &incoming.body(body.start())).await, &self.upstream) {
-                (Ok(decision), Some(upstream)) if decision.allowed() => {
+        let incoming = incoming.body(body.start());
+
+        let reply = match (forwarding::check(&head), &self.upstream) {
+            (Err(problem), _) => self.error(&head, problem),
+            (Ok(()), None) => forward_auth::answer_at_gate(&self.server, &policy, &incoming, &head.headers).await,
+            (Ok(()), Some(upstream)) => match policy.decide(&incoming, Ok).await {
+                Ok(decision) if decision.allowed() => {
                     let place = listener::current_place();
-                    let Some(hold) = policy.hold(&decision) else {
-                        return self.forward(upstream, &policy, &decision, &place.activity, head, body).await;
-                    };
-                    let (upstream, client) = (upstream.clone(), place.activity.clone());
-                    let forwarding = Box::pin(async move {
-                        Ok::<_, Infallible>(self.forward(&upstream, &policy, &decision, &client, head, body).await)
-                    });
-                    // The hold keeps the client's place for as long as it keeps the app's connection.
-                    let Ok(reply) = hold.until(place.kept_until_cut_off()).run(forwarding).await;
+                    let outgoing = Outgoing::new(head, body, &self.peer, &policy, place.activity.clone());
+                    let forward = |admitted| outgoing.forward(upstream.clone(), admitted);
+                    // A request that is held past a disconnect keeps its client's place, as it keeps the app busy.
+                    let Ok(reply) = policy.serve(decision, place.kept_until_cut_off(), forward).await;
                     return reply;
                 }
-                (Ok(decision), None) if decision.allowed() => with_headers(&policy, &decision, Response::default()),
-                (Ok(decision), Some(_)) => Caller::of(&head.headers).refusal(&decision, policy.refusal(&decision)),
-                (Ok(decision), None) => for_ext_authz(&head.headers, policy.refusal(&decision)),
-                (Err(rejection), _) => self.error(&head, policy.rejection(&rejection)),
+                refused => policy.reply(refused.as_ref(), Caller::of(&head.headers)),
             },
         };
-        if self.upstream.is_none() {
-            response = uncacheable(response);
-        }
-        if !body.is_end_stream() && head.version < Version::HTTP_2 && !discard(&head, body).await {
-            response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
-        }
-        response.map(Into::into)
+        without_forwarding(reply, &head, body).await
+    }
+
+    /// Its timer starts when it is first polled, so a request whose body is not read sets none.
+    async fn body_is_late(&self) -> Problem {
+        sleep(self.server.bounds().header_timeout).await;
+        Problem::new(StatusCode::REQUEST_TIMEOUT, "the request's body took too long to arrive")
     }
 
     /// Without an upstream the caller may be a gateway, to which the 200 of a gRPC error would mean "admit".
-    fn error(&self, head: &Parts, error: Response<String>) -> Response<String> {
-        if self.upstream.is_some() { Caller::of(&head.headers).error(error) } else { error }
-    }
-
-    async fn decide(&self, policy: &HttpPolicy, incoming: &Incoming<'_>) -> Result<Decision, Rejection> {
-        let request = policy.request(incoming).await?;
-        // Without an upstream there is no response to settle a ticket by.
-        let request = if self.upstream.is_some() {
-            request
-        } else {
-            warn_of_unseen_responses(self.server.limiter());
-            request.without_ticket()
-        };
-        Ok(self.server.check(&request).await?)
-    }
-
-    async fn forward(
-        &self,
-        upstream: &Upstream,
-        policy: &Arc<HttpPolicy>,
-        decision: &Decision,
-        client: &Arc<Activity>,
-        mut head: Parts,
-        body: RequestBody<Stream>,
-    ) -> Reply {
-        let mut guard = decision.ticket().map(|ticket| self.server.limiter().guard(ticket.clone()));
-        let tunnel = Tunnel::asked_for(&mut head);
-        let (caller, version) = (Caller::of(&head.headers), head.version);
-        forwarding::prepare_request(&mut head, &self.peer, policy, tunnel.is_some());
-        let mut request = Request::from_parts(head, Upload::new(body, client));
-        if version == Version::HTTP_11 {
-            forwarding::relay_interim(&mut request, client);
-        }
-        match upstream.send(request, tunnel.is_some()).await {
-            Ok(mut response) => {
-                if let Some(tunnel) = tunnel.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS) {
-                    guard.iter_mut().for_each(|guard| policy.record(guard, response.status(), response.headers()));
-                    tunnel.open(&mut response, guard.take(), client.clone());
-                }
-                forwarding::prepare_response(&mut response);
-                policy.finish(decision, guard, response).await
-            }
-            Err(problem) => {
-                if let Some(mut guard) = guard {
-                    guard.set_status(problem.status.as_u16());
-                    // If the store does not answer, the estimate stands.
-                    let _ = Box::pin(guard.settle()).await;
-                }
-                caller.error(with_headers(policy, decision, problem.into_http())).map(Into::into)
-            }
+    fn error(&self, head: &Parts, problem: Problem) -> Response<String> {
+        match self.upstream {
+            Some(_) => Caller::of(&head.headers).error(problem.into_http()),
+            None => forward_auth::uncacheable(problem.into_http()),
         }
     }
 }
 
-/// The gate's own response to an admitted request.
-fn with_headers(policy: &HttpPolicy, decision: &Decision, mut response: Response<String>) -> Response<String> {
-    policy.write_headers(decision, response.headers_mut());
-    response
+/// Sends the gate's own reply, and closes the connection if the request's body is still in the way of the next.
+async fn without_forwarding(mut reply: Response<String>, head: &Parts, body: RequestBody<Stream>) -> Reply {
+    if !body.is_end_stream() && head.version < Version::HTTP_2 && !discard(head, body).await {
+        reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+    }
+    reply.map(Into::into)
 }
 
 /// Reads a small body that nobody wants, and says whether the connection can now take another request.

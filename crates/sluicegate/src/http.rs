@@ -5,22 +5,15 @@
 //!
 //! ```
 //! use sluicegate::Limiter;
-//! use sluicegate::http::{HttpLimiter, Incoming};
+//! use sluicegate::http::{Caller, HttpLimiter, Incoming};
 //!
 //! # #[tokio::main(flavor = "current_thread")]
 //! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
 //! let http = HttpLimiter::new(Limiter::new("[limits.api]\nrate = '100/min'".parse()?)?)?;
 //!
 //! let (policy, headers) = (http.policy(), http::HeaderMap::new());
-//! let request = policy.request(&Incoming::new("GET", "/things?page=2", &headers, "192.0.2.1".parse()?)).await?;
-//! let decision = http.limiter().check(&request).await?;
-//! let response = if decision.allowed() {
-//!     let mut response = http::Response::new("hello".to_owned());
-//!     policy.write_headers(&decision, response.headers_mut());
-//!     response
-//! } else {
-//!     policy.refusal(&decision)
-//! };
+//! let incoming = Incoming::new("GET", "/things?page=2", &headers, "192.0.2.1".parse()?);
+//! let response = policy.reply(policy.decide(&incoming, Ok).await.as_ref(), Caller::of(&headers));
 //! assert_eq!(response.headers()["ratelimit"], r#""api";r=99;t=60"#);
 //! # Ok(())
 //! # }
@@ -33,6 +26,7 @@ mod claims;
 mod cookies;
 mod dependence;
 mod doubt;
+mod flow;
 mod grpc;
 mod headers;
 #[cfg(feature = "tower")]
@@ -52,25 +46,24 @@ mod settle;
 mod sources;
 
 use std::fmt;
-use std::sync::{Arc, Once};
+use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 use http::HeaderName;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, Once};
 
 use self::dependence::Dependents;
 pub use self::grpc::Caller;
-#[cfg(feature = "tower")]
-pub use self::hold::Hold;
 pub use self::incoming::Incoming;
 use self::jwt::Verifier;
-#[cfg(feature = "tower")]
-pub use self::layer::{RateLimit, RateLimitLayer};
 pub use self::refusal::Rejection;
 #[cfg(feature = "tower")]
-pub use self::request_body::RequestBody;
-#[cfg(feature = "tower")]
-pub use self::response_body::ResponseBody;
+pub use self::{
+    flow::admitted::Admitted,
+    layer::{RateLimit, RateLimitLayer},
+    request_body::RequestBody,
+    response_body::ResponseBody,
+};
 use crate::{Error, Limiter, Policy};
 
 #[cfg(all(doctest, feature = "tower"))]
@@ -144,17 +137,16 @@ impl HttpLimiter {
 /// One version of a policy, as it reads HTTP requests and writes replies. See [`HttpLimiter::policy`].
 pub struct HttpPolicy {
     policy: Arc<Policy>,
-    /// For its accounts.
     limiter: Limiter,
     verifier: Option<Verifier>,
     /// One for each of the policy's attributes, in the same order.
     dependents: Vec<Dependents>,
     request_headers: Vec<HeaderName>,
-    cost_headers: Vec<HeaderName>,
     warned: Warned,
 }
 
 /// The warnings that requests can bring, each of which is logged once for each version of the policy.
+#[derive(Default)]
 struct Warned {
     of_untrusted_peer: Once,
     of_no_address: Once,
@@ -169,29 +161,21 @@ impl HttpPolicy {
             limiter: limiter.clone(),
             verifier,
             dependents: policy.attributes.iter().map(|rule| Dependents::of_rule(&policy, rule)).collect(),
-            request_headers: distinct(sources::headers_read(&policy)),
-            cost_headers: distinct(policy.limits.iter().filter_map(|limit| limit.cost_header.clone())),
-            warned: Warned {
-                of_untrusted_peer: Once::new(),
-                of_no_address: Once::new(),
-                of_missing_header: Once::new(),
-                of_unreadable: Once::new(),
-                of_object_claim: Once::new(),
-            },
+            request_headers: sources::headers_read(&policy),
+            warned: Warned::default(),
             policy,
         }
     }
 
     /// Every request header that is read. A server that must copy headers may leave out the rest.
-    #[doc(hidden)]
     pub fn request_headers(&self) -> &[HeaderName] {
         &self.request_headers
     }
 
     /// The response headers that [`record`](Self::record) reads.
     #[doc(hidden)]
-    pub fn cost_headers(&self) -> &[HeaderName] {
-        &self.cost_headers
+    pub fn cost_headers(&self) -> impl Iterator<Item = &HeaderName> {
+        self.policy.limits.iter().filter_map(|limit| limit.cost_header.as_ref())
     }
 }
 
@@ -199,11 +183,4 @@ impl fmt::Debug for HttpPolicy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("HttpPolicy").field(&self.policy).finish()
     }
-}
-
-fn distinct(names: impl Iterator<Item = HeaderName>) -> Vec<HeaderName> {
-    let mut names: Vec<_> = names.collect();
-    names.sort_by(|a, b| a.as_str().cmp(b.as_str()));
-    names.dedup();
-    names
 }

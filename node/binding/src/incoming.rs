@@ -5,8 +5,8 @@ use std::net::{IpAddr, Ipv4Addr};
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use serde::{Deserialize, Deserializer};
-use sluicegate::Request;
 use sluicegate::http::{HttpPolicy, Incoming, Rejection};
+use sluicegate::{Decision, Request};
 
 /// Stands for a peer with no address, as on a Unix socket. Such requests share a counter rather than escape the limit.
 const NO_ADDRESS: IpAddr = IpAddr::V4(Ipv4Addr::UNSPECIFIED);
@@ -39,7 +39,7 @@ enum Body {
 
 impl ExpressRequest {
     /// Those that the policy reads, as they are true of the body that Express holds.
-    pub(crate) fn headers(&self, policy: &HttpPolicy) -> HeaderMap {
+    fn headers(&self, policy: &HttpPolicy) -> HeaderMap {
         let mut headers = header_map(&self.headers, |name| policy.request_headers().contains(name));
         if let Some(Body::Json(_) | Body::Text(_)) = self.body {
             headers.remove(CONTENT_ENCODING);
@@ -55,21 +55,20 @@ impl ExpressRequest {
         policy.body_limit(&self.incoming(&self.headers(policy), policy))
     }
 
-    /// Adds the attributes that the application's code has not given itself.
-    pub(crate) async fn complete<'a>(
-        &'a self,
-        mut request: Request<'a>,
-        headers: &'a HeaderMap,
-        policy: &'a HttpPolicy,
-    ) -> Result<Request<'a>, Rejection> {
-        let found = policy.request(&self.incoming(headers, policy)).await?;
+    /// Decides it. What the application's code has put in `request` beats the attributes that are read here.
+    pub(crate) async fn decide(&self, request: Request<'_>, policy: &HttpPolicy) -> Result<Decision, Rejection> {
+        let headers = self.headers(policy);
+        policy.decide(&self.incoming(&headers, policy), |found| Ok(self.complete(request, &found))).await
+    }
+
+    fn complete<'a>(&self, mut request: Request<'a>, found: &Request<'_>) -> Request<'a> {
         // Express's address goes in as text, so that one which is no address still names its own client.
         for (name, value) in self.ip.iter().map(|ip| ("ip", ip.as_str())).chain(found.attributes()) {
             if request.get(name).is_none() {
                 request.set(name.to_owned(), value.to_owned());
             }
         }
-        Ok(request)
+        request
     }
 
     fn incoming<'a>(&'a self, headers: &'a HeaderMap, policy: &HttpPolicy) -> Incoming<'a> {

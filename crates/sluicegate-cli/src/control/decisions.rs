@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use axum::Json;
 use axum::extract::State;
+use http::HeaderMap;
 use http::header::CONTENT_TYPE;
-use http::{HeaderMap, StatusCode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
+use sluicegate::http::Caller;
 use sluicegate::{Decision, Request, Ticket};
 
 use super::Routes;
@@ -39,20 +40,14 @@ async fn check(State(server): State<Server>, JsonBody(mut body): JsonBody<Fields
     expect_only(&body, &["attributes", "cost", "rates", "reserve", "peek"])?;
     let is_peek = take(&mut body, "peek")?.unwrap_or(false);
     let request: Request = rest(body)?;
-    let decision = if is_peek { server.limiter().peek(&request).await } else { server.check(&request).await }?;
+    let decision =
+        if is_peek { server.limiter().peek(&request).await } else { server.limiter().check(&request).await }?;
 
-    let policy = server.front().policy();
-    let (mut status, mut headers) = (StatusCode::OK, HeaderMap::new());
-    if decision.allowed() {
-        policy.write_headers(&decision, &mut headers);
-    } else {
-        let (refusal, _) = policy.refusal(&decision).into_parts();
-        (status, headers) = (refusal.status, refusal.headers);
-        // The caller writes its own body.
-        headers.remove(CONTENT_TYPE);
-    }
+    let (mut reply, _) = server.front().policy().reply(Ok(&decision), Caller::Http).into_parts();
+    // The caller writes its own body.
+    reply.headers.remove(CONTENT_TYPE);
     let lease_ms = decision.ticket().map(|ticket| ticket.lease().as_millis());
-    Ok(Json(Checked { decision, lease_ms, status: status.as_u16(), headers: by_name(&headers) }))
+    Ok(Json(Checked { decision, lease_ms, status: reply.status.as_u16(), headers: by_name(&reply.headers) }))
 }
 
 async fn settle(State(server): State<Server>, JsonBody(mut body): JsonBody<Fields>) -> Result<Json<Value>, Problem> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use sluicegate::{Algorithm, Limiter, Rate, Request};
 
-use super::Fault;
+use super::Undecided;
 use super::messages::{Descriptor, RateLimitOverride, RateLimitRequest, Unit};
 use crate::logging::Sampled;
 
@@ -40,15 +40,15 @@ impl<'a> Ask<'a> {
         limiter: &Limiter,
         call: &'a RateLimitRequest,
         descriptor: &'a Descriptor,
-    ) -> Result<Self, Fault> {
+    ) -> Result<Self, Undecided> {
         if descriptor.is_negative_hits {
-            return Err(Fault::invalid("`is_negative_hits` is not supported: only /v1/settle gives a charge back"));
+            return Err(Undecided::invalid("`is_negative_hits` is not supported: only /v1/settle gives a charge back"));
         }
         let request = attributes(&call.domain, descriptor)?;
         let unit = request.get(HITS_UNIT).map_or(Cow::Borrowed(REQUESTS), |unit| unit.to_ascii_lowercase().into());
         let hits = descriptor.hits_addend.or((call.hits_addend > 0).then_some(call.hits_addend.into()));
         let (purpose, hits) = match hits {
-            Some(hits) if hits > MAX_HITS => return Err(Fault::invalid("`hits_addend` is 10^12 at most")),
+            Some(hits) if hits > MAX_HITS => return Err(Undecided::invalid("`hits_addend` is 10^12 at most")),
             _ if request.get(HITS_SPENT).is_some_and(|spent| spent.eq_ignore_ascii_case("true")) => {
                 (Purpose::Spent, hits)
             }
@@ -70,7 +70,7 @@ impl<'a> Ask<'a> {
     }
 
     /// Puts the descriptor's own rate on its counters, but for those which all of the domain shares.
-    fn held_to(mut self, own: &RateLimitOverride, limiter: &Limiter, domain: &str) -> Result<Self, Fault> {
+    fn held_to(mut self, own: &RateLimitOverride, limiter: &Limiter, domain: &str) -> Result<Self, Undecided> {
         let policy = limiter.policy();
         let shared = limiter.clients(&bare(domain));
         let mut clients = limiter.clients(&self.request);
@@ -96,7 +96,7 @@ fn bare(domain: &str) -> Request<'_> {
     Request::new().without_ticket().with("domain", domain)
 }
 
-fn attributes<'a>(domain: &'a str, descriptor: &'a Descriptor) -> Result<Request<'a>, Fault> {
+fn attributes<'a>(domain: &'a str, descriptor: &'a Descriptor) -> Result<Request<'a>, Undecided> {
     let mut request = Request::new().without_ticket();
     for entry in &descriptor.entries {
         let name = entry.key.as_str();
@@ -110,7 +110,7 @@ fn attributes<'a>(domain: &'a str, descriptor: &'a Descriptor) -> Result<Request
         };
         if value.len() > MAX_VALUE_BYTES {
             let name = &name[..name.floor_char_boundary(40)];
-            return Err(Fault::Refused(format!("the attribute {name:?} is over {MAX_VALUE_BYTES} bytes long")));
+            return Err(Undecided::Refused(format!("the attribute {name:?} is over {MAX_VALUE_BYTES} bytes long")));
         }
         request.set(name, value);
     }
@@ -124,10 +124,10 @@ fn attributes<'a>(domain: &'a str, descriptor: &'a Descriptor) -> Result<Request
 }
 
 /// Only a fixed window follows the calendar. To the other algorithms a month is 30 days and a year 365, as to Envoy.
-fn rate(own: &RateLimitOverride, algorithm: Algorithm) -> Result<Rate, Fault> {
+fn rate(own: &RateLimitOverride, algorithm: Algorithm) -> Result<Rate, Undecided> {
     const DAY: u64 = 86_400;
     let (word, seconds) = match own.unit() {
-        Unit::Unknown => return Err(Fault::invalid("a descriptor's `limit` needs a `unit`, from SECOND to YEAR")),
+        Unit::Unknown => return Err(Undecided::invalid("a descriptor's `limit` needs a `unit`, from SECOND to YEAR")),
         Unit::Second => ("second", 1),
         Unit::Minute => ("minute", 60),
         Unit::Hour => ("hour", 3600),

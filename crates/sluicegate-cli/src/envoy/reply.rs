@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::{HeaderMap, StatusCode};
-use sluicegate::http::HttpPolicy;
+use sluicegate::http::{Caller, HttpPolicy};
 use sluicegate::{Decision, LimitDecision};
 
 use super::descriptor::Ask;
@@ -15,24 +15,22 @@ use crate::problem::Problem;
 /// Envoy's own rate-limit headers cannot say "20 every 5 seconds", so ours go with the reply.
 pub(super) fn decided(policy: &HttpPolicy, decision: &Decision, asks: &[Ask<'_>]) -> RateLimitResponse {
     let statuses = asks.iter().enumerate().map(|(index, ask)| status(decision, index, &ask.unit)).collect();
-    if !decision.allowed() {
-        return refusal(policy.refusal(decision), statuses);
-    }
-    let mut headers = HeaderMap::new();
-    policy.write_headers(decision, &mut headers);
-    let response_headers_to_add = pairs(&headers);
-    RateLimitResponse { overall_code: Code::Ok.into(), statuses, response_headers_to_add, raw_body: Bytes::new() }
+    from_http(decision.allowed(), policy.reply(Ok(decision), Caller::Http), statuses)
 }
 
 /// Refuses a call that cannot be decided.
 pub(super) fn undecided(detail: String, descriptors: usize) -> RateLimitResponse {
     let over_limit = |_| DescriptorStatus { code: Code::OverLimit.into(), ..DescriptorStatus::default() };
-    refusal(Problem::new(StatusCode::TOO_MANY_REQUESTS, detail).into_http(), (0..descriptors).map(over_limit).collect())
+    from_http(
+        false,
+        Problem::new(StatusCode::TOO_MANY_REQUESTS, detail).into_http(),
+        (0..descriptors).map(over_limit).collect(),
+    )
 }
 
-fn refusal(response: http::Response<String>, statuses: Vec<DescriptorStatus>) -> RateLimitResponse {
+fn from_http(allowed: bool, response: http::Response<String>, statuses: Vec<DescriptorStatus>) -> RateLimitResponse {
     let (response_headers_to_add, raw_body) = (pairs(response.headers()), response.into_body().into());
-    RateLimitResponse { overall_code: Code::OverLimit.into(), statuses, response_headers_to_add, raw_body }
+    RateLimitResponse { overall_code: code(allowed), statuses, response_headers_to_add, raw_body }
 }
 
 /// Speaks of the descriptor's tightest limit: the longest wait, or else the least left in the unit that it counts.

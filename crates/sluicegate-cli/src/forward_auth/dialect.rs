@@ -1,7 +1,8 @@
 //! The answer to a check, in the form that each gateway will pass on and will not cache.
 
-use http::header::{CACHE_CONTROL, CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER};
-use http::{HeaderMap, HeaderValue, Response, StatusCode};
+use http::header::{CACHE_CONTROL, CONTENT_LENGTH, CONTENT_TYPE};
+use http::{HeaderValue, Response, StatusCode};
+use sluicegate::http::Caller;
 
 /// nginx takes headers that overflow its buffer for a failure, and so admits. The example's buffer is larger.
 const MAX_BODY_IN_HEADER: usize = 8 << 10;
@@ -33,28 +34,21 @@ pub(crate) fn uncacheable(mut answer: Response<String>) -> Response<String> {
     answer
 }
 
-/// Fits a refusal to Envoy's `ext_authz`, if the check says that it is Envoy's. Its status must never be 200, which admits.
-pub(crate) fn for_ext_authz(check: &HeaderMap, mut refusal: Response<String>) -> Response<String> {
-    if check.get("x-sluicegate-gateway").is_none_or(|name| name != "envoy") {
-        return refusal;
-    }
-    let is_grpc = check.get(CONTENT_TYPE).is_some_and(|value| value.as_bytes().starts_with(b"application/grpc"));
+/// A refusal for Envoy's `ext_authz`. Its status must never be 200, which admits, so it is HTTP's even for gRPC.
+pub(super) fn for_ext_authz(caller: Caller, refusal_for: impl Fn(Caller) -> Response<String>) -> Response<String> {
+    let mut refusal = refusal_for(Caller::Http);
     if refusal.status().is_server_error() {
         // Envoy takes a 5xx for a failure of the limiter, and admits.
         *refusal.status_mut() = StatusCode::TOO_MANY_REQUESTS;
-    } else if is_grpc && refusal.status() != StatusCode::FORBIDDEN {
-        mark_as_exhausted(refusal.headers_mut());
+    }
+    if caller == Caller::Grpc {
+        // Envoy turns a 429 into gRPC's `UNAVAILABLE`, unless the refusal names a status of its own.
+        for (name, value) in refusal_for(caller).headers().iter().filter(|(name, _)| name.as_str().starts_with("grpc-"))
+        {
+            refusal.headers_mut().insert(name, value.clone());
+        }
     }
     refusal
-}
-
-/// Envoy turns a 429 into gRPC's `UNAVAILABLE`, unless the refusal names a status of its own.
-fn mark_as_exhausted(refusal: &mut HeaderMap) {
-    let wait_seconds = refusal.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse::<i64>().ok());
-    // A negative pushback tells a gRPC client not to retry.
-    let pushback_ms = wait_seconds.map_or(-1, |seconds| seconds.saturating_mul(1000));
-    refusal.insert("grpc-status", i32::from(tonic::Code::ResourceExhausted).into());
-    refusal.insert("grpc-retry-pushback-ms", pushback_ms.into());
 }
 
 /// A 403 with no body, from whose headers the example's `error_page` builds the refusal again.

@@ -31,14 +31,24 @@ impl HttpPolicy {
         let name = forwarding_header(&self.policy);
         let mut client = peer.to_canonical();
         if !self.trusts(client) {
-            if !self.warned.of_untrusted_peer.is_completed() && headers.contains_key(name) {
-                self.warn_of_untrusted_peer(client, name);
+            if !self.warned.of_untrusted_peer.state().done() && self.is_forwarded(headers) {
+                self.warned.of_untrusted_peer.call_once(|| {
+                    tracing::warn!(
+                        "ignoring {name} from {client}, which is not a trusted proxy. If that is your load balancer, \
+                         all its clients share one limit: add it to `trusted_proxies` in the policy's [http] table"
+                    );
+                });
             }
             return client;
         }
         // A proxy's own health checks have neither header.
-        if name != X_FORWARDED_FOR && !headers.contains_key(name) && headers.contains_key(&X_FORWARDED_FOR) {
-            self.warn_of_missing_header(client, name);
+        if name != X_FORWARDED_FOR && !self.is_forwarded(headers) && headers.contains_key(&X_FORWARDED_FOR) {
+            self.warned.of_missing_header.call_once(|| {
+                tracing::warn!(
+                    "the proxy {client} sent {X_FORWARDED_FOR} but no {name}, so all such clients share one limit; \
+                     have it send that header, or change `client_ip_header` in the policy's [http] table"
+                );
+            });
         }
         // Bytes are split before they are read as text, so that what a client wrote cannot spoil a proxy's entry.
         let entries = headers.get_all(name).iter().rev().flat_map(|line| line.as_bytes().rsplit(|&byte| byte == b','));
@@ -69,30 +79,15 @@ impl HttpPolicy {
         address
     }
 
+    /// Whether the forwarding header is there. Looking through a request's few names costs less than hashing one.
+    pub(super) fn is_forwarded(&self, headers: &HeaderMap) -> bool {
+        headers.keys().any(|name| name == forwarding_header(&self.policy))
+    }
+
     #[inline]
     pub(super) fn client_of(&self, incoming: &Incoming<'_>) -> Option<IpAddr> {
         let given = incoming.client.map(|client| client.to_canonical());
         given.or_else(|| Some(self.client_address(incoming.peer?, incoming.headers)))
-    }
-
-    #[cold]
-    fn warn_of_untrusted_peer(&self, peer: IpAddr, header: &HeaderName) {
-        self.warned.of_untrusted_peer.call_once(|| {
-            tracing::warn!(
-                "ignoring {header} from {peer}, which is not a trusted proxy. If that is your load balancer, all its \
-                 clients share one limit: add it to `trusted_proxies` in the policy's [http] table"
-            );
-        });
-    }
-
-    #[cold]
-    fn warn_of_missing_header(&self, proxy: IpAddr, header: &HeaderName) {
-        self.warned.of_missing_header.call_once(|| {
-            tracing::warn!(
-                "the proxy {proxy} sent {X_FORWARDED_FOR} but no {header}, so all such clients share one limit; have \
-                 it send that header, or change `client_ip_header` in the policy's [http] table"
-            );
-        });
     }
 }
 

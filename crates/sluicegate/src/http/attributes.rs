@@ -23,7 +23,7 @@ impl HttpPolicy {
         if let Some(verifier) = &self.verifier
             && let Ok(Some(token)) = sources::bearer(incoming.headers)
         {
-            claims = verifier.claims(&token).await;
+            claims = verifier.claims(&token, self.limiter.now_ms()).await;
         }
         let mut request = self.built_ins(incoming)?;
         for (rule, dependents) in self.policy.attributes.iter().zip(&self.dependents) {
@@ -75,7 +75,7 @@ impl HttpPolicy {
                 .map_err(|_| Rejection::new(StatusCode::BAD_REQUEST, "the request names two hosts; send one"))?,
         };
         #[cfg(feature = "metrics")]
-        if incoming.headers.contains_key(super::address::forwarding_header(&self.policy))
+        if self.is_forwarded(incoming.headers)
             && incoming.client.is_none()
             && incoming.peer.is_some_and(|peer| !self.trusts(peer))
         {
@@ -115,7 +115,7 @@ impl HttpPolicy {
             Source::Jwt(path) => {
                 sources::bearer(headers)?.and_then(|_| Some(self.claim(claims?, path, dependents)?.into()))
             }
-            // The counter that ambiguous paths share is no known account's, and so would meet no limit.
+            // Ambiguous paths share one value, which is no account's. It would be dropped, and escape the limit.
             Source::PathParameter { pattern, name }
                 if rule.trust == Some(Trust::Accounts) && self.is_ambiguous(pattern, name, incoming) =>
             {

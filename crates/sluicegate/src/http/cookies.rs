@@ -23,7 +23,7 @@ impl HttpPolicy {
     ) -> Found<'a> {
         let all = || values(headers, name);
         only(all()).or_else(|doubt: Doubt| match rule.trust {
-            // The rest are nobody's, so it does not matter which the app reads.
+            // A value that names no account gets its sender nothing, so only those that do must agree.
             Some(Trust::Accounts) => {
                 only(all().filter(|value| self.limiter.accounts().get(&rule.name, value).is_some()))
             }

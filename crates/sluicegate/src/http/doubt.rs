@@ -39,16 +39,13 @@ impl HttpPolicy {
         if dependence == Dependence::Nothing {
             return Ok(None);
         }
-        #[cfg(feature = "tower")]
-        if rule.source.is_in_body() && matches!(incoming.body, super::incoming::Body::OutOfReach) {
+        if rule.source.is_in_body() && incoming.body.is_none() {
             self.warned.of_unreadable.call_once(|| {
-                tracing::warn!(
-                    "`{}` is never readable; map requests to `axum::body::Body` before the layer",
-                    rule.name
-                );
+                let name = &rule.name;
+                tracing::warn!("`{name}` is never readable; map requests to `axum::body::Body` before the layer");
             });
         }
-        // The shared value is no known account, and so would meet no limit.
+        // With `trust = "accounts"` the shared value would be dropped as unknown, and the request would escape the limit.
         let may_share = doubt == Doubt::Unreadable
             && rule.trust != Some(Trust::Accounts)
             && !matches!(rule.source, Source::BodyField(_));

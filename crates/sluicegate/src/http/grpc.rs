@@ -27,13 +27,14 @@ enum Code {
     Unauthenticated = 16,
 }
 
-/// The client of a request, as far as it decides the form of a refusal or an error.
-///
-/// Never use it to answer a gateway's check, which takes any 200 to mean that the request is admitted.
-#[doc(hidden)]
-#[derive(Clone, Copy, Debug)]
-pub struct Caller {
-    speaks_grpc: bool,
+/// The form in which a client reads a refusal or an error.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Caller {
+    /// A status and a body. A gateway's check must get this, since it takes any 200 for an admission.
+    Http,
+    /// A 200 with a gRPC status in its headers.
+    Grpc,
 }
 
 impl Caller {
@@ -41,13 +42,13 @@ impl Caller {
     #[inline]
     pub fn of(headers: &HeaderMap) -> Self {
         let rest = headers.get(CONTENT_TYPE).and_then(|value| value.as_bytes().strip_prefix(GRPC.as_bytes()));
-        Self { speaks_grpc: matches!(rest, Some([] | [b'+' | b';', ..])) }
+        if let Some([] | [b'+' | b';', ..]) = rest { Self::Grpc } else { Self::Http }
     }
 
     /// The response to a refused request, in the form that this client reads.
     #[inline]
-    pub fn refusal(self, decision: &Decision, refusal: Response<String>) -> Response<String> {
-        if !self.speaks_grpc {
+    pub(super) fn refusal(self, decision: &Decision, refusal: Response<String>) -> Response<String> {
+        if self == Self::Http {
             return refusal;
         }
         let code = match decision.reason() {
@@ -64,7 +65,7 @@ impl Caller {
 
     /// An error of our own, in the form that this client reads.
     pub fn error(self, error: Response<String>) -> Response<String> {
-        if self.speaks_grpc { trailers_only(code_of(error.status()), error) } else { error }
+        if self == Self::Grpc { trailers_only(code_of(error.status()), error) } else { error }
     }
 }
 

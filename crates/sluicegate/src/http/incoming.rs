@@ -22,15 +22,8 @@ pub struct Incoming<'a> {
     pub(super) host: Option<&'a str>,
     pub(super) client: Option<IpAddr>,
     pub(super) route: Option<&'a str>,
-    pub(super) body: Body<'a>,
-}
-
-#[derive(Clone, Copy)]
-pub(super) enum Body<'a> {
-    Bytes(&'a [u8]),
-    /// It is of a type that the tower layer cannot read and put back.
-    #[cfg(feature = "tower")]
-    OutOfReach,
+    /// `None` if it is of a type that the tower layer cannot read and put back.
+    pub(super) body: Option<&'a [u8]>,
 }
 
 impl<'a> Incoming<'a> {
@@ -40,17 +33,8 @@ impl<'a> Incoming<'a> {
         let (before_query, query) = target.split_once('?').unwrap_or((target, ""));
         let authority = before_query.split_once("://").filter(|(scheme, _)| !scheme.contains('/'));
         let host = authority.and_then(|(_, rest)| rest.split('/').next()?.rsplit('@').next());
-        Self {
-            method,
-            path: sent_path(before_query),
-            query,
-            headers,
-            peer: Some(peer),
-            host,
-            client: None,
-            route: None,
-            body: Body::Bytes(&[]),
-        }
+        let (path, peer) = (sent_path(before_query), Some(peer));
+        Self { method, path, query, headers, peer, host, client: None, route: None, body: Some(&[]) }
     }
 
     /// The same, from the head of a request.
@@ -76,31 +60,19 @@ impl<'a> Incoming<'a> {
 
     /// The whole body, or more of it than [`body_limit`](super::HttpPolicy::body_limit).
     pub fn body(self, body: &'a [u8]) -> Self {
-        Self { body: Body::Bytes(body), ..self }
+        Self { body: Some(body), ..self }
     }
 
     pub(super) fn body_within(&self, max_body: usize) -> Result<&'a [u8], Doubt> {
-        match self.body {
-            Body::Bytes(body) if body.len() > max_body => Err(Doubt::Oversized),
-            Body::Bytes(body) => Ok(body),
-            #[cfg(feature = "tower")]
-            Body::OutOfReach => Err(Doubt::Unreadable),
-        }
+        let body = self.body.ok_or(Doubt::Unreadable)?;
+        if body.len() > max_body { Err(Doubt::Oversized) } else { Ok(body) }
     }
 
     #[inline]
     pub(super) fn with_uri(parts: &'a Parts, uri: &'a http::Uri, peer: Option<IpAddr>) -> Self {
-        Self {
-            method: parts.method.as_str(),
-            path: uri.path(),
-            query: uri.query().unwrap_or_default(),
-            headers: &parts.headers,
-            peer,
-            host: uri.host(),
-            client: None,
-            route: None,
-            body: Body::Bytes(&[]),
-        }
+        let (method, headers) = (parts.method.as_str(), &parts.headers);
+        let (host, path, query) = (uri.host(), uri.path(), uri.query().unwrap_or_default());
+        Self { method, path, query, headers, peer, host, client: None, route: None, body: Some(&[]) }
     }
 }
 

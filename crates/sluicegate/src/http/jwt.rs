@@ -21,8 +21,6 @@ pub(super) struct Verifier {
     settings: JwtSettings,
     keys: Keys,
     failures: Arc<Failures>,
-    /// For its clock.
-    limiter: Limiter,
 }
 
 #[derive(Clone)]
@@ -44,22 +42,21 @@ impl Verifier {
                 None => Keys::Fetched(KeySet::open(url.clone(), limiter.now_ms())?),
             },
         };
-        Ok(Some(Self { settings, keys, failures: Arc::default(), limiter: limiter.clone() }))
+        Ok(Some(Self { settings, keys, failures: Arc::default() }))
     }
 
     /// The claims of a token that is signed, current and meant for us.
-    pub(super) async fn claims(&self, text: &str) -> Option<Value> {
+    pub(super) async fn claims(&self, text: &str, now_ms: u64) -> Option<Value> {
         // Anything else is some other kind of bearer token, such as an API key.
         if text.matches('.').count() != 2 {
             return None;
         }
-        let verified = self.verify(text).await;
+        let verified = self.verify(text, now_ms).await;
         verified.inspect(|_| self.failures.note_success()).inspect_err(|failure| self.failures.note(*failure)).ok()
     }
 
-    async fn verify(&self, text: &str) -> Result<Value, Failure> {
+    async fn verify(&self, text: &str, now_ms: u64) -> Result<Value, Failure> {
         let token = Token::parse(text).ok_or(Failure::Malformed)?;
-        let now_ms = self.limiter.now_ms();
         // The claims come first, since they cost less than a signature, and far less than a fetch.
         self.check(&token.claims, now_ms)?;
         let signed = match &self.keys {

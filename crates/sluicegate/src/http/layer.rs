@@ -78,7 +78,7 @@ impl<S> Layer<S> for RateLimitLayer {
     type Service = RateLimit<S>;
 
     fn layer(&self, inner: S) -> RateLimit<S> {
-        RateLimit::new(inner, self.clone())
+        RateLimit { inner, layer: self.clone() }
     }
 }
 

@@ -15,7 +15,7 @@ impl Verifier {
         }
     }
 
-    pub(super) async fn claims(&self, _: &str) -> Option<Value> {
+    pub(super) async fn claims(&self, _: &str, _: u64) -> Option<Value> {
         match *self {}
     }
 }

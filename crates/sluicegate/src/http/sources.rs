@@ -1,6 +1,7 @@
 //! Reading one value from a header, a credential or the query.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 
 use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
@@ -23,7 +24,7 @@ const LENIENT_BASE64: GeneralPurpose = GeneralPurpose::new(
 /// A value, its absence, or why nobody can say which value the app will see.
 pub(super) type Found<'a> = Result<Option<Cow<'a, str>>, Doubt>;
 
-pub(super) fn headers_read(policy: &Policy) -> impl Iterator<Item = HeaderName> {
+pub(super) fn headers_read(policy: &Policy) -> Vec<HeaderName> {
     let of_attributes = policy.attributes.iter().flat_map(|rule| match &rule.source {
         Source::Header(name) => vec![name.clone()],
         Source::Bearer | Source::BasicUser | Source::Jwt(_) => vec![AUTHORIZATION],
@@ -31,7 +32,7 @@ pub(super) fn headers_read(policy: &Policy) -> impl Iterator<Item = HeaderName> 
         Source::JsonField(_) | Source::BodyField(_) => vec![CONTENT_TYPE, CONTENT_ENCODING],
         Source::Query(_) | Source::PathParameter { .. } | Source::FirstOf(_) => Vec::new(),
     });
-    of_attributes.chain([HOST, forwarding_header(policy).clone()])
+    Vec::from_iter(of_attributes.chain([HOST, forwarding_header(policy).clone()]).collect::<HashSet<_>>())
 }
 
 #[inline]

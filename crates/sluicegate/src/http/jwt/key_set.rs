@@ -112,8 +112,8 @@ impl KeySet {
     async fn update(&self) {
         match timeout(FETCH_TIMEOUT, self.fetch()).await.unwrap_or_else(|_| Err("it did not answer in time".into())) {
             Ok(keys) => self.keys.store(Arc::new(keys)),
-            Err(fault) => {
-                let first: &dyn std::error::Error = &*fault;
+            Err(error) => {
+                let first: &dyn std::error::Error = &*error;
                 let cause = std::iter::successors(Some(first), |error| error.source()).last().unwrap_or(first);
                 // The query may hold a credential.
                 let (host, path) = (self.url.host().unwrap_or_default(), self.url.path());
@@ -145,13 +145,14 @@ impl KeySet {
 fn connector(url: &Uri) -> Result<HttpsConnector<HttpConnector>, Error> {
     #[allow(deprecated, reason = "it lacks only post-quantum key exchange, and the keys fetched are public")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let fault = |error: &dyn std::fmt::Display| Error::policy(format!("jwt.jwks_url: cannot set up TLS: {error}"));
+    let tls_error = |error: &dyn std::fmt::Display| Error::policy(format!("jwt.jwks_url: cannot set up TLS: {error}"));
     let builder = if url.scheme_str() == Some("https") {
-        HttpsConnectorBuilder::new().with_provider_and_native_roots(provider).map_err(|error| fault(&error))?
+        HttpsConnectorBuilder::new().with_provider_and_native_roots(provider).map_err(|error| tls_error(&error))?
     } else {
         // Plain HTTP must work on a machine with no certificates.
         let versions = rustls::ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
-        let config = versions.map_err(|error| fault(&error))?.with_root_certificates(rustls::RootCertStore::empty());
+        let config =
+            versions.map_err(|error| tls_error(&error))?.with_root_certificates(rustls::RootCertStore::empty());
         HttpsConnectorBuilder::new().with_tls_config(config.with_no_client_auth())
     };
     Ok(builder.https_or_http().enable_http1().build())

@@ -1,6 +1,7 @@
 //! One request's way through the layer.
 
 use std::any::Any;
+use std::future::pending;
 use std::net::{IpAddr, SocketAddr};
 use std::pin::Pin;
 use std::task::{Context, Poll};
@@ -15,8 +16,7 @@ use tower_service::Service;
 use super::RateLimitLayer;
 use crate::Decision;
 use crate::http::dependence::{Dependence, Dependents};
-use crate::http::incoming::Body;
-use crate::http::{Caller, HttpPolicy, Incoming, Rejection, RequestBody, ResponseBody};
+use crate::http::{Admitted, Caller, HttpPolicy, Incoming, Rejection, RequestBody, ResponseBody};
 use crate::policy::{Trust, names};
 
 const NO_PEER: &str = "the rate limiter needs the peer's address, and the server gave none. In axum, serve \
@@ -25,14 +25,8 @@ const NO_PEER: &str = "the rate limiter needs the peer's address, and the server
 /// The service that [`RateLimitLayer`] makes.
 #[derive(Clone, Debug)]
 pub struct RateLimit<S> {
-    inner: S,
-    layer: RateLimitLayer,
-}
-
-impl<S> RateLimit<S> {
-    pub(super) fn new(inner: S, layer: RateLimitLayer) -> Self {
-        Self { inner, layer }
-    }
+    pub(super) inner: S,
+    pub(super) layer: RateLimitLayer,
 }
 
 impl<S, In, Out> Service<http::Request<In>> for RateLimit<S>
@@ -59,26 +53,15 @@ where
             let (mut parts, mut body) = request.into_parts();
             let decision = match layer.decide(&policy, &parts, &mut body).await {
                 Ok(decision) if decision.allowed() => decision,
-                Ok(decision) => {
-                    return Ok(Caller::of(&parts.headers)
-                        .refusal(&decision, policy.refusal(&decision))
-                        .map(Into::into));
-                }
-                Err(rejection) => {
-                    return Ok(Caller::of(&parts.headers).error(policy.rejection(&rejection)).map(Into::into));
-                }
+                refused => return Ok(policy.reply(refused.as_ref(), Caller::of(&parts.headers)).map(Into::into)),
             };
-            let guard = decision.ticket().map(|ticket| layer.http.limiter().guard(ticket.clone()));
             parts.extensions.insert(decision.clone());
-            let hold = policy.hold(&decision);
-            let answering = async move {
-                let response = inner.call(http::Request::from_parts(parts, body)).await?;
-                Ok(policy.finish(&decision, guard, response).await)
+            let request = http::Request::from_parts(parts, body);
+            let app = |admitted: Admitted| async move {
+                let response = inner.call(request).await?;
+                Ok(admitted.finish(response).await)
             };
-            match hold {
-                Some(hold) => hold.run(Box::pin(answering)).await,
-                None => answering.await,
-            }
+            policy.serve(decision, pending(), app).await
         })
     }
 }
@@ -98,17 +81,19 @@ impl RateLimitLayer {
         let start;
         if let Some(limit) = policy.body_limit(&incoming) {
             start = read_start(body, limit).await;
-            incoming.body = start.as_deref().map_or(Body::OutOfReach, Body::Bytes);
+            incoming.body = start.as_deref();
         }
-        let mut request = policy.request(&incoming).await?;
-        if let Some(identify) = &self.identify {
-            request = identify(parts, request);
-        }
-        if request.get(names::IP).is_none() && needs_peer(policy, &incoming) {
-            tracing::error!("{NO_PEER}");
-            return Err(Rejection::new(StatusCode::INTERNAL_SERVER_ERROR, NO_PEER));
-        }
-        Ok(self.http.limiter().check(&request).await?)
+        let complete = |mut request| {
+            if let Some(identify) = &self.identify {
+                request = identify(parts, request);
+            }
+            if request.get(names::IP).is_none() && needs_peer(policy, &incoming) {
+                tracing::error!("{NO_PEER}");
+                return Err(Rejection::new(StatusCode::INTERNAL_SERVER_ERROR, NO_PEER));
+            }
+            Ok(request)
+        };
+        policy.decide(&incoming, complete).await
     }
 }
 

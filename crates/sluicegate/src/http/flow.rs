@@ -1,0 +1,34 @@
+//! The way of every HTTP request, whichever front door it came by: read, decide, and then reply or serve and settle.
+
+#[cfg(feature = "tower")]
+pub(super) mod admitted;
+
+use http::Response;
+
+use super::{Caller, HttpPolicy, Incoming, Rejection};
+use crate::{Decision, Request};
+
+impl HttpPolicy {
+    /// Reads a request's attributes, lets `complete` add what only the server knows, and checks it.
+    pub async fn decide<'a>(
+        &'a self,
+        incoming: &Incoming<'a>,
+        complete: impl FnOnce(Request<'a>) -> Result<Request<'a>, Rejection>,
+    ) -> Result<Decision, Rejection> {
+        let request = complete(self.request(incoming).await?)?;
+        Ok(self.limiter.check(&request).await?)
+    }
+
+    /// The limiter's own response: a refusal, an error, or for an admitted request an empty 200 with its headers.
+    pub fn reply(&self, decided: Result<&Decision, &Rejection>, caller: Caller) -> Response<String> {
+        match decided {
+            Ok(decision) if decision.allowed() => {
+                let mut response = Response::default();
+                self.write_headers(decision, response.headers_mut());
+                response
+            }
+            Ok(decision) => caller.refusal(decision, self.refusal(decision)),
+            Err(rejection) => caller.error(self.rejection(rejection)),
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! An admitted request, from its decision until the app has answered.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::Response;
+use http_body::Body;
+
+use crate::http::{HttpPolicy, ResponseBody, hold};
+use crate::{Decision, Guard};
+
+/// A request that the app is answering. If it is dropped, its slots are freed and its estimated cost stands.
+#[derive(Debug)]
+pub struct Admitted {
+    policy: Arc<HttpPolicy>,
+    decision: Decision,
+    guard: Option<Guard>,
+}
+
+impl HttpPolicy {
+    /// Has `app` answer an admitted request, and keeps its ticket open meanwhile.
+    ///
+    /// Under `on_disconnect = "hold"` the app goes on if this is dropped, until it is done or `cut_off` resolves.
+    pub async fn serve<F, B, E>(
+        self: Arc<Self>,
+        decision: Decision,
+        cut_off: impl Future<Output = ()> + Send + Sync + 'static,
+        app: impl FnOnce(Admitted) -> F,
+    ) -> F::Output
+    where
+        F: Future<Output = Result<Response<ResponseBody<B>>, E>> + Send + 'static,
+        B: Body<Data = Bytes> + Send + 'static,
+    {
+        let hold_time = decision.ticket().and_then(|ticket| self.hold_time(ticket));
+        let guard = decision.ticket().map(|ticket| self.limiter.guard(ticket.clone()));
+        let admitted = Admitted { policy: self, decision, guard };
+        let Some(time) = hold_time else { return app(admitted).await };
+        let give_up = async move { tokio::time::timeout(time, cut_off).await.unwrap_or_default() };
+        hold::run(Box::pin(app(admitted)), Box::pin(give_up)).await
+    }
+}
+
+impl Admitted {
+    /// Ends with the app's response. See [`HttpPolicy::finish`].
+    pub async fn finish<B: Body>(self, response: Response<B>) -> Response<ResponseBody<B>> {
+        self.policy.finish(&self.decision, self.guard, response).await
+    }
+
+    /// Ends with the server's own error, such as a proxy's 502, and settles by its status.
+    pub async fn fail(mut self, mut error: Response<String>) -> Response<String> {
+        if let Some(guard) = self.take_guard(&error) {
+            // If the store does not answer, the estimate stands.
+            let _ = Box::pin(guard.settle()).await;
+        }
+        self.policy.write_headers(&self.decision, error.headers_mut());
+        error
+    }
+
+    /// Records a response, and leaves settling to the caller, as for a WebSocket that outlasts its handshake.
+    pub fn take_guard<B>(&mut self, response: &Response<B>) -> Option<Guard> {
+        self.policy.record(self.guard.as_mut()?, response.status(), response.headers());
+        self.guard.take()
+    }
+}
