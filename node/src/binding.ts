@@ -39,6 +39,7 @@ export interface NativeHold {
 interface Binding {
   Engine: new () => NativeEngine;
   checkRequest(request: string): string;
+  finishLog(): void;
 }
 
 /** This platform's name in the napi-rs convention, such as `linux-x64-gnu`. */
@@ -63,6 +64,7 @@ export function binding(): Binding {
   for (const id of [`../sluicegate.${name}.node`, `sluicegate-${name}`]) {
     try {
       loaded = require(id) as Binding;
+      process.once('exit', loaded.finishLog);
       return loaded;
     } catch (error) {
       if ((error as NodeJS.ErrnoException).code !== 'MODULE_NOT_FOUND') throw error;

@@ -2,6 +2,8 @@
 
 import assert from 'node:assert/strict';
 import { execFile } from 'node:child_process';
+import { mkdtemp, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
 import { test } from 'node:test';
 import { promisify } from 'node:util';
 import { startRedis } from './support/servers.mjs';
@@ -29,6 +31,20 @@ test('a process whose Redis is away says so and ends', async (t) => {
     (async () => { for (let n = 0; n < 20; n++) console.log((await limiter.check()).degraded) })()`);
   assert.equal(stdout, 'true\n'.repeat(20));
   assert.match(stderr, /WARN.*redis/i);
+});
+
+test('a process whose standard error is a full pipe still decides, and ends', async (t) => {
+  const redis = await startRedis(t);
+  redis.freeze();
+  const folder = await mkdtemp(`${tmpdir()}/sluicegate-`);
+  t.after(() => rm(folder, { recursive: true }));
+  const program = `
+    const limiter = new (require('sluicegate').Limiter)({ rate: '9/min', store: '${redis.url}' });
+    (async () => { for (let n = 0; n < 20; n++) fs.writeSync(1, (await limiter.check()).degraded + ' ') })()`;
+  const script = 'mkfifo "$0"; exec 3<>"$0"; dd if=/dev/zero of="$0" oflag=nonblock; exec "$1" --eval "$2" 2>"$0"';
+  const options = { cwd: new URL('..', import.meta.url), timeout: 20_000, killSignal: 'SIGKILL' };
+  const args = ['-c', script, `${folder}/pipe`, process.execPath, program];
+  assert.equal((await promisify(execFile)('sh', args, options)).stdout, 'true '.repeat(20));
 });
 
 test('a worker thread that is ended in mid-decision does no harm', async (t) => {

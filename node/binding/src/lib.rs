@@ -9,6 +9,9 @@ mod decision;
 mod hold;
 mod incoming;
 mod open;
+// The server's, so that there is one way to log without waiting for a reader.
+#[path = "../../../crates/sluicegate-cli/src/logging/outlet.rs"]
+mod outlet;
 mod runtime;
 
 use std::sync::Arc;
@@ -90,6 +93,14 @@ impl Engine {
 
     fn front(&self) -> napi::Result<&Arc<HttpLimiter>> {
         self.0.as_ref().ok_or_else(|| runtime::thrown("this limiter is closed"))
+    }
+}
+
+/// Gives the last lines of the log a short while to leave, for a process that is about to exit.
+#[napi(catch_unwind)]
+pub fn finish_log() {
+    if let Some(log) = open::LOG.get() {
+        log.finish();
     }
 }
 

@@ -1,7 +1,7 @@
 //! Opening a limiter, on a connection that is already there if one has the same settings.
 
-use std::sync::{Arc, Weak};
-use std::{env, io};
+use std::env;
+use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -11,10 +11,13 @@ use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
 use crate::answer::Failure;
+use crate::outlet::Outlet;
 use crate::runtime;
 
 /// The process's limiters on Redis. Those in memory have a store each, so that equal names share nothing.
 static ON_REDIS: Mutex<Vec<Weak<HttpLimiter>>> = Mutex::new(Vec::new());
+/// Opened by the first limiter.
+pub(crate) static LOG: OnceLock<Arc<Outlet>> = OnceLock::new();
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -51,7 +54,7 @@ impl Traits {
             reads_headers: !policy.request_headers().is_empty(),
             reads_bodies: policy.reads_bodies(),
             reads_forms: policy.reads_forms(),
-            cost_headers: policy.cost_headers().iter().map(ToString::to_string).collect(),
+            cost_headers: policy.cost_headers().map(ToString::to_string).collect(),
         }
     }
 }
@@ -90,10 +93,15 @@ fn start_logging() -> Result<(), Failure> {
         level => level.parse(),
     };
     let level = level.map_err(|error| Failure::input(format!("SLUICEGATE_LOG_LEVEL: {error}")).at_set_up())?;
+    if LOG.get().is_some() {
+        return Ok(());
+    }
+    let log = Outlet::open().map_err(|error| Failure::internal(format!("cannot start the log: {error}")))?;
+    let log = LOG.get_or_init(|| Arc::new(log)).clone();
     // At their lower levels, libraries print what they send and receive, credentials included.
     let filter = Targets::new().with_default(level.min(LevelFilter::WARN)).with_target("sluicegate", level);
-    let lines = tracing_subscriber::fmt::layer().with_ansi(false).with_writer(io::stderr).log_internal_errors(false);
-    // It fails only when an earlier limiter has started it.
+    let lines = tracing_subscriber::fmt::layer().with_ansi(false).with_writer(log).log_internal_errors(false);
+    // It fails only when a limiter on another thread has just started it.
     let _ = tracing_subscriber::registry().with(lines).with(filter).try_init();
     Ok(())
 }
