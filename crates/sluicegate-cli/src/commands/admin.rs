@@ -9,7 +9,6 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use http::Method;
-use jiff::{Span, SpanRelativeTo};
 use serde_json::{Value, json};
 
 use self::api::Target;
@@ -114,9 +113,6 @@ fn object(pairs: &[Pair]) -> Result<Value> {
 }
 
 fn milliseconds(text: &str) -> Result<u64, &'static str> {
-    const ADVICE: &str = "write a number and a unit from ms to weeks, as in 15min, 1h or 7d";
-    // As in a rate, a lone `M` could be minutes or months.
-    let span = text.trim().to_lowercase().parse::<Span>().ok().filter(|_| !text.trim().ends_with('M'));
-    let duration = span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()).ok());
-    duration.and_then(|duration| u64::try_from(duration.as_millis()).ok()).ok_or(ADVICE)
+    const ADVICE: &str = "write a number and a unit, as in 15min, 1h or 7d, up to 366 days";
+    sluicegate::parse_duration(text).map(|duration| duration.as_millis() as u64).map_err(|_| ADVICE)
 }

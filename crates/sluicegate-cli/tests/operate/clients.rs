@@ -80,7 +80,9 @@ fn a_ban_refuses_one_client_at_the_gate_until_it_is_lifted() {
 
     server.cli("unban ip=127.0.0.1");
     assert_eq!(server.get("/").send().status, 200);
-    for (spelling, ms) in [("90s", 90_000), ("2H", 7_200_000), ("7d", 604_800_000), ("1week", 604_800_000)] {
+    for (spelling, ms) in
+        [("90s", 90_000), ("2H", 7_200_000), ("7d", 604_800_000), ("1week", 604_800_000), ("1.5d", 129_600_000)]
+    {
         assert_eq!(server.cli_json(&format!("ban user=x --for {spelling}"))["duration_ms"], ms);
     }
 }

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use clap::builder::BoolishValueParser;
 use http::uri::Authority;
-use jiff::SignedDuration;
 
 use super::PolicySource;
 use crate::logging;
@@ -115,7 +114,7 @@ fn host_name(text: &str) -> Result<String, &'static str> {
 fn duration(text: &str) -> Result<Duration, &'static str> {
     let text = text.trim().to_ascii_lowercase();
     let text = if text.ends_with(|c: char| c.is_ascii_digit()) { text + "s" } else { text };
-    let duration = text.parse::<SignedDuration>().ok().and_then(|signed| Duration::try_from(signed).ok());
+    let duration = sluicegate::parse_duration(&text).ok();
     duration.filter(|duration| *duration <= MAX_DURATION).ok_or("write a time such as 500ms, 30s or 2m, up to 24h")
 }
 
