@@ -44,7 +44,7 @@ pub(super) fn prepare_request(head: &mut Parts, peer: &Peer, policy: &HttpPolicy
     let is_trusted = policy.trusts(peer.address);
     let target_host = host::of_target(head).and_then(|host| HeaderValue::from_str(host).ok());
     let headers = &mut head.headers;
-    let takes_trailers = tokens(headers, TE).any(|token| token.eq_ignore_ascii_case("trailers"));
+    let takes_trailers = tokens(headers, TE).any(|token| token.eq_ignore_ascii_case(b"trailers"));
     // hyper has answered an `Expect` already, or does when the body is first read.
     strip(headers, |name| {
         name == EXPECT || !is_trusted && claims_an_origin(name.as_str()) || is_disguised(name, policy)
@@ -116,9 +116,12 @@ fn add_hop(headers: &mut HeaderMap, name: HeaderName, hop: HeaderValue) {
 }
 
 /// The items of a comma-separated header.
-pub(super) fn tokens(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &str> {
-    let lines = headers.get_all(name).into_iter().filter_map(|line| line.to_str().ok());
-    lines.flat_map(|line| line.split(',')).map(str::trim)
+pub(super) fn tokens(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &[u8]> {
+    headers.get_all(name).into_iter().flat_map(items)
+}
+
+fn items(line: &HeaderValue) -> impl Iterator<Item = &[u8]> {
+    line.as_bytes().split(|&byte| byte == b',').map(<[u8]>::trim_ascii)
 }
 
 /// Removes the headers that belong to one connection, and those that `also` picks.
@@ -126,11 +129,11 @@ pub(super) fn tokens(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Ite
 /// `Transfer-Encoding` stays, for hyper to chunk again what it has unchunked, or to drop the header for HTTP/2.
 fn strip(headers: &mut HeaderMap, also: impl Fn(&HeaderName) -> bool) {
     let mut unwanted: Vec<HeaderName> = Vec::new();
-    for name in headers.keys() {
+    for (name, value) in &*headers {
         if name == CONNECTION {
             // Were these to go, the limiter and the upstream would not see the same host or body.
             let may_go = |name: &&HeaderName| ![HOST, CONTENT_LENGTH, TRANSFER_ENCODING].contains(name);
-            for token in tokens(headers, CONNECTION).filter(|token| !token.eq_ignore_ascii_case("keep-alive")) {
+            for token in items(value).filter(|token| !token.eq_ignore_ascii_case(b"keep-alive")) {
                 unwanted.extend(HeaderName::try_from(token).ok().filter(|name| may_go(&name)));
             }
         } else if name == TRANSFER_ENCODING {

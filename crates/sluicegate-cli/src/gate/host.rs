@@ -20,7 +20,7 @@ pub(super) fn check(head: &Parts) -> Result<(), Problem> {
     if is_missing || lines.next().is_some() {
         return Err(Problem::bad_request("send one Host header"));
     }
-    if !(header.is_none_or(|host| host.to_str().is_ok_and(is_valid)) && target.is_none_or(is_valid)) {
+    if !(header.is_none_or(|host| is_valid(host.as_bytes())) && target.is_none_or(|host| is_valid(host.as_bytes()))) {
         return Err(Problem::bad_request("the host must be a name or an address, with or without a port"));
     }
     Ok(())
@@ -32,10 +32,12 @@ pub(super) fn of_target(head: &Parts) -> Option<&str> {
 }
 
 /// By the grammar of RFC 3986, section 3.2.2, except that an `http` URL may not have an empty host.
-fn is_valid(text: &str) -> bool {
-    let host = text.trim_end_matches(|c: char| c.is_ascii_digit()).strip_suffix(':').unwrap_or(text);
-    match host.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
-        Some(address) => address.parse::<Ipv6Addr>().is_ok(),
-        None => !host.is_empty() && host.bytes().all(|b| b.is_ascii_alphanumeric() || b".-_~%!$&'()*+,;=".contains(&b)),
+fn is_valid(text: &[u8]) -> bool {
+    let port_digits = text.iter().rev().take_while(|byte| byte.is_ascii_digit()).count();
+    let is_in_name =
+        |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b'!' | b'$'..=b'.' | b';' | b'=' | b'_' | b'~');
+    match text[..text.len() - port_digits].strip_suffix(b":").unwrap_or(text) {
+        [b'[', address @ .., b']'] => str::from_utf8(address).is_ok_and(|address| address.parse::<Ipv6Addr>().is_ok()),
+        name => !name.is_empty() && name.iter().all(is_in_name),
     }
 }

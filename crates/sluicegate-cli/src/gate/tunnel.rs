@@ -19,9 +19,9 @@ impl Tunnel {
     /// No other upgrade is passed on: after one to `h2c`, a client could send requests that nothing limits.
     pub(super) fn asked_for(head: &mut Parts) -> Option<Self> {
         let client = head.extensions.remove::<OnUpgrade>()?;
-        let lists = |name, word: &str| tokens(&head.headers, name).any(|token| token.eq_ignore_ascii_case(word));
+        let lists = |name, word: &[u8]| tokens(&head.headers, name).any(|token| token.eq_ignore_ascii_case(word));
         let is_websocket =
-            head.version == Version::HTTP_11 && lists(CONNECTION, "upgrade") && lists(UPGRADE, "websocket");
+            head.version == Version::HTTP_11 && lists(CONNECTION, b"upgrade") && lists(UPGRADE, b"websocket");
         is_websocket.then_some(Self(client))
     }
 

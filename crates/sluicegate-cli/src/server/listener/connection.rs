@@ -4,6 +4,7 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures_util::stream::{FuturesUnordered, StreamExt};
 use http::{Request, Response, Version};
 use http_body::Body;
 use hyper::body::Incoming;
@@ -12,7 +13,7 @@ use hyper_util::rt::TokioIo;
 use hyper_util::server::conn::auto;
 use tokio::net::TcpStream;
 
-use super::activity::{Finding, Watchdog};
+use super::activity::{Activity, Finding, Watchdog};
 use super::response::Answering;
 use super::room::{Client, Place};
 use super::socket::Watched;
@@ -49,30 +50,49 @@ where
     let stream = TokioIo::new(Watched::new(stream, place));
     let mut connection = pin!(http.serve_connection_with_upgrades(stream, service));
 
-    let mut watchdog = Watchdog::new(&activity, port.bounds);
-    let (mut closing, mut was_told) = (port.closing.subscribe(), false);
+    // In a set of its own, the watch is polled only when one of its events wakes it, and not for every request.
+    let mut watching = FuturesUnordered::new();
+    watching.push(Watch::new(&port, &activity).next());
     loop {
-        let watching = async {
-            tokio::select! {
-                finding = watchdog.wait(|| port.connections.is_full()) => finding,
-                _ = closing.wait_for(|is_closing| *is_closing), if !was_told => {
-                    was_told = true;
-                    Finding::Spare
-                }
-                () = activity.cut_off() => Finding::Stalled,
-            }
-        };
         tokio::select! {
             biased;
             // An error here is the client's: hyper has answered it, if it could.
             _ = connection.as_mut() => return,
-            finding = watching => match finding {
+            Some((finding, watch)) = watching.next() => match finding {
                 Finding::Spare => {
                     activity.dismiss();
                     connection.as_mut().graceful_shutdown();
+                    watching.push(watch.next());
                 }
                 Finding::Stalled => return activity.cut(),
             },
         }
+    }
+}
+
+/// Looks out for every reason to close a connection: its timeouts, its port closing, and its being cut off.
+struct Watch<'a> {
+    port: &'a Port,
+    activity: &'a Activity,
+    watchdog: Watchdog<'a>,
+    knows_port_is_closing: bool,
+}
+
+impl<'a> Watch<'a> {
+    fn new(port: &'a Port, activity: &'a Activity) -> Self {
+        Self { port, activity, watchdog: Watchdog::new(activity, port.bounds), knows_port_is_closing: false }
+    }
+
+    async fn next(mut self) -> (Finding, Self) {
+        let mut closing = self.port.closing.subscribe();
+        let finding = tokio::select! {
+            finding = self.watchdog.wait(|| self.port.connections.is_full()) => finding,
+            _ = closing.wait_for(|is_closing| *is_closing), if !self.knows_port_is_closing => {
+                self.knows_port_is_closing = true;
+                Finding::Spare
+            }
+            () = self.activity.cut_off() => Finding::Stalled,
+        };
+        (finding, self)
     }
 }
