@@ -1,7 +1,6 @@
 //! Reading one value from a header, a credential or the query.
 
 use std::borrow::Cow;
-use std::collections::HashSet;
 
 use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
@@ -32,7 +31,10 @@ pub(super) fn headers_read(policy: &Policy) -> Vec<HeaderName> {
         Source::JsonField(_) | Source::BodyField(_) => vec![CONTENT_TYPE, CONTENT_ENCODING],
         Source::Query(_) | Source::PathParameter { .. } | Source::FirstOf(_) => Vec::new(),
     });
-    Vec::from_iter(of_attributes.chain([HOST, forwarding_header(policy).clone()]).collect::<HashSet<_>>())
+    let mut names: Vec<_> = of_attributes.chain([HOST, forwarding_header(policy).clone()]).collect();
+    names.sort_by(|a, b| a.as_str().cmp(b.as_str()));
+    names.dedup();
+    names
 }
 
 #[inline]
