@@ -125,7 +125,7 @@ impl HttpPolicy {
             Source::PathParameter { .. } | Source::FirstOf(_) => None,
         };
         let is_hidden_from_pattern = value.as_ref().is_some_and(|value| value.len() > MAX_ATTRIBUTE_BYTES)
-            && dependents.conditions().iter().any(Condition::has_patterns)
+            && dependents.conditions.iter().any(Condition::has_patterns)
             && self.dependence(dependents, incoming) == Dependence::Condition;
         if is_hidden_from_pattern { Err(Doubt::TooLong) } else { Ok(value) }
     }

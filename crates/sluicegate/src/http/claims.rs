@@ -40,7 +40,7 @@ impl HttpPolicy {
         let meeting = |condition: &Condition| {
             items.iter().find(|item| condition.accepts(&self.policy.normal_value(dependents.name(), item)))
         };
-        dependents.conditions().iter().filter_map(meeting).map(String::as_str).collect()
+        dependents.conditions.iter().filter_map(meeting).map(String::as_str).collect()
     }
 
     /// Of those that have rates, the one with the highest under the first limit where they differ.

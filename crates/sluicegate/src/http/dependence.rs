@@ -36,7 +36,7 @@ pub(super) struct Dependents {
     /// Whether it may name an account or a tier, which bear on every limit.
     everything: bool,
     /// The conditions on any of those names.
-    conditions: Vec<Condition>,
+    pub(super) conditions: Vec<Condition>,
 }
 
 impl Dependents {
@@ -97,10 +97,6 @@ impl Dependents {
 
     pub(super) fn name(&self) -> &str {
         &self.names[0]
-    }
-
-    pub(super) fn conditions(&self) -> &[Condition] {
-        &self.conditions
     }
 
     pub(super) fn has(&self, name: &str) -> bool {
