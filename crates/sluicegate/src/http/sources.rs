@@ -23,7 +23,7 @@ const LENIENT_BASE64: GeneralPurpose = GeneralPurpose::new(
 /// A value, its absence, or why nobody can say which value the app will see.
 pub(super) type Found<'a> = Result<Option<Cow<'a, str>>, Doubt>;
 
-pub(super) fn headers_read(policy: &Policy) -> impl Iterator<Item = HeaderName> {
+pub(super) fn headers_read(policy: &Policy) -> Vec<HeaderName> {
     let of_attributes = policy.attributes.iter().flat_map(|rule| match &rule.source {
         Source::Header(name) => vec![name.clone()],
         Source::Bearer | Source::BasicUser | Source::Jwt(_) => vec![AUTHORIZATION],
@@ -31,7 +31,10 @@ pub(super) fn headers_read(policy: &Policy) -> impl Iterator<Item = HeaderName> 
         Source::JsonField(_) | Source::BodyField(_) => vec![CONTENT_TYPE, CONTENT_ENCODING],
         Source::Query(_) | Source::PathParameter { .. } | Source::FirstOf(_) => Vec::new(),
     });
-    of_attributes.chain([HOST, forwarding_header(policy).clone()])
+    let mut names: Vec<_> = of_attributes.chain([HOST, forwarding_header(policy).clone()]).collect();
+    names.sort_by(|a, b| a.as_str().cmp(b.as_str()));
+    names.dedup();
+    names
 }
 
 #[inline]
