@@ -124,7 +124,7 @@ async fn decide(server: &Server, asks: &[Ask<'_>]) -> Result<Decision, sluicegat
             met.any(|(_, ask)| ask.purpose == Purpose::CheckOnly && ask.unit == limit.unit())
         };
         if !has(Purpose::Charge) || peek.limits().any(|limit| !limit.allowed() && is_checked(limit)) {
-            server.observe(&requests, &peek);
+            server.observe_peek(&requests, &peek);
             return Ok(peek);
         }
     }

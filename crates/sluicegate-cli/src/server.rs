@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use jiff::Timestamp;
 use sluicegate::http::HttpLimiter;
-use sluicegate::{Decision, Error, Limiter, Request};
+use sluicegate::{Decision, Limiter, Observer, Request};
 use tokio::sync::SetOnce;
 
 pub(crate) use self::access::{Access, Tokens, is_loopback};
@@ -27,7 +27,7 @@ struct Inner {
     reloads: Mutex<Reloads>,
     draining: SetOnce<()>,
     cut_off: SetOnce<()>,
-    activity: Activity,
+    watcher: Watcher,
 }
 
 /// How reloading the policy has gone since the start.
@@ -39,8 +39,21 @@ pub(crate) struct Reloads {
     pub(crate) last_error: Option<String>,
 }
 
+/// Lets the operator see each decision, among the top clients and in the log.
+#[derive(Clone, Default)]
+struct Watcher(Arc<Activity>);
+
+impl Observer for Watcher {
+    fn decided(&self, limiter: &Limiter, requests: &[Request<'_>], decision: &Decision) {
+        self.0.observe(limiter, requests, decision);
+        logging::decision(limiter, requests, decision);
+    }
+}
+
 impl Server {
     pub(crate) fn new(front: HttpLimiter, tokens: Tokens, bounds: Bounds) -> Self {
+        let watcher = Watcher::default();
+        front.limiter().observe(watcher.clone());
         Self(Arc::new(Inner {
             front,
             tokens,
@@ -49,18 +62,8 @@ impl Server {
             reloads: Mutex::default(),
             draining: SetOnce::new(),
             cut_off: SetOnce::new(),
-            activity: Activity::default(),
+            watcher,
         }))
-    }
-
-    /// Decides a request for any front door, and lets the operator see it.
-    pub(crate) async fn check(&self, request: &Request<'_>) -> Result<Decision, Error> {
-        self.check_all(std::slice::from_ref(request)).await
-    }
-
-    /// The same for several requests that are decided as one.
-    pub(crate) async fn check_all(&self, requests: &[Request<'_>]) -> Result<Decision, Error> {
-        self.limiter().check_all(requests).await.inspect(|decision| self.observe(requests, decision))
     }
 
     pub(crate) fn limiter(&self) -> &Limiter {
@@ -84,7 +87,7 @@ impl Server {
     }
 
     pub(crate) fn activity(&self) -> &Activity {
-        &self.0.activity
+        &self.0.watcher.0
     }
 
     pub(crate) fn reloads(&self) -> Reloads {
@@ -120,10 +123,9 @@ impl Server {
         let _already = self.0.cut_off.set(());
     }
 
-    /// Lets the operator see a decision, in the log and among the top clients.
-    pub(crate) fn observe(&self, requests: &[Request<'_>], decision: &Decision) {
-        self.0.activity.observe(self.limiter(), requests, decision);
-        logging::decision(self.limiter(), requests, decision);
+    /// Lets the operator see a peek that a gateway acts on. The limiter tells its observers only of charges.
+    pub(crate) fn observe_peek(&self, requests: &[Request<'_>], decision: &Decision) {
+        self.0.watcher.decided(self.limiter(), requests, decision);
     }
 
     fn lock_reloads(&self) -> MutexGuard<'_, Reloads> {

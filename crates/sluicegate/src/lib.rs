@@ -61,3 +61,4 @@ pub use self::request::Request;
 #[cfg(feature = "redis")]
 pub use self::store::StoreReport;
 pub use self::ticket::{Settlement, Ticket};
+pub use self::units::parse_duration;

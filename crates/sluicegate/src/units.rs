@@ -1,5 +1,8 @@
 //! Counts, durations and sizes, as people type them. Each error says what to write instead.
 
+use std::time::Duration;
+
+use crate::Error;
 use crate::bounds::{DAY_MS, MAX_AMOUNT, MAX_WINDOW_MS};
 use crate::shown::shown;
 
@@ -28,6 +31,12 @@ pub(crate) fn count(text: &str) -> Result<u64, String> {
         count @ ..=MAX_AMOUNT => Ok(count),
         _ => Err(format!("{} is over the bound of 10^12; count in a larger unit, or write \"unlimited\"", shown(text))),
     }
+}
+
+/// Reads a duration as a policy writes it, such as `500ms`, `1.5 hours` or `1h30m`, up to 366 days.
+#[doc(hidden)]
+pub fn parse_duration(text: &str) -> Result<Duration, Error> {
+    duration_ms(text).map(Duration::from_millis).map_err(Error::input)
 }
 
 /// Milliseconds up to 366 days, from text such as `100ms`, `1.5 hours`, `1h30m` or `minute`.
