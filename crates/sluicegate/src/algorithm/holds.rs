@@ -5,6 +5,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::bounds::MAX_USED;
+
+/// A decision reads no more holds than this, so that a client cannot slow it by keeping tickets open.
+const MOST_READ: usize = 32;
+
 /// The unguessable part of a hold.
 pub(crate) type HoldName = [u8; 16];
 
@@ -29,9 +34,11 @@ impl Holds {
         (self.expiry.len() - self.by_expiry.iter().take_while(|(expiry, _)| *expiry <= now).count()) as u64
     }
 
-    /// The cost that settling could still give back.
+    /// The cost that settling could still give back. With too many holds to add up, that is taken to be everything.
     pub(crate) fn reserved(&self, now: u64) -> u64 {
-        self.by_expiry.iter().rev().take_while(|(expiry, _)| *expiry > now).map(|(_, hold)| hold.cost).sum()
+        let mut open = self.by_expiry.iter().rev().take_while(|(expiry, _)| *expiry > now);
+        let sum = open.by_ref().take(MOST_READ).map(|(_, hold)| hold.cost).sum();
+        if open.next().is_some() { MAX_USED } else { sum }
     }
 
     /// When the last hold and the ban are over.
