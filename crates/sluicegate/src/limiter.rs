@@ -123,7 +123,8 @@ impl Limiter {
         self.plan(&self.0.compiled.load(), requests, &mut plan)?;
         let charges = plan.decision.limits.iter().map(|limit| &limit.charge);
         let counted = charges.filter(|charge| charge.rule.capacity > 0 && !charge.counts_slots());
-        let added: Vec<_> = counted.map(|charge| Amendment::of(charge, Change::Add { cost: charge.cost })).collect();
+        let added: Vec<_> =
+            counted.map(|charge| Amendment::of(charge, Change::Add { cost: charge.cost, until: None })).collect();
         let recorded = self.amend(&added).await;
         recorded.map(drop).map_err(|_| Error::store("the store did not answer, so the cost may not be recorded"))
     }

@@ -23,8 +23,8 @@ pub(crate) enum Change {
     Settle { hold: Hold, cost: u64 },
     /// Give a hold that is still open a new lease.
     Renew { hold: Hold, lease_ms: u64 },
-    /// Charge for work that is already done, even past the capacity.
-    Add { cost: u64 },
+    /// Charge for work that is already done, even past the capacity, unless it has stopped counting by `until`.
+    Add { cost: u64, until: Option<u64> },
     /// Take back a charge that has no hold, and that stops counting at `until`.
     #[cfg_attr(not(feature = "redis"), allow(dead_code, reason = "only Redis charges in parts, and so undoes them"))]
     Refund { cost: u64, until: u64 },

@@ -116,6 +116,14 @@ impl MemoryStore {
         outcome
     }
 
+    /// Has a counter stand as if `used` had been charged at `at` and nothing else, and sets its ban. Its tickets stay open.
+    #[cfg(feature = "redis")]
+    pub(crate) fn restart(&self, key: &Key, rule: &Rule, (used, at): (u64, u64), banned_until: u64, now: u64) {
+        let mut shard = self.shards[self.shard_of(key)].0.lock();
+        self.judge(at).restart(&mut shard, key, rule, used, banned_until);
+        self.tidy(&mut shard, now);
+    }
+
     /// Also reclaims some expired keys, so that the figures fall when traffic stops.
     pub(crate) fn stats(&self, now: u64) -> MemoryStats {
         let keys = self.shards.iter().map(|shard| {

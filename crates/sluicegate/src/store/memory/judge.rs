@@ -84,7 +84,9 @@ impl Judge {
             Change::Settle { hold, cost } if cost > hold.cost => {
                 self.add(shard, shard.find(Id::counter(key)), key, rule, cost - hold.cost);
             }
-            Change::Add { cost: cost @ 1.. } => drop(self.add(shard, shard.find(Id::counter(key)), key, rule, cost)),
+            Change::Add { cost: cost @ 1.., until } if until.is_none_or(|until| until > self.now) => {
+                self.add(shard, shard.find(Id::counter(key)), key, rule, cost);
+            }
             Change::Refund { cost, until } => self.refund(shard, key, rule, cost, until),
             Change::Renew { hold, lease_ms } => {
                 shard.change_holds(key, |holds| holds.insert(hold, self.now + lease_ms, self.now));
@@ -98,6 +100,17 @@ impl Judge {
             Change::Settle { .. } | Change::Add { .. } => {}
         }
         Outcome::Done
+    }
+
+    #[cfg(feature = "redis")]
+    pub(super) fn restart(&self, shard: &mut Shard, key: &Key, rule: &Rule, used: u64, banned_until: u64) {
+        shard.find(Id::counter(key)).into_iter().for_each(|position| shard.remove(position));
+        if used > 0 {
+            self.add(shard, None, key, rule, used);
+        }
+        if shard.holds(key).is_some() || (banned_until > self.now && self.has_room(shard)) {
+            shard.change_holds(key, |holds| holds.banned_until = banned_until);
+        }
     }
 
     fn held(&self, shard: &Shard, charge: &Charge) -> Held {

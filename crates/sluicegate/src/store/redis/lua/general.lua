@@ -81,6 +81,7 @@ local function amend()
   kind, charged, until_ms, cost, lease, name, cursor = unpack_value('<dddddc16', argument, cursor)
   local member = name .. pack('>I6I5', until_ms, charged)
   if (kind == SETTLE or kind == RENEW) and not take_hold(holds, member) then return false end
+  if kind == ADD and until_ms > 0 and until_ms <= now then return true end
   if kind == RENEW then
     add_hold(holds, member, lease)
   elseif kind == SETTLE or kind == ADD or kind == REFUND then

@@ -51,7 +51,7 @@ fn write_amendment(Amendment { limit, key, rule, change, .. }: &Amendment, write
     let (kind, charged, cost, lease_ms) = match *change {
         Change::Settle { hold, cost } => (1, hold, cost, 0),
         Change::Renew { hold, lease_ms } => (2, hold, 0, lease_ms),
-        Change::Add { cost } => (3, nothing, cost, 0),
+        Change::Add { cost, until } => (3, Hold { until: until.unwrap_or(0), ..nothing }, cost, 0),
         Change::Refund { cost, until } => (4, Hold { cost, until, ..nothing }, 0, 0),
         Change::Reset => (5, nothing, 0, 0),
         Change::Unban => (6, nothing, 0, 0),

@@ -108,7 +108,7 @@ fn amendment(rng: &mut Rng, (charge, verdict): &(Charge, Verdict)) -> Amendment 
         (1, _) => Change::Unban,
         (2, Some(hold)) => Change::Renew { hold, lease_ms: charge.terms.lease_ms },
         (_, Some(hold)) => Change::Settle { hold, cost },
-        (_, None) if cost > 0 => Change::Add { cost },
+        (_, None) if cost > 0 => Change::Add { cost, until: None },
         (_, None) => Change::Refund { cost: charge.cost, until },
     };
     Amendment::of(charge, change)
