@@ -116,8 +116,8 @@ impl Limiter {
 
     /// Charges for work that is already done, even past the capacity, as debt. The requests count as one.
     ///
-    /// While the store is away, limits that fall back to this instance count it here. For others it is an error, and
-    /// trying again could charge twice.
+    /// While the store is away, limits that fall back to this instance count it here and add it later. For others it is
+    /// an error, and trying again could charge twice.
     pub async fn record(&self, requests: &[Request<'_>]) -> Result<(), Error> {
         let mut plan = Plan::new(Mode::Peek, self.now_ms());
         self.plan(&self.0.compiled.load(), requests, &mut plan)?;
@@ -151,7 +151,8 @@ impl Limiter {
 
     /// Corrects a request's charges to what it really cost, and frees its slots.
     ///
-    /// Returns `false`, changing nothing, if the ticket was settled before, has expired or is not genuine.
+    /// Returns `false`, changing nothing, if the ticket was settled before, has expired or is not genuine. If Redis does
+    /// not answer, that is an error, and this limiter sends the settlement again when Redis is back.
     pub async fn settle(&self, ticket: &Ticket, settlement: &Settlement) -> Result<bool, Error> {
         settlement.cost.check_bounds()?;
         self.amend(&ticket.to_settle(settlement)).await

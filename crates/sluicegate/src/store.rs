@@ -51,7 +51,7 @@ impl Store {
             #[cfg(feature = "redis")]
             Self::Redis(failover) => {
                 let charges: std::sync::Arc<[_]> = cases.iter_mut().map(|case| case.open().0.clone()).collect();
-                let verdicts = failover.decide(mode, &charges, now).await;
+                let verdicts = failover.decide(mode, &charges).await;
                 cases.iter_mut().zip(verdicts).for_each(|(case, verdict)| *case.open().1 = verdict);
             }
         }
@@ -62,7 +62,7 @@ impl Store {
         match self {
             Self::Memory(memory) => amendments.iter().map(|amendment| memory.amend(amendment, now)).collect(),
             #[cfg(feature = "redis")]
-            Self::Redis(failover) => failover.amend(amendments, now).await,
+            Self::Redis(failover) => failover.amend(amendments).await,
         }
     }
 
@@ -71,6 +71,18 @@ impl Store {
         if let Self::Redis(failover) = self {
             failover.ready().await;
         }
+    }
+
+    /// Waits up to `timeout` for the store to catch up with what this instance has done, and says how many settlements
+    /// it then still lacks.
+    #[cfg_attr(not(feature = "redis"), expect(unused_variables))]
+    pub(crate) async fn catch_up(&self, timeout: std::time::Duration) -> usize {
+        #[cfg(feature = "redis")]
+        if let Self::Redis(failover) = self {
+            let _ = tokio::time::timeout(timeout, failover.caught_up()).await;
+            return failover.unsettled();
+        }
+        0
     }
 
     /// The counters in this process: for Redis, those kept while it is away.

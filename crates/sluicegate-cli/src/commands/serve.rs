@@ -126,12 +126,12 @@ async fn stop(server: &Server, mut ports: [Ports; 2], delay: Duration, timeout: 
     };
     server.cut_off();
     drain(&mut ports).await;
-    let tickets = tokio::select! {
-        tickets = server.limiter().release_slots(release_time) => tickets,
+    let unsettled = tokio::select! {
+        unsettled = server.limiter().release_slots(release_time) => unsettled,
         _ = stops.next() => server.limiter().release_slots(Duration::ZERO).await,
     };
-    if tickets > 0 {
-        tracing::warn!(tickets, "the store did not take every slot back in time; they expire with their `lease`");
+    if unsettled > 0 {
+        tracing::warn!(unsettled, "the store did not take every slot back in time; they expire with their `lease`");
     }
 }
 

@@ -5,16 +5,12 @@ use std::task::{Context, Waker};
 use std::time::Duration;
 
 use tokio::runtime::Handle;
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::watch;
 use tokio::task::AbortHandle;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use super::Limiter;
 use crate::{Error, Settlement, Ticket};
-
-/// How many tickets give their slots back at a time. Thousands at once would all miss the store's deadline.
-const FREED_AT_ONCE: usize = 128;
-const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
 /// Keeps a ticket open while a request runs, and settles it when dropped. See [`Limiter::guard`].
 ///
@@ -29,16 +25,10 @@ pub struct Guard {
 }
 
 /// What one limiter's guards share.
+#[derive(Default)]
 pub(super) struct Guards {
     /// Announces a stop. Each task that a stop must wait for holds a receiver.
     stop: watch::Sender<()>,
-    turns: Semaphore,
-}
-
-impl Default for Guards {
-    fn default() -> Self {
-        Self { stop: watch::Sender::new(()), turns: Semaphore::new(FREED_AT_ONCE) }
-    }
 }
 
 impl Guard {
@@ -62,12 +52,10 @@ impl Guard {
     }
 
     /// Settles now, and waits for the store to answer as [`Limiter::settle`] does.
-    ///
-    /// After an error, the slots are still given back in the background once the store answers.
     pub async fn settle(mut self) -> Result<bool, Error> {
         let Some(ticket) = self.ticket.clone() else { return Ok(false) };
         let settled = self.limiter.settle(&ticket, &self.settlement).await;
-        self.ticket = if settled.is_ok() { None } else { ticket.slots() };
+        self.ticket = None;
         settled
     }
 }
@@ -83,10 +71,8 @@ impl Drop for Guard {
             {
                 let awaited = limiter.0.guards.stop.subscribe();
                 runtime.spawn(async move {
-                    // If the store does not answer, the estimate stands.
-                    if limiter.settle(&ticket, &settlement).await.is_err() {
-                        free_slots(&limiter, &ticket).await;
-                    }
+                    // What the store does not answer is sent again when it is back.
+                    let _ = limiter.settle(&ticket, &settlement).await;
                     drop(awaited);
                 });
             }
@@ -99,13 +85,14 @@ impl Drop for Guard {
 impl Limiter {
     /// Gives back the `concurrency` slots of this limiter's [guards](Guard), for a process that is about to exit.
     ///
-    /// Call it once no more requests arrive. It also waits for the guards that were dropped to finish settling. It
-    /// returns how many tickets the store had not answered for within `timeout`; their slots expire with their lease.
+    /// Call it once no more requests arrive. It also waits for the guards that were dropped to finish settling, and for
+    /// Redis to be told of an outage that has just ended. It returns how many slots and other settlements the store
+    /// had not answered for within `timeout`. Those expire with their lease.
     pub async fn release_slots(&self, timeout: Duration) -> usize {
-        let stop = &self.0.guards.stop;
+        let (stop, began) = (&self.0.guards.stop, Instant::now());
         stop.send_replace(());
         let _ = tokio::time::timeout(timeout, stop.closed()).await;
-        stop.receiver_count()
+        self.0.shared.store.catch_up(timeout.saturating_sub(began.elapsed())).await + stop.receiver_count()
     }
 }
 
@@ -113,8 +100,10 @@ impl Limiter {
 async fn keep(limiter: Limiter, ticket: Ticket, mut stop: watch::Receiver<()>) {
     let freeing = async {
         let _ = stop.changed().await;
-        // Boxed, so that every guard does not carry it.
-        Box::pin(free_slots(&limiter, &ticket)).await;
+        if let Some(slots) = ticket.slots() {
+            // Boxed, so that every guard does not carry it.
+            let _ = Box::pin(limiter.settle(&slots, &Settlement::new())).await;
+        }
         drop(stop);
     };
     tokio::join!(renew(&limiter, &ticket), freeing);
@@ -129,16 +118,4 @@ async fn renew(limiter: &Limiter, ticket: &Ticket) {
             return;
         }
     }
-}
-
-/// Tries until the store answers, or until the lease has freed the slots anyway.
-async fn free_slots(limiter: &Limiter, ticket: &Ticket) {
-    let Some(slots) = ticket.slots() else { return };
-    let trying = async {
-        let _turn = limiter.0.guards.turns.acquire().await;
-        while limiter.settle(&slots, &Settlement::new()).await.is_err() {
-            sleep(RETRY_PAUSE).await;
-        }
-    };
-    let _ = tokio::time::timeout(slots.lease(), trying).await;
 }

@@ -1,12 +1,19 @@
 //! Redis as a store that never fails. What Redis does not answer in time, each limit's `on_failure` does.
 //!
 //! A decision passes three layers. [`refusals`] answers a flood from memory, [`groups`] splits what no one call can
-//! hold, and [`local`] stands in for each call that Redis does not answer.
+//! hold, and [`stores`] has [`local`] stand in for each call that Redis does not answer. [`write_back`] then tells
+//! Redis what it missed.
 
+mod debts;
 mod groups;
+mod heard;
 mod instances;
 mod local;
 mod refusals;
+mod shares;
+mod stores;
+mod table;
+mod write_back;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,7 +26,9 @@ use tokio::time::{Instant, sleep, timeout};
 use self::instances::Instances;
 use self::local::Local;
 use self::refusals::Refusals;
-use super::redis::{Layout, Link, Miss, RedisStats, RedisStore, Split};
+use self::stores::Stores;
+use self::write_back::Backlog;
+use super::redis::{Layout, Link, RedisStats, RedisStore};
 use super::{Amendment, Charge, MemoryStats, Mode, Outcome, Verdict};
 use crate::policy::{StoreClock, StoreSettings};
 use crate::{Clock, Error};
@@ -29,22 +38,6 @@ pub(crate) struct Failover {
     stores: Arc<Stores>,
     ready: watch::Receiver<bool>,
     upkeep: AbortHandle,
-}
-
-struct Stores {
-    redis: RedisStore,
-    local: Local,
-    refusals: Option<Refusals>,
-    timeout: Duration,
-    clock: Clock,
-    runtime: Handle,
-}
-
-/// When an operation began, on the limiter's clock, and when it must end.
-#[derive(Clone, Copy)]
-struct Span {
-    now: u64,
-    deadline: Instant,
 }
 
 impl Failover {
@@ -59,39 +52,39 @@ impl Failover {
         let stores = Arc::new(Stores {
             redis,
             local: Local::new(settings),
+            backlog: Backlog::new(settings.max_memory / 16),
             refusals: settings.refusal_cache.then(|| Refusals::new(settings.max_memory, callers_clock)),
             timeout: settings.timeout,
             clock,
             runtime,
+            ids: (u128::from_le_bytes(crate::random::bytes()?), 0.into()),
         });
         let (is_ready, ready) = watch::channel(false);
-        let upkeep = stores.runtime.spawn(stores.clone().keep_up(instances, is_ready)).abort_handle();
+        let upkeep = stores.runtime.spawn(keep_up(stores.clone(), instances, is_ready)).abort_handle();
         Ok(Self { stores, ready, upkeep })
     }
 
-    pub(crate) async fn decide(&self, mode: Mode, charges: &Arc<[Charge]>, now: u64) -> Vec<Verdict> {
-        let began = Instant::now();
-        let span = Span { now, deadline: began + self.stores.timeout };
+    pub(crate) async fn decide(&self, mode: Mode, charges: &Arc<[Charge]>) -> Vec<Verdict> {
         let Some(refusals) = self.stores.refusals.as_ref().filter(|_| mode == Mode::Charge) else {
-            return self.decide_afresh(mode, charges, span).await;
+            return self.decide_afresh(mode, charges).await;
         };
-        let asked = refusals.moment(began);
+        let asked = refusals.moment(Instant::now());
         if let Some(verdicts) = refusals.recall(charges, asked) {
             return verdicts;
         }
-        let verdicts = self.decide_afresh(mode, charges, span).await;
+        let verdicts = self.decide_afresh(mode, charges).await;
         refusals.remember(charges, &verdicts, asked);
         verdicts
     }
 
-    pub(crate) async fn amend(&self, amendments: &[Amendment], now: u64) -> Vec<Outcome> {
-        let span = Span { now, deadline: Instant::now() + self.stores.timeout };
-        let split = match self.stores.amend_whole(amendments, span).await {
+    pub(crate) async fn amend(&self, amendments: &[Amendment]) -> Vec<Outcome> {
+        let mut allowance = self.stores.timeout;
+        let split = match self.stores.amend_whole(amendments, &mut allowance).await {
             Ok(outcomes) => return outcomes,
             Err(split) => split,
         };
         let (stores, owned) = (self.stores.clone(), amendments.to_vec());
-        let task = self.stores.runtime.spawn(async move { groups::amend(&stores, &owned, split, span).await });
+        let task = self.stores.runtime.spawn(async move { groups::amend(&stores, &owned, split, allowance).await });
         task.await.unwrap_or_else(|_| vec![Outcome::Unanswered; amendments.len()])
     }
 
@@ -105,6 +98,19 @@ impl Failover {
         let _ = self.ready.clone().wait_for(|ready| *ready).await;
     }
 
+    /// How many settlements Redis has yet to answer.
+    pub(crate) fn unsettled(&self) -> usize {
+        self.stores.backlog.unsettled()
+    }
+
+    /// Waits until Redis has those, and, unless it is away, what was admitted without it.
+    pub(crate) async fn caught_up(&self) {
+        let Stores { redis, local, clock, .. } = &*self.stores;
+        while self.unsettled() > 0 || (redis.is_healthy() && local.owes(clock.now_ms())) {
+            sleep(Duration::from_millis(10)).await;
+        }
+    }
+
     pub(crate) fn link(&self) -> Link {
         self.stores.redis.link()
     }
@@ -116,7 +122,7 @@ impl Failover {
     pub(crate) fn stats(&self) -> RedisStats {
         let Stores { redis, local, refusals, .. } = &*self.stores;
         RedisStats {
-            instances: local.instances(),
+            instances: local.shares.instances(),
             refusal_cache_hits: refusals.as_ref().map_or(0, Refusals::hits),
             ..redis.stats()
         }
@@ -126,68 +132,52 @@ impl Failover {
         self.stores.local.stats(now)
     }
 
-    async fn decide_afresh(&self, mode: Mode, charges: &Arc<[Charge]>, span: Span) -> Vec<Verdict> {
-        let split = match self.stores.decide_whole(mode, charges, span).await {
+    async fn decide_afresh(&self, mode: Mode, charges: &Arc<[Charge]>) -> Vec<Verdict> {
+        let mut allowance = self.stores.timeout;
+        let split = match self.stores.decide_whole(mode, charges, &mut allowance).await {
             Ok(verdicts) => return verdicts,
             Err(split) => split,
         };
         // In a task of its own, so that a caller who gives up leaves no request half charged.
         let (stores, owned) = (self.stores.clone(), charges.clone());
-        let task = self.stores.runtime.spawn(async move { groups::decide(&stores, mode, &owned, split, span).await });
-        task.await.unwrap_or_else(|_| self.stores.local.decide(mode, charges, span.now))
+        let in_groups = async move { groups::decide(&stores, mode, &owned, split, &mut allowance).await };
+        let Stores { local, clock, runtime, .. } = &*self.stores;
+        runtime.spawn(in_groups).await.unwrap_or_else(|_| local.decide(mode, charges, true, clock.now_ms()).0)
     }
 }
 
 impl Drop for Failover {
     fn drop(&mut self) {
         self.upkeep.abort();
+        if self.stores.local.owes(self.stores.clock.now_ms()) {
+            tracing::warn!("stopping before Redis was told of all that was admitted without it; that usage is lost");
+        }
     }
 }
 
-impl Stores {
-    /// Decides in one call, on Redis or else here, unless Redis can take the charges only in groups.
-    async fn decide_whole(&self, mode: Mode, charges: &Arc<[Charge]>, span: Span) -> Result<Vec<Verdict>, Split> {
-        match self.redis.decide(mode, charges, span.deadline).await {
-            Ok(verdicts) => Ok(verdicts),
-            Err(Miss::Unanswered) => Ok(self.local.decide(mode, charges, span.now)),
-            Err(Miss::Split(split)) => Err(split),
+async fn keep_up(stores: Arc<Stores>, mut instances: Instances, ready: watch::Sender<bool>) {
+    let Stores { redis, local, clock, .. } = &*stores;
+    let first_contact = async {
+        while !redis.was_tried() {
+            sleep(Duration::from_millis(1)).await;
         }
-    }
-
-    /// The same for amendments.
-    async fn amend_whole(&self, amendments: &[Amendment], span: Span) -> Result<Vec<Outcome>, Split> {
-        let outcomes = match self.redis.amend(amendments, span.deadline).await {
-            Ok(outcomes) => outcomes,
-            Err(Miss::Unanswered) => vec![Outcome::Unanswered; amendments.len()],
-            Err(Miss::Split(split)) => return Err(split),
-        };
-        self.refusals.iter().for_each(|refusals| refusals.forget(amendments));
-        Ok(amendments.iter().zip(outcomes).map(|(one, outcome)| self.local.follow(one, outcome, span.now)).collect())
-    }
-
-    async fn keep_up(self: Arc<Self>, mut instances: Instances, ready: watch::Sender<bool>) {
-        let first_contact = async {
-            while !self.redis.was_tried() {
-                sleep(Duration::from_millis(1)).await;
-            }
-            if self.redis.is_healthy() {
-                self.local.share_among(instances.count().await);
-            }
-        };
-        let _ = timeout(self.redis.patience(), first_contact).await;
-        ready.send_replace(true);
-        let count_instances = async {
-            loop {
-                instances.next_heartbeat().await;
-                self.local.share_among(instances.count().await);
-            }
-        };
-        let drop_stale_counts = async {
-            loop {
-                sleep(Duration::from_secs(1)).await;
-                self.local.drop_if_stale(self.redis.is_healthy(), self.clock.now_ms());
-            }
-        };
-        tokio::join!(count_instances, drop_stale_counts);
-    }
+        if redis.is_healthy() {
+            local.shares.divide_among(instances.count().await);
+        }
+    };
+    let _ = timeout(redis.patience(), first_contact).await;
+    ready.send_replace(true);
+    let count_instances = async {
+        loop {
+            instances.next_heartbeat().await;
+            local.shares.divide_among(instances.count().await);
+        }
+    };
+    let reclaim = async {
+        loop {
+            sleep(Duration::from_secs(1)).await;
+            local.shares.stats(clock.now_ms());
+        }
+    };
+    tokio::join!(count_instances, reclaim, write_back::run(&stores));
 }

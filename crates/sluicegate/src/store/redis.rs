@@ -15,6 +15,7 @@ mod doctor;
 mod failure;
 mod grouping;
 mod info;
+mod job;
 mod layout;
 mod link;
 mod node;
@@ -25,6 +26,7 @@ mod server_clock;
 mod session;
 #[cfg_attr(not(feature = "metrics"), allow(dead_code, reason = "only metrics read it"))]
 mod stats;
+mod stopwatch;
 mod tls;
 
 use std::sync::Arc;
@@ -40,22 +42,26 @@ use self::context::Context;
 use self::distance::Distance;
 pub use self::doctor::StoreReport;
 use self::failure::{Failure, FailureKind};
+use self::job::{Delivery, Setback};
+pub(super) use self::job::{Doubt, Fate};
 pub(crate) use self::layout::Layout;
 pub(crate) use self::link::Link;
 use self::node::Node;
-use self::queue::{Delivery, Setback};
 use self::routes::Routes;
-use self::script::{Answer, Work};
+pub(super) use self::script::Answer;
+use self::script::Work;
 pub(crate) use self::stats::RedisStats;
 #[cfg(feature = "metrics")]
 pub(crate) use self::stats::ServerInfo;
-use super::{Amendment, Charge, Mode, Outcome, Verdict};
+use super::{Amendment, Charge, Key, Mode, Outcome, Verdict};
 use crate::policy::{StoreSettings, StoreUrl};
 use crate::{Clock, Error};
 
 /// Redirects past this many in a row are followed only after [`REDIRECT_PAUSE`], while the Cluster makes up its mind.
 const EAGER_REDIRECTS: u32 = 4;
 const REDIRECT_PAUSE: Duration = Duration::from_millis(5);
+/// How long Redis remembers that [`RedisStore::amend_once`] has made some amendments.
+pub(super) const ONCE_FOR: Duration = Duration::from_secs(3600);
 
 /// Its tasks end when it is dropped.
 pub(super) struct RedisStore {
@@ -66,8 +72,8 @@ pub(super) struct RedisStore {
 
 /// Why an operation has no answer.
 pub(super) enum Miss {
-    /// It may or may not have been applied.
-    Unanswered,
+    /// It was not applied, unless there is a doubt about that.
+    Unanswered(Option<Doubt>),
     /// It was not applied, and cannot be in one call.
     Split(Split),
 }
@@ -98,29 +104,39 @@ impl RedisStore {
         Ok(Self { context, routes, _tasks: tasks })
     }
 
-    /// Decides atomically, or returns by the deadline.
+    /// Decides atomically, or returns once waiting for Redis has used up the `allowance`.
     pub(super) async fn decide(
         &self,
         mode: Mode,
         charges: &Arc<[Charge]>,
-        deadline: Instant,
+        allowance: &mut Duration,
     ) -> Result<Vec<Verdict>, Miss> {
-        match self.run(Work::Decide(mode, charges.clone()), deadline).await? {
+        match self.run(Work::Decide(mode, charges.clone()), allowance).await? {
             Some(Answer::Verdicts(verdicts)) => Ok(verdicts),
             _ => Ok(Vec::new()),
         }
     }
 
     /// The same for amendments.
-    pub(super) async fn amend(&self, amendments: &[Amendment], deadline: Instant) -> Result<Vec<Outcome>, Miss> {
-        match self.run(Work::Amend(amendments.into()), deadline).await? {
+    pub(super) async fn amend(&self, amendments: &[Amendment], allowance: &mut Duration) -> Result<Vec<Outcome>, Miss> {
+        match self.run(Work::Amend(amendments.into()), allowance).await? {
             Some(Answer::Outcomes(outcomes)) => Ok(outcomes),
             _ => Ok(Vec::new()),
         }
     }
 
+    /// Makes amendments of one [group](Self::group_of), unless a call with this `id` has. Says whether they are made now.
+    pub(super) async fn amend_once(&self, id: u128, amendments: &Arc<[Amendment]>) -> bool {
+        self.run(Work::AmendOnce(id, amendments.clone()), &mut self.context.timeout.clone()).await.is_ok()
+    }
+
+    /// Counters of one group may share a call.
+    pub(super) fn group_of(&self, key: &Key) -> u128 {
+        self.context.grouping.in_force().group(key)
+    }
+
     /// Work with no keys needs no call, and has no answer.
-    async fn run(&self, work: Work, deadline: Instant) -> Result<Option<Answer>, Miss> {
+    async fn run(&self, work: Work, allowance: &mut Duration) -> Result<Option<Answer>, Miss> {
         let Some(partition) = work.keys().next().map(|key| key.partition) else { return Ok(None) };
         let slot = self.context.layout.slot(partition);
         let (mut redirected, mut delivery, mut redirects) = (None::<Arc<Node>>, Delivery::Batched, 0);
@@ -134,21 +150,27 @@ impl RedisStore {
             }
             let node = match redirected {
                 Some(node) => node,
-                None => self.routes.owner(slot, deadline).await.ok_or_else(|| self.unserved())?,
+                None => self.routes.owner(slot, allowance).await.ok_or_else(|| self.unserved())?,
             };
-            let redirect = match node.submit(work.clone(), deadline, delivery).await {
+            let missed = |failure: Option<Failure>, left: Duration, doubt| {
+                // An open breaker has told its own story.
+                if !node.server.breaker.is_open() {
+                    let cause = || failure.unwrap_or_else(|| self.why_late(&node, left, redirects));
+                    self.context.degradation.miss(Some(node.server.breaker.name()), cause);
+                }
+                Miss::Unanswered(doubt)
+            };
+            let redirect = match node.submit(work.clone(), allowance, delivery).await {
                 Ok(answer) => return Ok(Some(answer)),
                 Err(Setback::Redirected(redirect)) => redirect,
-                Err(Setback::Failed(failure)) => return Err(self.missed(&node, || failure)),
-                Err(Setback::Unanswered) => {
-                    return Err(self.missed(&node, || self.why_late(&node, deadline, redirects)));
-                }
+                Err(Setback::NotRun(failure)) => return Err(missed(failure, *allowance, None)),
+                Err(Setback::InDoubt(failure, doubt)) => return Err(missed(failure, *allowance, Some(doubt))),
             };
             grouping = Some(self.context.grouping.in_force());
             (redirected, delivery) = match redirect {
                 Redirect::Moved(address) => (Some(self.routes.node_at(address, partition)), Delivery::Batched),
                 Redirect::Ask(address) => (Some(self.routes.node_at(address, partition)), Delivery::AfterAsking),
-                Redirect::TryAgain if delivery != Delivery::Batched && work.keys().count() > 1 => {
+                Redirect::TryAgain if delivery != Delivery::Batched && work.len() > 1 => {
                     return Err(Miss::Split(Split::ByKey));
                 }
                 Redirect::TryAgain => (None, Delivery::Alone),
@@ -156,7 +178,9 @@ impl RedisStore {
             };
             redirects += 1;
             if redirects > EAGER_REDIRECTS {
-                self.context.sleep_until(deadline.min(Instant::now() + REDIRECT_PAUSE)).await;
+                let pause = REDIRECT_PAUSE.min(*allowance);
+                *allowance -= pause;
+                self.context.sleep_until(Instant::now() + pause).await;
             }
         }
     }
@@ -168,6 +192,15 @@ impl RedisStore {
 
     pub(super) fn is_healthy(&self) -> bool {
         self.routes.is_healthy()
+    }
+
+    /// Whether the primary that has this counter is worth waiting for.
+    pub(super) fn is_up_for(&self, key: &Key) -> bool {
+        self.routes.is_up(self.context.layout.slot(key.partition))
+    }
+
+    pub(super) fn is_any_up(&self) -> bool {
+        self.routes.is_any_up()
     }
 
     /// How long background work waits for an answer.
@@ -187,26 +220,18 @@ impl RedisStore {
         self.context.counters.snapshot(self.routes.shards())
     }
 
-    /// An open breaker has told its own story.
-    fn missed(&self, node: &Node, cause: impl FnOnce() -> Failure) -> Miss {
-        if !node.server.breaker.is_open() {
-            self.context.degradation.miss(Some(node.server.breaker.name()), cause);
-        }
-        Miss::Unanswered
-    }
-
     fn unserved(&self) -> Miss {
         if self.routes.has_primaries() {
             self.context.degradation.miss(None, Failure::unserved_slot);
         }
-        Miss::Unanswered
+        Miss::Unanswered(None)
     }
 
     /// Why an operation got no answer from a server that answers probes.
-    fn why_late(&self, node: &Node, deadline: Instant, redirects: u32) -> Failure {
+    fn why_late(&self, node: &Node, left: Duration, redirects: u32) -> Failure {
         let distance =
             Distance { round_trip: node.server.round_trip.get(), calls: self.context.most_calls.load(Relaxed) };
-        if Instant::now() < deadline {
+        if !left.is_zero() {
             Failure::connection("connections are closed in the middle of a call")
                 .with_cure("look for what closes them, in the logs of Redis and of any proxy before it")
         } else if redirects > EAGER_REDIRECTS {
@@ -215,8 +240,8 @@ impl RedisStore {
         } else if distance.safe_timeout() > self.context.timeout {
             distance.too_far_for(self.context.timeout)
         } else {
-            Failure::new(FailureKind::Timeout, "operations wait too long behind others")
-                .with_cure("give this process or Redis more CPU, or raise `store.timeout`")
+            Failure::new(FailureKind::Timeout, "Redis is often too busy to answer in time")
+                .with_cure("look in its SLOWLOG, give it more CPU or more shards, or raise `store.timeout`")
         }
     }
 }

@@ -64,20 +64,6 @@ fn a_caller_that_gives_up_before_its_turn_is_not_charged() {
 }
 
 #[test]
-fn a_full_queue_degrades_at_once() {
-    let redis = Redis::start();
-    let instance = Instance::start(&redis.url(), &format!("{PATIENT}\non_failure = 'allow'"), &per_user("5/hour", ""));
-    redis.freeze();
-    let (request, mut waiting) = (user("a"), Vec::new());
-    let overflow = (0..100_000).find_map(|_| {
-        waiting.push(Box::pin(instance.limiter.check(&request)));
-        waiting.last_mut().unwrap().now_or_never()
-    });
-    assert!(overflow.unwrap().unwrap().degraded());
-    assert!(waiting.len() > 65_000);
-}
-
-#[test]
 fn dropping_the_limiter_closes_its_connections() {
     let redis = Redis::start();
     let runtime = tokio::runtime::Runtime::new().unwrap();

@@ -78,22 +78,6 @@ fn an_unused_share_admits_any_cost_within_the_whole_limit() {
 }
 
 #[test]
-fn a_flap_keeps_local_counts_and_a_lasting_recovery_drops_them() {
-    let (mut redis, clock) = (Redis::start(), Clock::manual(0));
-    let instance = Instance::on_clock(&redis.url(), PATIENT, &per_user("5/hour", ""), clock.clone());
-    redis.kill();
-    assert_eq!(admitted_of(&instance, 10), 5);
-    for (healthy_until_ms, allowance) in [(9_000, 0), (20_000, 5)] {
-        redis.restart();
-        instance.wait_for_redis();
-        clock.set(healthy_until_ms);
-        heartbeats(&redis, 1);
-        redis.kill();
-        assert_eq!(admitted_of(&instance, 10), allowance);
-    }
-}
-
-#[test]
 fn a_ticket_from_an_outage_settles_here_during_it_and_after() {
     let mut redis = Redis::start();
     redis.kill();

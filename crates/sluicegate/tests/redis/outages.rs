@@ -47,13 +47,14 @@ fn a_redis_that_never_answered_holds_up_neither_the_start_nor_a_request() {
 #[test]
 fn calls_that_run_after_a_freeze_write_nothing() {
     let redis = Redis::start();
-    let instance = start(&redis.url(), HASTY);
+    let instance = start(&redis.url(), &format!("{HASTY}\non_failure = 'deny'"));
     redis.freeze();
     assert_eq!(degraded(&instance.burst((0..50).map(|_| user("a")))), 50);
     let answered = Instant::now();
     wait_until("the deadline is well past", || answered.elapsed() > Duration::from_millis(500));
     redis.thaw();
     assert_eq!(instance.used(&user("a")), [0]);
+    assert!(redis.run::<Vec<String>>(&["KEYS", "*:written:*"]).is_empty(), "nothing had to be taken back");
 }
 
 #[test]
@@ -63,7 +64,7 @@ fn starting_before_redis_serves_degraded_and_then_finds_it() {
     let instance = Instance::start(&redis.url(), PATIENT, &per_user("100/hour", ""));
     assert_eq!(degraded(&instance.burst((0..50).map(|_| user("a")))), 50);
     redis.restart();
-    assert_eq!(instance.used(&user("a")), [0], "nothing is replayed");
+    instance.wait_for_used(&user("a"), 50);
 
     let log = instance.log();
     assert_eq!((log.matches("Redis is unavailable").count(), log.matches("Redis is back").count()), (1, 1), "{log}");

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::join_all;
 use sluicegate::{Clock, Decision, Limiter, Policy, Request};
@@ -72,6 +73,19 @@ impl Instance {
             !decision.degraded()
         });
         decision.limits().chain(decision.shadows()).map(|limit| limit.used()).collect()
+    }
+
+    /// Waits until Redis holds this much for the request's only limit.
+    #[track_caller]
+    pub(crate) fn wait_for_used(&self, request: &Request<'_>, used: u64) {
+        wait_until(&format!("Redis holds {used}"), || self.used(request) == [used]);
+    }
+
+    /// Waits until the instance has nothing more to tell Redis.
+    #[track_caller]
+    pub(crate) fn catch_up(&self) {
+        self.wait_for_redis();
+        assert_eq!(self.run(self.limiter.release_slots(Duration::from_secs(30))), 0);
     }
 
     #[track_caller]

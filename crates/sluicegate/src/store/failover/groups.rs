@@ -3,14 +3,14 @@
 //! A limit is never exceeded. At worst it is briefly short of a charge that is about to be given back.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, join_all};
-use tokio::time::Instant;
 
-use super::{Span, Stores};
+use super::Stores;
 use crate::store::redis::Split;
-use crate::store::{Amendment, Change, Charge, DecidedBy, Mode, Outcome, Verdict};
+use crate::store::{Amendment, Charge, DecidedBy, Mode, Outcome, Verdict};
 
 /// Charges that go in one call, and their places in the whole.
 struct Group {
@@ -21,17 +21,17 @@ struct Group {
 
 /// Boxed, because a group whose slot is moving is split again.
 pub(super) fn decide<'a>(
-    stores: &'a Stores,
+    stores: &'a Arc<Stores>,
     mode: Mode,
     charges: &'a [Charge],
     split: Split,
-    span: Span,
+    allowance: &'a mut Duration,
 ) -> BoxFuture<'a, Vec<Verdict>> {
     async move {
         let mut groups = in_order(charges, split);
         match mode {
-            Mode::Charge => charge_in_turn(stores, &mut groups, span).await,
-            Mode::Peek => decide_each(stores, mode, &mut groups, span).await,
+            Mode::Charge => charge_in_turn(stores, &mut groups, allowance).await,
+            Mode::Peek => decide_each(stores, mode, &mut groups, allowance).await,
         }
         reunite(groups.into_iter().map(|group| (group.places, group.verdicts)))
     }
@@ -40,13 +40,14 @@ pub(super) fn decide<'a>(
 
 /// Amendments do not depend on each other, so their groups all go at once.
 pub(super) fn amend<'a>(
-    stores: &'a Stores,
+    stores: &'a Arc<Stores>,
     amendments: &'a [Amendment],
     split: Split,
-    span: Span,
+    allowance: Duration,
 ) -> BoxFuture<'a, Vec<Outcome>> {
     let groups = divide(amendments, split, |amendment| amendment.key.partition).into_iter();
-    let amended = groups.map(move |(places, group)| async move { (places, amend_any(stores, &group, span).await) });
+    let amended =
+        groups.map(move |(places, group)| async move { (places, amend_any(stores, &group, &mut { allowance }).await) });
     join_all(amended).map(reunite).boxed()
 }
 
@@ -85,39 +86,42 @@ fn in_order(charges: &[Charge], split: Split) -> Vec<Group> {
     groups
 }
 
-async fn charge_in_turn(stores: &Stores, groups: &mut [Group], span: Span) {
+async fn charge_in_turn(stores: &Arc<Stores>, groups: &mut [Group], allowance: &mut Duration) {
     let enforced = groups.partition_point(|group| !group.is_shadow());
     for turn in 0..enforced {
-        groups[turn].decide(stores, Mode::Charge, span).await;
+        groups[turn].decide(stores, Mode::Charge, allowance).await;
         if !groups[turn].fits() {
             // Undoing gets a little time of its own: a refusal must cost nothing even when it comes late.
-            let span = Span { deadline: span.deadline.max(Instant::now() + stores.timeout / 2), ..span };
+            let allowance = (*allowance).max(stores.timeout / 2);
             let (charged, rest) = groups.split_at_mut(turn);
-            let undone = join_all(charged.iter_mut().map(|group| group.give_back(stores, span)));
-            let refused = join_all(rest[1..].iter_mut().map(|group| group.refuse(stores, span)));
+            let undone = join_all(charged.iter_mut().map(|group| group.give_back(stores, allowance)));
+            let refused = join_all(rest[1..].iter_mut().map(|group| group.refuse(stores, allowance)));
             tokio::join!(undone, refused);
             return;
         }
     }
-    decide_each(stores, Mode::Charge, &mut groups[enforced..], span).await;
+    decide_each(stores, Mode::Charge, &mut groups[enforced..], allowance).await;
 }
 
-async fn decide_each(stores: &Stores, mode: Mode, groups: &mut [Group], span: Span) {
-    join_all(groups.iter_mut().map(|group| group.decide(stores, mode, span))).await;
+/// They go at once, so the slowest says how much of the allowance is left.
+async fn decide_each(stores: &Arc<Stores>, mode: Mode, groups: &mut [Group], allowance: &mut Duration) {
+    let mut allowances = vec![*allowance; groups.len()];
+    join_all(groups.iter_mut().zip(&mut allowances).map(|(group, own)| group.decide(stores, mode, own))).await;
+    *allowance = allowances.into_iter().fold(*allowance, Duration::min);
 }
 
-async fn amend_any(stores: &Stores, amendments: &[Amendment], span: Span) -> Vec<Outcome> {
-    match stores.amend_whole(amendments, span).await {
+async fn amend_any(stores: &Arc<Stores>, amendments: &[Amendment], allowance: &mut Duration) -> Vec<Outcome> {
+    match stores.amend_whole(amendments, allowance).await {
         Ok(outcomes) => outcomes,
-        Err(split) => amend(stores, amendments, split, span).await,
+        Err(split) => amend(stores, amendments, split, *allowance).await,
     }
 }
 
 impl Group {
-    async fn decide(&mut self, stores: &Stores, mode: Mode, span: Span) {
-        self.verdicts = match stores.decide_whole(mode, &self.charges, span).await {
+    async fn decide(&mut self, stores: &Arc<Stores>, mode: Mode, allowance: &mut Duration) {
+        self.verdicts = match stores.decide_whole(mode, &self.charges, allowance).await {
             Ok(verdicts) => verdicts,
-            Err(split) => decide(stores, mode, &self.charges, split, span).await,
+            Err(split) => decide(stores, mode, &self.charges, split, allowance).await,
         };
     }
 
@@ -130,31 +134,29 @@ impl Group {
     }
 
     /// Reports on a group that another's refusal has spared, and starts any ban that one call would have started.
-    async fn refuse(&mut self, stores: &Stores, span: Span) {
-        self.decide(stores, Mode::Peek, span).await;
+    async fn refuse(&mut self, stores: &Arc<Stores>, mut allowance: Duration) {
+        self.decide(stores, Mode::Peek, &mut allowance).await;
         let earns_ban =
             |(charge, verdict): (&Charge, &Verdict)| charge.terms.ban_ms > 0 && !verdict.fits() && !verdict.banned;
         if self.charges.iter().zip(&self.verdicts).any(earns_ban) {
-            self.decide(stores, Mode::Charge, span).await;
+            self.decide(stores, Mode::Charge, &mut allowance).await;
             if self.fits() {
-                self.give_back(stores, span).await;
+                self.give_back(stores, allowance).await;
             }
         }
     }
 
-    async fn give_back(&mut self, stores: &Stores, span: Span) {
+    async fn give_back(&mut self, stores: &Arc<Stores>, mut allowance: Duration) {
         let mut on_redis = Vec::new();
         for (charge, verdict) in self.charges.iter().zip(&self.verdicts) {
-            let refund = Change::Refund { cost: charge.cost, until: verdict.until(charge) };
-            let undo =
-                Amendment::of(charge, verdict.hold(charge).map_or(refund, |hold| Change::Settle { hold, cost: 0 }));
-            match verdict.decided_by {
-                DecidedBy::Store => on_redis.push(undo),
-                DecidedBy::LocalShare => drop(stores.local.amend(&undo, span.now)),
-                DecidedBy::FailingOpen | DecidedBy::FailingClosed => {}
+            for undo in Amendment::undoing(charge, verdict) {
+                match verdict.decided_by {
+                    DecidedBy::Store => on_redis.push(undo),
+                    _ => drop(stores.local.amend(&undo, stores.clock.now_ms())),
+                }
             }
         }
-        amend_any(stores, &on_redis, span).await;
-        self.decide(stores, Mode::Peek, span).await;
+        amend_any(stores, &on_redis, &mut allowance).await;
+        self.decide(stores, Mode::Peek, &mut allowance).await;
     }
 }

@@ -1,125 +1,220 @@
-//! What decides while Redis is away: this instance's share of each limit, or a plain yes or no.
+//! Keeping count while Redis is away.
+//!
+//! A [share](super::shares) starts from what was last [heard](super::heard). Whatever it admits becomes a
+//! [debt](super::debts), which is [written back](super::write_back) later and counts against the share until then. So an
+//! instance never has more than one share of a limit that Redis does not know of, however many outages there are.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
 
-use arc_swap::ArcSwapOption;
-
-use crate::algorithm::Rule;
+use super::debts::{Debt, Debts};
+use super::heard::HeardCounts;
+use super::shares::Shares;
+use super::table::Worth;
+use crate::algorithm::{Algorithm, Rule};
 use crate::policy::{OnFailure, StoreSettings};
-use crate::store::{Amendment, Change, Charge, DecidedBy, MemoryStats, MemoryStore, Mode, Outcome, Verdict};
-
-/// Counts outlive an outage by this long, so that a store that flaps does not renew the allowance each time.
-const KEEP_MS: u64 = 10_000;
+use crate::store::{Amendment, Change, Charge, Key, MemoryStats, Mode, Outcome, Verdict};
 
 pub(super) struct Local {
-    /// Made when first needed.
-    memory: ArcSwapOption<MemoryStore>,
-    max_memory: usize,
-    /// When Redis was last found to be away.
-    troubled_at: AtomicU64,
-    stated_instances: Option<u32>,
-    counted_instances: AtomicU32,
+    pub(super) shares: Shares,
+    heard: HeardCounts,
+    /// Its lock is held over each change to a share, which keeps the two in step.
+    debts: Mutex<Debts>,
+    /// Says that there is something to write back.
+    pub(super) owing: Notify,
+}
+
+/// What became of a cost that was pending in a call.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Arrival {
+    Arrived,
+    StillOwed,
+    Unknown,
 }
 
 impl Local {
     pub(super) fn new(settings: &StoreSettings) -> Self {
+        let sixteenth = settings.max_memory / 16;
         Self {
-            memory: ArcSwapOption::empty(),
-            max_memory: settings.max_memory,
-            troubled_at: 0.into(),
-            stated_instances: settings.instances,
-            counted_instances: 1.into(),
+            shares: Shares::new(5 * sixteenth, settings.instances),
+            heard: HeardCounts::new(3 * sixteenth),
+            debts: Debts::new(7 * sixteenth).into(),
+            owing: Notify::new(),
         }
     }
 
-    pub(super) fn instances(&self) -> u32 {
-        self.stated_instances.unwrap_or_else(|| self.counted_instances.load(Relaxed))
-    }
-
-    pub(super) fn share_among(&self, instances: u32) {
-        self.counted_instances.store(instances.max(1), Relaxed);
-    }
-
-    /// The verdicts on charges that Redis did not answer.
-    pub(super) fn decide(&self, mode: Mode, charges: &[Charge], now: u64) -> Vec<Verdict> {
-        self.troubled_at.fetch_max(now, Relaxed);
-        let mut verdicts: Vec<Verdict> = charges.iter().map(Verdict::uncounted).collect();
-        let is_local = |charge: &Charge| charge.terms.on_failure == OnFailure::Local;
-        let is_refused = charges.iter().zip(&verdicts).any(|(charge, own)| !is_local(charge) && own.refuses(charge));
-        let share = |charge: &Charge| Charge { rule: self.share(charge.rule, charge.cost), ..charge.clone() };
-        let local = charges.iter().filter(|charge| is_local(charge));
-        let mut shares: Vec<_> = local.map(|charge| (share(charge), Verdict::PENDING)).collect();
-        if !shares.is_empty() {
-            self.memory().decide(if is_refused { Mode::Peek } else { mode }, &mut shares, now);
-            for ((_, verdict), (_, counted)) in
-                charges.iter().zip(&mut verdicts).filter(|(c, _)| is_local(c)).zip(shares)
-            {
-                let is_counted = counted.decided_by == DecidedBy::Store;
-                *verdict = if is_counted { Verdict { decided_by: DecidedBy::LocalShare, ..counted } } else { counted };
+    /// Takes note of Redis's verdicts. Slots are left out, since nobody here can know when they are given back.
+    pub(super) fn hear(&self, charges: &[Charge], verdicts: &[Verdict], now: u64) {
+        for (charge, verdict) in charges.iter().zip(verdicts) {
+            if charge.terms.on_failure == OnFailure::Local && !charge.counts_slots() {
+                self.heard.hear(charge, verdict, now);
             }
         }
-        verdicts
     }
 
-    /// Repeats an amendment here where that matters, given what became of it on Redis, and says what became of it in all.
-    pub(super) fn follow(&self, amendment: &Amendment, on_redis: Outcome, now: u64) -> Outcome {
-        let is_unanswered = on_redis == Outcome::Unanswered;
-        if is_unanswered {
-            self.troubled_at.fetch_max(now, Relaxed);
-        }
-        let has_counts = self.memory.load().is_some();
-        match amendment.change {
-            Change::Add { .. } if is_unanswered && amendment.on_failure == OnFailure::Local => {
-                self.amend(amendment, now)
-            }
-            // A ticket from an outage has its hold here.
-            Change::Settle { .. } | Change::Renew { .. } if has_counts && on_redis != Outcome::Done => {
-                if self.amend(amendment, now) == Outcome::Done { Outcome::Done } else { on_redis }
-            }
-            Change::Reset | Change::Unban if has_counts => {
-                self.amend(amendment, now);
-                on_redis
-            }
-            _ => on_redis,
-        }
+    /// The verdicts on charges that Redis did not answer, and the costs that they admit. Those are owed to Redis, or
+    /// pending if it may have made the charges itself.
+    pub(super) fn decide(
+        &self,
+        mode: Mode,
+        charges: &[Charge],
+        in_doubt: bool,
+        now: u64,
+    ) -> (Vec<Verdict>, Vec<Amendment>) {
+        let debts = &mut *self.debts.lock();
+        charges.iter().for_each(|charge| self.catch_up(debts, &charge.key, charge.rule, now));
+        let verdicts = self.shares.decide(mode, charges, now);
+        let is_admitted = mode == Mode::Charge && Verdict::admit(&verdicts, charges);
+        let made = charges
+            .iter()
+            .zip(&verdicts)
+            .filter(|(charge, verdict)| is_admitted && verdict.fits() && charge.cost > 0 && !charge.counts_slots());
+        let costs = made.map(|(charge, verdict)| {
+            Amendment::of(charge, Change::Add { cost: charge.cost, until: Some(verdict.until(charge)) })
+        });
+        let costs: Vec<_> = costs.collect();
+        costs.iter().for_each(|cost| self.owe(debts, cost, in_doubt, now));
+        (verdicts, costs)
     }
 
+    /// Counts finished work that Redis did not answer for, in the same way.
+    pub(super) fn record(&self, amendment: &Amendment, in_doubt: bool, now: u64) -> Amendment {
+        let (debts, cost) = (&mut *self.debts.lock(), amendment.change.difference().unsigned_abs());
+        self.catch_up(debts, &amendment.key, amendment.rule, now);
+        self.shares.amend(amendment, now);
+        let (_, until) = self.shares.usage(amendment.key, (amendment.rule, amendment.on_failure), now);
+        let cost = Amendment { change: Change::Add { cost, until: Some(until) }, ..amendment.clone() };
+        self.owe(debts, &cost, in_doubt, now);
+        cost
+    }
+
+    /// Settles, renews or refunds a charge that a share admitted.
     pub(super) fn amend(&self, amendment: &Amendment, now: u64) -> Outcome {
-        let charged = if let Change::Settle { hold, .. } = amendment.change { hold.cost } else { 0 };
-        self.memory().amend(&Amendment { rule: self.share(amendment.rule, charged), ..amendment.clone() }, now)
+        if !self.shares.is_used() {
+            return Outcome::NotOpen;
+        }
+        let debts = &mut *self.debts.lock();
+        let (outcome, difference) = (self.shares.amend(amendment, now), amendment.change.difference());
+        if outcome == Outcome::Done && difference != 0 && amendment.rule.algorithm != Algorithm::Concurrency {
+            let until = match amendment.change.until() {
+                Some(until) if difference < 0 => until,
+                _ => self.shares.usage(amendment.key, (amendment.rule, amendment.on_failure), now).1,
+            };
+            debts.change(amendment, until, now, |debt| debt.owed = debt.owed.saturating_add(difference));
+            self.owing.notify_one();
+        }
+        outcome
     }
 
-    /// Counts from an outage that is over would block clients for no reason in the next.
-    pub(super) fn drop_if_stale(&self, healthy: bool, now: u64) {
-        if !healthy {
-            self.troubled_at.fetch_max(now, Relaxed);
-        } else if now.saturating_sub(self.troubled_at.load(Relaxed)) >= KEEP_MS {
-            self.memory.store(None);
+    /// Follows an amendment that was meant for Redis. An operator's remedy holds here even if Redis is away.
+    pub(super) fn follow(&self, amendment: &Amendment, on_redis: Outcome, now: u64) {
+        let is_remedy = matches!(amendment.change, Change::Reset | Change::Unban);
+        if is_remedy || on_redis == Outcome::Done {
+            self.heard.amend(amendment);
         }
+        if is_remedy {
+            self.amend(amendment, now);
+        }
+        if amendment.change == Change::Reset {
+            self.heard.take(&amendment.key);
+            if on_redis == Outcome::Done {
+                self.debts.lock().table.entries.swap_remove(&amendment.key);
+            }
+        }
+    }
+
+    /// Ends the wait for costs that were pending.
+    pub(super) fn resolve(&self, costs: &[Amendment], arrival: Arrival, now: u64) {
+        let debts = &mut *self.debts.lock();
+        for amendment in costs {
+            let Change::Add { cost, until: Some(until) } = amendment.change else { continue };
+            // What was heard before this arrived left it out, and so must be used while it is still in the debt.
+            self.catch_up(debts, &amendment.key, amendment.rule, now);
+            let Some(debt) = debts.table.entries.get_mut(&amendment.key).filter(|_| until > now) else { continue };
+            let cost = cost.min(debt.pending);
+            debt.pending -= cost;
+            match arrival {
+                Arrival::Arrived => {}
+                Arrival::StillOwed => debt.owed = debt.owed.saturating_add_unsigned(cost),
+                Arrival::Unknown => debt.in_doubt += cost,
+            }
+            if debt.worth(now).is_none() {
+                debts.table.entries.swap_remove(&amendment.key);
+            }
+        }
+        self.owing.notify_one();
+    }
+
+    /// Looks at up to `count` debts before the place `cursor`, and moves it back. Those that `can_send` become pending.
+    pub(super) fn take_payments(
+        &self,
+        cursor: &mut usize,
+        count: usize,
+        can_send: impl Fn(&Key) -> bool,
+        now: u64,
+    ) -> Vec<Amendment> {
+        let (debts, mut payments) = (&mut *self.debts.lock(), Vec::new());
+        let end = debts.table.entries.len().min(*cursor);
+        *cursor = end.saturating_sub(count);
+        for place in (*cursor..end).rev() {
+            let Some((&key, debt)) = debts.table.entries.get_index_mut(place) else { continue };
+            if can_send(&key) {
+                self.age(debt, key, now);
+                if let Some(payment) = debt.payment(key).filter(|_| debt.until > now) {
+                    debt.pending = debt.pending.saturating_add_signed(std::mem::take(&mut debt.owed).max(0));
+                    payments.push(payment);
+                }
+            }
+            if debt.worth(now).is_none() {
+                debts.table.entries.swap_remove_index(place);
+            }
+        }
+        if *cursor == 0 {
+            debts.tidy();
+        }
+        payments
+    }
+
+    /// Whether a debt is still to be sent, or waits for a reply.
+    pub(super) fn owes(&self, now: u64) -> bool {
+        let is_open = |debt: &Debt| debt.until > now && (debt.owed != 0 || debt.pending > 0);
+        self.debts.lock().table.entries.values().rev().any(is_open)
     }
 
     pub(super) fn stats(&self, now: u64) -> MemoryStats {
-        self.memory.load().as_ref().map(|memory| memory.stats(now)).unwrap_or_default()
+        let shares = self.shares.stats(now);
+        MemoryStats { bytes: shares.bytes + self.heard.bytes() + self.debts.lock().table.bytes(), ..shares }
     }
 
-    fn memory(&self) -> Arc<MemoryStore> {
-        loop {
-            match &*self.memory.load() {
-                Some(memory) => return memory.clone(),
-                none => self.memory.compare_and_swap(none, Some(MemoryStore::new(self.max_memory).into())),
-            };
-        }
+    fn owe(&self, debts: &mut Debts, cost: &Amendment, in_doubt: bool, now: u64) {
+        let amount = cost.change.difference();
+        debts.change(cost, cost.change.until().unwrap_or(now), now, |debt| match in_doubt {
+            true => debt.pending = debt.pending.saturating_add_signed(amount),
+            false => debt.owed = debt.owed.saturating_add(amount),
+        });
+        self.owing.notify_one();
     }
 
-    /// This instance's part of a rule. A cost too large for that, which the whole rule could take, may use all of it.
-    fn share(&self, rule: Rule, cost: u64) -> Rule {
-        let instances = u64::from(self.instances());
-        let at_least = if cost <= rule.capacity { cost } else { 0 };
-        Rule {
-            amount: rule.amount.div_ceil(instances),
-            capacity: rule.capacity.div_ceil(instances).max(at_least),
-            ..rule
-        }
+    /// Starts a share again if Redis has been heard on its counter since it was last used.
+    fn catch_up(&self, debts: &mut Debts, key: &Key, rule: Rule, now: u64) {
+        let Some(heard) = self.heard.take(key) else { return };
+        let untold = debts.table.entries.get_mut(key).filter(|debt| debt.until > now).map_or(0, |debt| {
+            self.age(debt, *key, now);
+            debt.total()
+        });
+        self.shares.start_from(heard, untold, key, rule, now);
+    }
+
+    /// Drops the part of a debt that no longer counts. The share has counted the same costs, so its usage shows that.
+    fn age(&self, debt: &mut Debt, key: Key, now: u64) {
+        let (rule, on_failure) = debt.rule();
+        let counts = match (rule.algorithm, on_failure, || self.shares.usage(key, (rule, on_failure), now).0) {
+            // All of it ends at once.
+            (Algorithm::FixedWindow, ..) => return,
+            // A flood that nothing limited must not leave a bucket in debt for days.
+            (Algorithm::TokenBucket, OnFailure::Allow, used) => used().min(rule.capacity),
+            (.., used) => used(),
+        };
+        (debt.owed, debt.in_doubt) = (debt.owed.min(counts as i64), debt.in_doubt.min(counts));
     }
 }

@@ -14,6 +14,7 @@ use super::connection::Connection;
 use super::connector::Connector;
 use super::failure::{Failure, FailureKind};
 use super::routes::{ALL_SLOTS, Owners, Routes};
+use super::stopwatch::listen_for;
 use crate::policy::Topology;
 
 /// The pause between questions while something is wrong, and the further pause while nothing is.
@@ -99,15 +100,13 @@ impl Discovery {
     async fn search(&self, trusted: Option<Source>) -> Result<(Source, Owners<Address>), Failure> {
         let (context, service) = (&self.routes.context, self.service.as_deref());
         if let Some(source) = trusted
-            && let Ok(Ok(found)) = timeout(SOURCE_TIMEOUT, source.ask(service)).await
+            && let Ok(found) = listen_for(SOURCE_TIMEOUT, source.ask(service)).await
         {
             return Ok(found);
         }
         let attempt = |(turn, address)| async move {
             sleep(HEAD_START * turn).await;
-            timeout(context.patience(), Source::connect_and_ask(&context.connector, address, service))
-                .await
-                .unwrap_or(Err(Failure::timeout()))
+            listen_for(context.patience(), Source::connect_and_ask(&context.connector, address, service)).await
         };
         let mut attempts: FuturesUnordered<_> = (0..).zip(self.candidates()).map(attempt).collect();
         let mut worst = Failure::timeout();

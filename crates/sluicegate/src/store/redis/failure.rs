@@ -24,6 +24,7 @@ pub(super) struct Causes(Vec<Failure>);
 pub(super) enum FailureKind {
     Timeout,
     Connection,
+    /// Never counted, since a full queue has its callers wait. Dashboards may still ask for its series.
     QueueFull,
     /// A password or an ACL.
     Denied,

@@ -50,6 +50,11 @@ impl Layout {
         self.shared_key(tag, &format!("probe:{:016x}", fastrand::u64(..)))
     }
 
+    /// The name of the key which shows that a batch of amendments was made.
+    pub(super) fn written_key(&self, partition: u16, id: u128) -> String {
+        self.shared_key(self.tag(partition), &format!("written:{id:032x}"))
+    }
+
     /// The tags of `count` partitions, evenly spread. Some come twice if there are fewer.
     pub(super) fn sample_tags(&self, count: usize) -> impl Iterator<Item = &str> {
         (0..count).map(move |number| self.tags[number * self.tags.len() / count].0.as_str())

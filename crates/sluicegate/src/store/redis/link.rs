@@ -4,13 +4,14 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use redis::{Arg, Cmd, Value};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::sleep;
 
 use super::address::Redirect;
 use super::failure::{Failure, FailureKind};
 use super::grouping::Grouping;
 use super::layout::slot_of;
 use super::routes::Routes;
+use super::stopwatch::listen_for;
 use super::{EAGER_REDIRECTS, REDIRECT_PAUSE};
 use crate::Error;
 
@@ -52,11 +53,9 @@ impl Link {
             command = in_script(key, &command);
         }
         let (runtime, patience, slot) = (routes.context.runtime.clone(), routes.context.patience(), slot_of(key));
-        let query = async move { timeout(patience, route(&routes, slot, &command)).await };
+        let query = async move { listen_for(patience, route(&routes, slot, &command)).await };
         match runtime.spawn(query).await {
-            Ok(outcome) => {
-                outcome.unwrap_or(Err(Failure::timeout())).map_err(|failure| Error::store(format!("Redis: {failure}")))
-            }
+            Ok(outcome) => outcome.map_err(|failure| Error::store(format!("Redis: {failure}"))),
             Err(_) => Err(Error::store("the runtime that the limiter was made in has shut down")),
         }
     }
@@ -69,7 +68,7 @@ async fn route(routes: &Routes, slot: u16, command: &Cmd) -> Result<Value, Failu
         let node = match redirect {
             Some(Redirect::Moved(address) | Redirect::Ask(address)) => routes.node_at(address, 0),
             _ => {
-                let owner = routes.owner(slot, Instant::now() + routes.context.patience()).await;
+                let owner = routes.owner(slot, &mut routes.context.patience()).await;
                 owner.ok_or_else(|| Failure::new(FailureKind::Unavailable, "no primary has been found"))?
             }
         };

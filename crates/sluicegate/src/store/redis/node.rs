@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use redis::{Cmd, Value};
-use tokio::sync::{mpsc, oneshot};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep};
 
 use super::Context;
 use super::address::Address;
@@ -17,10 +18,12 @@ use super::connection::Connection;
 use super::distance::RoundTrip;
 use super::failure::{Failure, FailureKind};
 use super::grouping::Grouping;
-use super::queue::{Delivery, Event, Job, Queue, Setback};
+use super::job::{Delivery, Doubt, Job, Reply, Setback};
+use super::queue::{Event, Queue};
 use super::script::{Answer, Work};
 use super::session::{Contact, Session};
 use super::stats::ServerInfo;
+use super::stopwatch::listen_for;
 
 /// The pause between attempts to connect doubles from the first to the last.
 const FIRST_PAUSE: Duration = Duration::from_millis(25);
@@ -50,7 +53,7 @@ pub(super) struct Server {
 impl Node {
     pub(super) fn start(address: Address, home: u16, context: &Arc<Context>) -> Self {
         let _current = context.runtime.enter();
-        let (jobs, queue) = Queue::new();
+        let (jobs, queue) = Queue::new(context.timeout);
         let breaker = Breaker::new(address.to_string());
         let server = Arc::new(Server {
             address,
@@ -63,18 +66,20 @@ impl Node {
         Self { jobs, server, spare: None.into(), info: None.into() }
     }
 
-    /// Returns by the deadline.
-    pub(super) async fn submit(&self, work: Work, deadline: Instant, delivery: Delivery) -> Result<Answer, Setback> {
-        if self.server.breaker.is_open() {
-            return Err(Setback::Unanswered);
+    /// Waits for its turn, and then for Redis, which uses up the `allowance`.
+    pub(super) async fn submit(
+        &self,
+        work: Work,
+        allowance: &mut Duration,
+        delivery: Delivery,
+    ) -> Result<Answer, Setback> {
+        let (job, reply) = Job::new(work, *allowance, delivery);
+        if self.server.breaker.is_open() || self.jobs.send(job).await.is_err() {
+            return Err(Setback::NotRun(None));
         }
-        let (caller, answer) = oneshot::channel();
-        if self.jobs.try_send(Job { shape: work.shape(), work, deadline, delivery, caller: Some(caller) }).is_err() {
-            self.server.context.counters.error(FailureKind::QueueFull);
-            let full = Failure::new(FailureKind::QueueFull, "too many operations are waiting for Redis");
-            return Err(Setback::Failed(full.with_cure("add shards or instances, or send fewer requests at once")));
-        }
-        answer.await.unwrap_or(Err(Setback::Unanswered))
+        let Reply { outcome, left } = reply.await.map_err(|_| Setback::InDoubt(None, Doubt::default()))?;
+        *allowance = left;
+        outcome
     }
 
     /// Runs a command other than a decision. The reply may be the server's error.
@@ -113,17 +118,18 @@ impl Server {
     async fn keep_connected(self: Arc<Self>, mut queue: Queue) -> Option<()> {
         let context = &self.context;
         let (mut pause, mut contact) = (FIRST_PAUSE, Contact::new());
-        let mut must_test = true;
+        let (mut must_test, mut late_readers) = (true, JoinSet::new());
         loop {
-            let connecting = timeout(context.patience(), self.connect(&mut must_test));
+            let connecting = listen_for(context.patience(), self.connect(&mut must_test));
             let (failure, was_steady) = match self.while_away(&mut queue, connecting).await? {
-                Ok(Ok(connection)) => {
+                Ok(connection) => {
                     let began = Instant::now();
-                    let failure = Session::new(&self, connection, &mut queue, &mut contact).run().await?;
+                    let (failure, late) = Session::new(&self, connection, &mut queue, &mut contact).run().await?;
+                    while late_readers.try_join_next().is_some() {}
+                    late_readers.spawn(late.read(self.clone()));
                     (failure, !self.breaker.is_open() && began.elapsed() >= STEADY)
                 }
-                Ok(Err(failure)) => (failure, false),
-                Err(_) => (Failure::timeout(), false),
+                Err(failure) => (failure, false),
             };
             context.counters.error(failure.kind);
             if was_steady {
@@ -162,6 +168,7 @@ impl Server {
     /// Runs `work`, and answers for the queue meanwhile. `None` says that the node was dropped.
     async fn while_away<T>(&self, queue: &mut Queue, work: impl Future<Output = T>) -> Option<T> {
         let mut work = pin!(work);
+        self.keep_waiting(queue);
         loop {
             tokio::select! {
                 biased;
@@ -177,8 +184,8 @@ impl Server {
     /// With no session to send them on, jobs wait only until the first of them runs out of time.
     pub(super) fn keep_waiting(&self, queue: &mut Queue) {
         if self.breaker.is_open() {
-            queue.waiting.clear();
-        } else if queue.expire(Instant::now()) > 0 {
+            queue.turn_away();
+        } else if queue.is_overdue() {
             self.context.counters.error(FailureKind::Timeout);
             self.trip(&Failure::timeout(), queue);
         }
@@ -189,6 +196,6 @@ impl Server {
             self.context.degradation.outage_began();
         }
         self.context.routes_in_doubt.notify_one();
-        queue.waiting.clear();
+        queue.turn_away();
     }
 }

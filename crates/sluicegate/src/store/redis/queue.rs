@@ -1,75 +1,27 @@
-//! Operations waiting for one server, and the one timer that holds them all to their deadlines.
+//! Jobs waiting for one server. Their time here is ours, and does not count against Redis.
 
-use std::pin::Pin;
 use std::time::Duration;
 
-use tokio::sync::{mpsc, oneshot};
-use tokio::time::{Instant, Sleep};
+use tokio::sync::mpsc;
 
-use super::address::Redirect;
-use super::failure::Failure;
-use super::script::{Answer, Shape, Work};
+use super::job::{Job, Setback};
+use super::stopwatch::Stopwatch;
 
-/// Past this many waiting operations, new ones are degraded at once.
-const CAPACITY: usize = 65_536;
-/// How many of them are looked at when calls are made up, and when deadlines are checked.
+/// Past this many waiting jobs, callers wait for room.
+const CAPACITY: usize = 16_384;
+/// How many of them are looked at when calls are made up.
 const WINDOW: usize = 4096;
-const NEVER: Duration = Duration::from_secs(3600);
-
-/// One atomic operation. Dropping it tells its caller that Redis did not answer.
-pub(super) struct Job {
-    pub(super) work: Work,
-    pub(super) shape: Shape,
-    pub(super) deadline: Instant,
-    pub(super) delivery: Delivery,
-    pub(super) caller: Option<oneshot::Sender<Result<Answer, Setback>>>,
-}
-
-/// Why a job has no answer.
-#[derive(Clone)]
-pub(super) enum Setback {
-    /// It was not applied, and may be sent again.
-    Redirected(Redirect),
-    /// It was turned down, by Redis or by a full queue.
-    Failed(Failure),
-    /// It may or may not have been applied.
-    Unanswered,
-}
-
-/// How a job travels to its server.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Delivery {
-    Batched,
-    /// In a call of its own, because its slot is moving.
-    Alone,
-    /// Alone and after `ASKING`, at the server that its slot is moving to.
-    AfterAsking,
-}
-
-impl Job {
-    pub(super) fn answer(mut self, answer: Result<Answer, Setback>) {
-        if let Some(caller) = self.caller.take() {
-            // The caller may have given up.
-            let _ = caller.send(answer);
-        }
-    }
-
-    pub(super) fn is_abandoned(&self) -> bool {
-        self.caller.as_ref().is_none_or(oneshot::Sender::is_closed)
-    }
-}
 
 pub(super) struct Queue {
     arrivals: mpsc::Receiver<Job>,
     /// The oldest jobs that have not been sent.
     pub(super) waiting: Vec<Job>,
-    /// Set no later than anything that is due. It is seldom moved, since most jobs are due after it.
-    alarm: Pin<Box<Sleep>>,
+    pub(super) stopwatch: Stopwatch,
 }
 
 pub(super) enum Event {
     Arrived,
-    /// Something may be due. The alarm is off until [`Queue::wake_by`] sets it again.
+    /// Something may be due.
     Alarm,
     /// Nobody can send jobs any more.
     Closed,
@@ -77,42 +29,32 @@ pub(super) enum Event {
 
 impl Queue {
     /// Needs a tokio runtime to be current.
-    pub(super) fn new() -> (mpsc::Sender<Job>, Self) {
+    pub(super) fn new(timeout: Duration) -> (mpsc::Sender<Job>, Self) {
         let (sender, arrivals) = mpsc::channel(CAPACITY);
-        (sender, Self { arrivals, waiting: Vec::new(), alarm: Box::pin(tokio::time::sleep(NEVER)) })
+        (sender, Self { arrivals, waiting: Vec::new(), stopwatch: Stopwatch::new(timeout) })
     }
 
     /// Safe to cancel.
     pub(super) async fn next(&mut self) -> Event {
-        let known = self.waiting.len();
-        let room = WINDOW.saturating_sub(known);
+        let room = WINDOW.saturating_sub(self.waiting.len());
         tokio::select! {
             biased;
-            () = &mut self.alarm => {
-                self.alarm.as_mut().reset(Instant::now() + NEVER);
-                Event::Alarm
-            }
-            _ = self.arrivals.recv_many(&mut self.waiting, room), if room > 0 => {
-                let Some(due) = self.waiting[known..].iter().map(|job| job.deadline).min() else { return Event::Closed };
-                self.wake_by(due);
-                Event::Arrived
+            () = self.stopwatch.alarm() => Event::Alarm,
+            count = self.arrivals.recv_many(&mut self.waiting, room), if room > 0 => {
+                if count > 0 { Event::Arrived } else { Event::Closed }
             }
         }
     }
 
-    pub(super) fn wake_by(&mut self, due: Instant) {
-        if due < self.alarm.deadline() {
-            self.alarm.as_mut().reset(due);
-        }
+    /// Counts the jobs' time while there is no connection to send them on, and says whether one has run out of it.
+    pub(super) fn is_overdue(&mut self) -> bool {
+        let now = self.stopwatch.now();
+        let first_due = self.waiting.iter_mut().filter_map(|job| job.due(now)).min();
+        first_due.inspect(|due| self.stopwatch.wake_by(*due)).is_some_and(|due| due <= now)
     }
 
-    /// Drops the waiting jobs whose time is up, and says how many there were.
-    pub(super) fn expire(&mut self, now: Instant) -> usize {
-        let before = self.waiting.len();
-        self.waiting.retain(|job| job.deadline > now);
-        if let Some(due) = self.waiting.iter().map(|job| job.deadline).min() {
-            self.wake_by(due);
-        }
-        before - self.waiting.len()
+    pub(super) fn turn_away(&mut self) {
+        let now = self.stopwatch.now();
+        self.waiting.drain(..).for_each(|job| job.answer(Err(Setback::NotRun(None)), now));
     }
 }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
@@ -47,10 +48,10 @@ impl Routes {
         routes
     }
 
-    /// Waits only for the first search, and only until the deadline.
-    pub(super) async fn owner(&self, slot: u16, deadline: Instant) -> Option<Arc<Node>> {
+    /// Waits only for the first search, which uses up the `allowance`.
+    pub(super) async fn owner(&self, slot: u16, allowance: &mut Duration) -> Option<Arc<Node>> {
         match self.known_owner(slot) {
-            None if !self.search.was_tried() => Box::pin(self.await_search(deadline)).await,
+            None if !self.search.was_tried() => Box::pin(self.await_search(allowance)).await,
             known => return known.or_else(|| self.known_owner(slot)),
         }
         self.known_owner(slot)
@@ -109,6 +110,15 @@ impl Routes {
         self.all_breakers(|breaker| !breaker.is_open())
     }
 
+    /// Whether the slot has a primary that is worth waiting for.
+    pub(super) fn is_up(&self, slot: u16) -> bool {
+        self.known_owner(slot).is_some_and(|node| !node.server.breaker.is_open())
+    }
+
+    pub(super) fn is_any_up(&self) -> bool {
+        self.owners.load().iter().any(|(_, node)| !node.server.breaker.is_open())
+    }
+
     pub(super) fn shards(&self) -> Vec<ShardStats> {
         let shard = |breaker: &Breaker, server| ShardStats {
             address: breaker.name().into(),
@@ -127,13 +137,14 @@ impl Routes {
         slots.contains(&slot).then(|| node.clone())
     }
 
-    async fn await_search(&self, deadline: Instant) {
-        let mut searched = self.searched.subscribe();
+    async fn await_search(&self, allowance: &mut Duration) {
+        let (mut searched, deadline) = (self.searched.subscribe(), Instant::now() + *allowance);
         tokio::select! {
             biased;
             _ = searched.wait_for(|searched| *searched) => {}
             () = self.context.sleep_until(deadline) => {}
         }
+        *allowance = deadline.saturating_duration_since(Instant::now());
     }
 }
 

@@ -25,10 +25,12 @@ use crate::store::{Amendment, Charge, Key, Mode, Outcome, Verdict};
 pub(super) enum Work {
     Decide(Mode, Arc<[Charge]>),
     Amend(Arc<[Amendment]>),
+    /// Amendments that are skipped if a call with this id has made them, so that it is safe to send them again.
+    AmendOnce(u128, Arc<[Amendment]>),
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Answer {
+pub(in crate::store) enum Answer {
     Verdicts(Vec<Verdict>),
     Outcomes(Vec<Outcome>),
 }
@@ -61,11 +63,21 @@ impl Work {
 
     /// The counters that it touches.
     pub(super) fn keys(&self) -> impl Iterator<Item = &Key> {
-        let (charges, amendments) = match self {
-            Self::Decide(_, charges) => (&charges[..], &[][..]),
-            Self::Amend(amendments) => (&[][..], &amendments[..]),
-        };
+        let (charges, amendments) = self.items();
         charges.iter().map(|charge| &charge.key).chain(amendments.iter().map(|amendment| &amendment.key))
+    }
+
+    /// How many there are.
+    pub(super) fn len(&self) -> usize {
+        let (charges, amendments) = self.items();
+        charges.len() + amendments.len()
+    }
+
+    fn items(&self) -> (&[Charge], &[Amendment]) {
+        match self {
+            Self::Decide(_, charges) => (charges, &[]),
+            Self::Amend(amendments) | Self::AmendOnce(_, amendments) => (&[], amendments),
+        }
     }
 
     fn to_charge(&self) -> Option<&[Charge]> {

@@ -1,7 +1,8 @@
 //! The life of one connection: jobs go out in batches, and replies go back to their callers.
 //!
-//! A job is sent again only when Redis has said that it did not run. Any other failure drops it, and so degrades it.
+//! A job is sent again only when Redis has said that it did not run. Any other failure degrades it.
 
+mod late;
 mod probe;
 
 use std::collections::{BTreeSet, VecDeque};
@@ -11,21 +12,40 @@ use std::time::Duration;
 use redis::{ServerError, Value};
 use tokio::time::Instant;
 
+use self::late::LateReplies;
 use super::address::Redirect;
 use super::connection::Connection;
 use super::failure::{Failure, FailureKind};
 use super::grouping::Grouping;
+use super::job::{Delivery, Doubt, Job, Setback};
 use super::node::Server;
-use super::queue::{Delivery, Event, Job, Queue, Setback};
+use super::queue::{Event, Queue};
 use super::script::{Call, Shape, Timing};
 use super::server_clock::ServerClock;
+use super::stopwatch::Listened;
 
 /// A call is closed once it has this many charges, so that it holds Redis for about a millisecond at most.
 const BATCH_CHARGES: usize = 128;
-/// No more is sent while this many jobs are unanswered.
-const MAX_IN_FLIGHT: usize = 2048;
+/// How many charges may be unanswered for each millisecond of the timeout, and at most. Redis gets through them in a
+/// small part of the timeout, so a call never runs out of time behind our own.
+const IN_FLIGHT_PER_MS: usize = 10;
+const MAX_IN_FLIGHT: usize = 8192;
 /// A job waits for others to share its call only if the timeout has room for this many round trips.
 const ROUND_TRIPS_TO_SPARE: u32 = 20;
+/// The errors that Redis gives in place of running a script. After any other, the script may have written something.
+const REFUSED_TO_RUN: [&str; 11] = [
+    "BUSY",
+    "CLUSTERDOWN",
+    "LOADING",
+    "MASTERDOWN",
+    "MISCONF",
+    "NOAUTH",
+    "NOPERM",
+    "NOREPLICAS",
+    "NOSCRIPT",
+    "OOM",
+    "READONLY",
+];
 
 pub(super) struct Session<'a> {
     server: &'a Server,
@@ -33,7 +53,7 @@ pub(super) struct Session<'a> {
     queue: &'a mut Queue,
     contact: &'a mut Contact,
     flights: VecDeque<Flight>,
-    jobs_in_flight: usize,
+    charges_in_flight: usize,
     /// The scripts sent whole on this connection. Trying a new one by its digest first would cost a round trip.
     scripts_sent: BTreeSet<Shape>,
     slow_probes: u32,
@@ -54,7 +74,8 @@ struct Flight {
     call: Call,
     /// A probe has none.
     jobs: Vec<Job>,
-    sent: Instant,
+    sent: Listened,
+    sent_at: Instant,
     /// Whether the reply to `ASKING` has yet to come.
     asking: bool,
 }
@@ -83,15 +104,15 @@ impl<'a> Session<'a> {
             contact,
             flights,
             scripts_sent,
-            jobs_in_flight: 0,
+            charges_in_flight: 0,
             slow_probes: 0,
             complained: false,
         }
     }
 
-    /// Returns the failure that ended the session, or `None` if the node was dropped.
-    pub(super) async fn run(mut self) -> Option<Failure> {
-        self.queue.wake_by(self.contact.next_probe);
+    /// Returns the failure that ended the session and what it left unanswered, or `None` if the node was dropped.
+    pub(super) async fn run(mut self) -> Option<(Failure, LateReplies)> {
+        self.queue.stopwatch.wake_at(self.contact.next_probe);
         loop {
             if self.contact.proven {
                 self.dispatch();
@@ -109,31 +130,41 @@ impl<'a> Session<'a> {
                 },
             };
             if let Err(failure) = step {
-                return Some(failure);
+                let now = self.queue.stopwatch.now();
+                self.flights.iter_mut().flat_map(|flight| &mut flight.jobs).for_each(|job| job.give_up(now));
+                return Some((failure, LateReplies { connection: self.connection, flights: self.flights }));
             }
         }
     }
 
-    /// Sends what is waiting, unless that is little beside what is in flight. So a lone job leaves at once, batches
-    /// grow with the load, and Redis works on one while the next is gathered. Waiting can cost a job a second round
-    /// trip, so to a distant server everything leaves at once.
-    fn dispatch(&mut self) {
-        let (waiting, context) = (self.queue.waiting.len(), &self.server.context);
-        let is_near = ROUND_TRIPS_TO_SPARE * self.server.round_trip.get() < context.timeout;
-        if waiting == 0 || (is_near && 2 * waiting < self.jobs_in_flight) || self.jobs_in_flight >= MAX_IN_FLIGHT {
-            return;
+    /// How many of the waiting jobs to send now: those that there is room for, unless they are little beside what is in
+    /// flight. So a lone job leaves at once, batches grow with the load, and Redis works on one while the next is
+    /// gathered. Waiting can cost a job a second round trip, so to a distant server everything leaves at once.
+    fn due_to_leave(&self) -> usize {
+        let timeout = self.server.context.timeout;
+        let most = (IN_FLIGHT_PER_MS * timeout.as_millis() as usize).clamp(BATCH_CHARGES, MAX_IN_FLIGHT);
+        let is_near = ROUND_TRIPS_TO_SPARE * self.server.round_trip.get() < timeout;
+        let (room, mut jobs, mut charges) = (most.saturating_sub(self.charges_in_flight), 0, 0);
+        while let Some(job) = self.queue.waiting.get(jobs).filter(|_| charges < room) {
+            (jobs, charges) = (jobs + 1, charges + job.work.len());
         }
-        let grouping = context.grouping.in_force();
+        let is_worth_waiting = is_near || jobs < self.queue.waiting.len();
+        if is_worth_waiting && 2 * charges < self.charges_in_flight { 0 } else { jobs }
+    }
+
+    fn dispatch(&mut self) {
+        let count @ 1.. = self.due_to_leave() else { return };
+        let grouping = self.server.context.grouping.in_force();
         let group = |job: &Job| (job.work.keys().next().map(|key| grouping.group(key)), job.shape);
-        let mut jobs = mem::take(&mut self.queue.waiting);
+        let mut jobs: Vec<_> = self.queue.waiting.drain(..count).collect();
         if grouping != Grouping::Any {
             // These were queued before the grouping was known.
             let mixed = jobs.extract_if(.., |job| grouping.split(&job.work).is_some());
-            mixed.for_each(|job| job.answer(Err(Setback::Redirected(Redirect::CrossSlot))));
+            self.turn_down(mixed, || Setback::Redirected(Redirect::CrossSlot));
         }
         jobs.sort_by_key(group);
         let (mut batch, mut charges) = (Vec::<Job>::new(), 0);
-        for job in jobs.drain(..) {
+        for job in jobs {
             let joins =
                 |last: &Job| [last.delivery, job.delivery] == [Delivery::Batched; 2] && group(last) == group(&job);
             if !batch.last().is_some_and(joins) || charges >= BATCH_CHARGES {
@@ -143,39 +174,36 @@ impl<'a> Session<'a> {
                     self.connection.hurry();
                 }
             }
-            charges += job.work.keys().count();
+            charges += job.work.len();
             batch.push(job);
         }
         self.launch(batch);
-        self.queue.waiting = jobs;
     }
 
     fn launch(&mut self, mut jobs: Vec<Job>) {
-        if jobs.is_empty() {
-            return;
-        }
-        let sent = Instant::now();
-        self.release_overdue(&mut jobs, sent);
-        jobs.retain(|job| !job.is_abandoned());
-        let Some(deadline) = jobs.iter().map(|job| job.deadline).min() else { return };
-        let timing = match self.server.context.callers_time() {
-            None => Timing { deadline_ms: self.contact.clock.at(deadline), now_ms: None },
-            now_ms => Timing { deadline_ms: None, now_ms },
-        };
+        let now = self.queue.stopwatch.now();
+        self.turn_down(jobs.extract_if(.., |job| !job.is_wanted(now)), || Setback::NotRun(None));
+        let Some(due) = jobs.iter_mut().filter_map(|job| job.due(now)).min() else { return };
+        self.queue.stopwatch.wake_by(due);
         let call = Call::new(jobs[0].shape, jobs.iter().map(|job| job.work.clone()).collect());
-        let asking = jobs[0].delivery == Delivery::AfterAsking;
-        self.send(Flight { call, jobs, sent, asking }, timing);
+        self.send(call, jobs, Some(due - now));
     }
 
-    fn send(&mut self, flight: Flight, timing: Timing) {
-        if flight.asking {
+    /// Redis is told to write nothing once the `allowance` has passed.
+    fn send(&mut self, call: Call, jobs: Vec<Job>, allowance: Option<Duration>) {
+        let (context, sent, sent_at) = (&self.server.context, self.queue.stopwatch.now(), Instant::now());
+        let now_ms = context.callers_time();
+        let deadline = allowance.filter(|_| now_ms.is_none()).map(|allowance| sent_at + allowance);
+        let timing = Timing { deadline_ms: deadline.and_then(|deadline| self.contact.clock.at(deadline)), now_ms };
+        let asking = jobs.first().is_some_and(|job| job.delivery == Delivery::AfterAsking);
+        if asking {
             self.connection.send(&redis::cmd("ASKING"));
         }
-        let by_sha = !self.scripts_sent.insert(flight.call.shape);
-        self.connection.send(&flight.call.command(&self.server.context.layout, timing, by_sha));
-        self.queue.wake_by(flight.sent + self.allowed_silence());
-        self.jobs_in_flight += flight.jobs.len();
-        self.flights.push_back(flight);
+        let by_sha = !self.scripts_sent.insert(call.shape);
+        self.connection.send(&call.command(&context.layout, timing, by_sha));
+        self.queue.stopwatch.wake_by(sent + self.allowed_silence());
+        self.charges_in_flight += charges_of(&jobs);
+        self.flights.push_back(Flight { call, jobs, sent, sent_at, asking });
     }
 
     fn receive(&mut self, reply: Value) -> Result<(), Failure> {
@@ -183,8 +211,8 @@ impl<'a> Session<'a> {
             return Ok(());
         }
         let flight = self.flights.pop_front().ok_or_else(|| Failure::nonsense("nothing was asked"))?;
-        self.jobs_in_flight -= flight.jobs.len();
-        self.server.round_trip.observe(flight.sent.elapsed());
+        self.charges_in_flight -= charges_of(&flight.jobs);
+        self.server.round_trip.observe(self.queue.stopwatch.now() - flight.sent);
         match reply {
             Value::BulkString(bytes) => self.deliver(flight, &bytes),
             Value::ServerError(error) => self.handle(flight, &error),
@@ -192,16 +220,16 @@ impl<'a> Session<'a> {
         }
     }
 
-    fn deliver(&mut self, Flight { call, jobs, sent, .. }: Flight, bytes: &[u8]) -> Result<(), Failure> {
-        let (reply, now) = (call.read(bytes).map_err(Failure::nonsense)?, Instant::now());
-        self.contact.clock.observe(reply.now_ms, sent, now);
+    fn deliver(&mut self, Flight { call, jobs, sent, sent_at, .. }: Flight, bytes: &[u8]) -> Result<(), Failure> {
+        let (reply, now) = (call.read(bytes).map_err(Failure::nonsense)?, self.queue.stopwatch.now());
+        self.contact.clock.observe(reply.now_ms, sent_at, Instant::now());
         match reply.answers {
             _ if jobs.is_empty() => return self.probe_answered(sent),
             Some(answers) => {
                 self.server.context.counters.call(jobs.len(), now - sent);
-                jobs.into_iter().zip(answers).for_each(|(job, answer)| job.answer(Ok(answer)));
+                jobs.into_iter().zip(answers).for_each(|(job, answer)| job.answer(Ok(answer), now));
             }
-            // It ran past its most urgent job's deadline and wrote nothing. The others may still have time.
+            // It ran past its deadline and wrote nothing. Jobs still have time if the delay was in this process.
             None => self.launch(jobs),
         }
         Ok(())
@@ -214,10 +242,10 @@ impl<'a> Session<'a> {
                 if is_probe { self.probe() } else { self.launch(jobs) }
             }
             (None, true) => return Err(Failure::of_probe(error)),
-            (None, false) => return self.complain(jobs, Failure::from(error)),
+            (None, false) => return self.complain(jobs, error),
             (Some(redirect), is_probe) => {
                 self.server.context.learn_from(&redirect);
-                jobs.into_iter().for_each(|job| job.answer(Err(Setback::Redirected(redirect.clone()))));
+                self.turn_down(jobs, || Setback::Redirected(redirect.clone()));
                 if is_probe {
                     return self.probe_answered(sent);
                 }
@@ -227,7 +255,12 @@ impl<'a> Session<'a> {
     }
 
     /// An error that may be one call's own ends the session only if the next probe meets it too.
-    fn complain(&mut self, jobs: Vec<Job>, failure: Failure) -> Result<(), Failure> {
+    fn complain(&mut self, jobs: Vec<Job>, error: &ServerError) -> Result<(), Failure> {
+        let failure = Failure::from(error);
+        match ran_nothing(error, self.server) {
+            true => self.turn_down(jobs, || Setback::NotRun(Some(failure.clone()))),
+            false => self.turn_down(jobs, || Setback::InDoubt(Some(failure.clone()), Doubt::default())),
+        }
         if failure.affects_every_call() {
             return Err(failure);
         }
@@ -235,42 +268,40 @@ impl<'a> Session<'a> {
         if !mem::replace(&mut self.complained, true) {
             tracing::warn!(redis = self.server.breaker.name(), cause = %failure, "a call to Redis failed");
         }
-        jobs.into_iter().for_each(|job| job.answer(Err(Setback::Failed(failure.clone()))));
         Ok(())
     }
 
+    fn turn_down(&mut self, jobs: impl IntoIterator<Item = Job>, setback: impl Fn() -> Setback) {
+        jobs.into_iter().for_each(|job| job.answer(Err(setback()), self.queue.stopwatch.now()));
+    }
+
+    /// Ends the session if Redis has been silent for too long, and lets go of the callers whose time is up.
     fn keep_time(&mut self) -> Result<(), Failure> {
-        let now = Instant::now();
-        if let Some(oldest) = self.flights.front() {
-            let limit = oldest.sent + self.allowed_silence();
-            if limit <= now {
-                return Err(Failure::timeout());
-            }
-            self.queue.wake_by(limit);
+        let now = self.queue.stopwatch.now();
+        let mut next_due = self.flights.front().map(|oldest| oldest.sent + self.allowed_silence());
+        if next_due.is_some_and(|limit| limit <= now) {
+            return Err(Failure::timeout());
         }
-        let mut flights = mem::take(&mut self.flights);
-        flights.iter_mut().for_each(|flight| self.release_overdue(&mut flight.jobs, now));
-        self.flights = flights;
-        if self.contact.proven && self.queue.expire(now) > 0 {
+        let mut any_overdue = false;
+        for job in self.flights.iter_mut().flat_map(|flight| &mut flight.jobs) {
+            match job.due(now) {
+                Some(due) if due <= now => {
+                    job.give_up(now);
+                    any_overdue = true;
+                }
+                due => next_due = next_due.into_iter().chain(due).min(),
+            }
+        }
+        if any_overdue {
             self.server.context.counters.error(FailureKind::Timeout);
         }
-        self.probe_if_due(now);
+        next_due.into_iter().for_each(|due| self.queue.stopwatch.wake_by(due));
+        self.probe_if_due(Instant::now());
         Ok(())
     }
 
-    /// Lets go of the callers whose time is up, and sets the alarm for the others.
-    fn release_overdue(&mut self, jobs: &mut [Job], now: Instant) {
-        let overdue = jobs.iter_mut().filter(|job| job.deadline <= now).filter_map(|job| job.caller.take());
-        if overdue.count() > 0 {
-            self.server.context.counters.error(FailureKind::Timeout);
-        }
-        if let Some(due) = jobs.iter().map(|job| job.deadline).filter(|deadline| *deadline > now).min() {
-            self.queue.wake_by(due);
-        }
-    }
-
-    /// A job that spent its time in the queue says nothing about Redis. A call unanswered for this long does. The usual
-    /// round trip is added, or a little jitter on the way to a distant server would cost an outage and not one decision.
+    /// A call that is unanswered for this long is an outage. The usual round trip is added, or a little jitter on the way
+    /// to a distant server would cost an outage and not one decision.
     fn allowed_silence(&self) -> Duration {
         let context = &self.server.context;
         match self.contact.proven {
@@ -278,4 +309,12 @@ impl<'a> Session<'a> {
             false => context.patience(),
         }
     }
+}
+
+fn charges_of(jobs: &[Job]) -> usize {
+    jobs.iter().map(|job| job.work.len()).sum()
+}
+
+fn ran_nothing(error: &ServerError, server: &Server) -> bool {
+    REFUSED_TO_RUN.contains(&error.code()) || Redirect::read(error, &server.address).is_some()
 }

@@ -4,7 +4,7 @@
 -- KEYS      The counters and their holds. Each item below gives the places of its own, or 0 for one that it lacks.
 -- ARGV[1]   Jobs, to the end: what to do, a number of items, and the items. An item is a counter's algorithm, its two
 --           places, the amount, the window, the capacity, a calendar's three boundaries or zeros, and what `decide` or
---           `amend` reads.
+--           `amend` reads. Amendments to be made only once have the place and the life of their mark before the items.
 
 --- counter
 -- Reads a counter. It gives what is used, and a function to call once: with what to charge, or with what to refund.
@@ -26,7 +26,8 @@ counters[#counters + 1] = function(place, amount, window, capacity, calendar, co
 end
 
 --- work
-local CHARGE, PEEK, SETTLE, RENEW, ADD, REFUND, RESET = 1, 2, 1, 2, 3, 4, 5
+local CHARGE, PEEK, AMEND_ONCE = 1, 2, 4
+local SETTLE, RENEW, ADD, REFUND, RESET = 1, 2, 3, 4, 5
 local counters = {}
 --> counters
 
@@ -75,10 +76,11 @@ local function decide(mode, count)
 end
 
 -- Says whether it was done.
-local function amend()
+local function amend(is_repeat)
   local open, holds, place, amount, window, capacity, calendar = read_item()
   local kind, charged, until_ms, cost, lease, name
   kind, charged, until_ms, cost, lease, name, cursor = unpack_value('<dddddc16', argument, cursor)
+  if is_repeat then return false end
   local member = name .. pack('>I6I5', until_ms, charged)
   if (kind == SETTLE or kind == RENEW) and not take_hold(holds, member) then return false end
   if kind == ADD and until_ms > 0 and until_ms <= now then return true end
@@ -104,7 +106,13 @@ while cursor <= #argument do
   if mode == CHARGE or mode == PEEK then
     decide(mode, count)
   else
-    for n = 1, count do reply[replied + n] = amend() and '\1' or '\0' end
+    local is_repeat = false
+    if mode == AMEND_ONCE then
+      local mark, life
+      mark, life, cursor = unpack_value('<dd', argument, cursor)
+      is_repeat = not call('SET', KEYS[mark], '', 'NX', 'PX', format('%d', life))
+    end
+    for n = 1, count do reply[replied + n] = amend(is_repeat) and '\1' or '\0' end
   end
   replied = replied + count
 end

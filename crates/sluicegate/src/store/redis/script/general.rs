@@ -4,6 +4,7 @@ use super::source::number_of;
 use super::wire::{Reader, Writer, cost_under};
 use super::{Answer, Work};
 use crate::algorithm::{Algorithm, Hold, Rule, Usage};
+use crate::store::redis::ONCE_FOR;
 use crate::store::verdict::Held;
 use crate::store::{Amendment, Change, Charge, Key, Mode, Outcome};
 
@@ -15,6 +16,14 @@ pub(super) fn write(work: &Work, writer: &mut Writer<'_>) {
         }
         Work::Amend(amendments) => {
             writer.numbers([3, amendments.len() as u64]);
+            amendments.iter().for_each(|amendment| write_amendment(amendment, writer));
+        }
+        Work::AmendOnce(id, amendments) => {
+            // A proxy sends a call where its first key belongs, so that must be a counter's and not the mark.
+            let Amendment { limit, key, .. } = &amendments[0];
+            writer.key(limit, key, false);
+            let mark = writer.written_key(key.partition, *id);
+            writer.numbers([4, amendments.len() as u64, mark, ONCE_FOR.as_millis() as u64]);
             amendments.iter().for_each(|amendment| write_amendment(amendment, writer));
         }
     }
@@ -31,7 +40,7 @@ pub(super) fn read(work: &Work, reader: &mut Reader<'_>, now: u64) -> Option<Ans
             let found = found.iter_mut().map(|(counter, held)| (counter, *held));
             Some(Answer::Verdicts(super::decide(*mode, charges, found, now)))
         }
-        Work::Amend(amendments) => {
+        Work::Amend(amendments) | Work::AmendOnce(_, amendments) => {
             let outcome = |done: &u8| if *done == 1 { Outcome::Done } else { Outcome::NotOpen };
             Some(Answer::Outcomes(reader.0.split_off(..amendments.len())?.iter().map(outcome).collect()))
         }

@@ -39,7 +39,9 @@ fn in_memory(memory: &MemoryStore, work: &Work, now: u64) -> Answer {
             memory.decide(*mode, &mut cases, now);
             Answer::Verdicts(cases.into_iter().map(|(_, verdict)| verdict).collect())
         }
-        Work::Amend(amendments) => Answer::Outcomes(amendments.iter().map(|one| memory.amend(one, now)).collect()),
+        Work::Amend(amendments) | Work::AmendOnce(_, amendments) => {
+            Answer::Outcomes(amendments.iter().map(|one| memory.amend(one, now)).collect())
+        }
     }
 }
 

@@ -24,6 +24,16 @@ impl<'a> Writer<'a> {
     pub(super) fn key(&mut self, limit: &str, key: &Key, holds: bool) -> u64 {
         self.layout.write_counter(&mut self.key_bytes, limit, key);
         self.key_bytes.extend_from_slice(if holds { HOLDS_SUFFIX } else { b"" });
+        self.end_key()
+    }
+
+    /// The same for the key that marks amendments as made.
+    pub(super) fn written_key(&mut self, partition: u16, id: u128) -> u64 {
+        self.key_bytes.extend_from_slice(self.layout.written_key(partition, id).as_bytes());
+        self.end_key()
+    }
+
+    fn end_key(&mut self) -> u64 {
         self.key_ends.push(self.key_bytes.len());
         self.key_ends.len() as u64
     }

@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{Flight, Session};
+use super::Session;
 use crate::algorithm::{Algorithm, Rule};
 use crate::store::redis::distance::Distance;
 use crate::store::redis::failure::Failure;
 use crate::store::redis::grouping::Grouping;
-use crate::store::redis::script::{Call, Shape, Timing, Work};
+use crate::store::redis::script::{Call, Shape, Work};
+use crate::store::redis::stopwatch::Listened;
 use crate::store::{Charge, Key, Mode, Terms};
 
 /// Probes find a failure before a request does, and keep an idle connection open.
@@ -24,21 +25,18 @@ impl Session<'_> {
             self.contact.next_probe = now + self.server.context.interval_for_each_primary(PROBE_EVERY);
             self.probe();
         }
-        self.queue.wake_by(self.contact.next_probe);
+        self.queue.stopwatch.wake_at(self.contact.next_probe);
     }
 
     /// A probe is a real call, so whatever would fail a decision fails it.
     pub(super) fn probe(&mut self) {
-        let context = &self.server.context;
         let charge = [probe_charge(self.server.home.load(Relaxed))];
-        let timing = Timing { deadline_ms: None, now_ms: context.callers_time() };
-        let call = Call::new(Shape::General, vec![Work::Decide(Mode::Peek, charge.into())]);
-        self.send(Flight { call, jobs: Vec::new(), sent: Instant::now(), asking: false }, timing);
+        self.send(Call::new(Shape::General, vec![Work::Decide(Mode::Peek, charge.into())]), Vec::new(), None);
     }
 
     /// An answer that would have been too late for a decision does not close the breaker.
-    pub(super) fn probe_answered(&mut self, sent: Instant) -> Result<(), Failure> {
-        let (context, round_trip) = (&self.server.context, sent.elapsed());
+    pub(super) fn probe_answered(&mut self, sent: Listened) -> Result<(), Failure> {
+        let (context, round_trip) = (&self.server.context, self.queue.stopwatch.now() - sent);
         if self.contact.proven || round_trip <= context.timeout {
             self.contact.proven = true;
             if self.server.breaker.close() {

@@ -1,0 +1,96 @@
+//! What Redis last said of each counter, which is where this instance's share starts from in an outage.
+
+use parking_lot::{Mutex, MutexGuard};
+
+use super::table::{Table, Worth};
+use crate::algorithm::Fit;
+use crate::store::{Amendment, Change, Charge, Key, Verdict};
+
+/// With this many, growing one takes about a millisecond.
+const MAX_SHARDS: usize = 64;
+const MIN_SHARD_BYTES: usize = 256 << 10;
+
+pub(super) struct HeardCounts(Box<[Mutex<Table<Heard>>]>);
+
+/// Its times are on the limiter's clock.
+#[derive(Clone, Copy)]
+pub(super) struct Heard {
+    pub(super) used: u64,
+    pub(super) at: u64,
+    /// When nothing will be used any more.
+    pub(super) until: u64,
+    pub(super) banned_until: u64,
+    /// The low bits of Redis's time, which puts replies in order whichever caller wakes first.
+    stamp: u32,
+    /// The window or the ban in seconds, whichever is longer.
+    span: u32,
+}
+
+impl HeardCounts {
+    pub(super) fn new(max_bytes: usize) -> Self {
+        let shards = (max_bytes / MIN_SHARD_BYTES).clamp(1, MAX_SHARDS);
+        Self((0..shards).map(|_| Table::new(max_bytes / shards).into()).collect())
+    }
+
+    pub(super) fn hear(&self, charge: &Charge, verdict: &Verdict, now: u64) {
+        let ban_ms = match verdict.fit {
+            _ if !verdict.banned => 0,
+            Fit::After(ms) => ms,
+            // The cost's own fault hides how long the ban has left.
+            Fit::Now | Fit::Never => charge.terms.ban_ms,
+        };
+        let heard = Heard {
+            used: verdict.usage.used,
+            at: now,
+            until: now + verdict.usage.reset_ms,
+            banned_until: if ban_ms > 0 { now + ban_ms.min(charge.terms.ban_ms) } else { 0 },
+            stamp: verdict.at as u32,
+            span: (charge.rule.window_ms.max(ban_ms) / 1000) as u32,
+        };
+        let mut shard = self.shard(&charge.key);
+        match shard.entries.get_mut(&charge.key) {
+            Some(known) if heard.is_older_than(known) => {}
+            Some(known) => *known = heard,
+            None => drop(shard.insert(charge.key, heard, now)),
+        }
+    }
+
+    /// Follows an amendment that Redis has made, since its reply gives no figures.
+    pub(super) fn amend(&self, amendment: &Amendment) {
+        if let Some(heard) = self.shard(&amendment.key).entries.get_mut(&amendment.key) {
+            heard.used = heard.used.saturating_add_signed(amendment.change.difference());
+            if amendment.change == Change::Unban {
+                heard.banned_until = 0;
+            }
+        }
+    }
+
+    /// What has been heard of a counter since this was last asked.
+    pub(super) fn take(&self, key: &Key) -> Option<Heard> {
+        self.shard(key).entries.swap_remove(key)
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.0.iter().map(|shard| shard.lock().bytes()).sum()
+    }
+
+    fn shard(&self, key: &Key) -> MutexGuard<'_, Table<Heard>> {
+        self.0[usize::from(key.digest[0]) % self.0.len()].lock()
+    }
+}
+
+impl Heard {
+    /// Whether this would undo newer knowledge. The other way round is harmless: the count is only too high for a while.
+    fn is_older_than(&self, other: &Self) -> bool {
+        const LONGEST_OVERTAKING_MS: u32 = 1000;
+        let is_less = self.used < other.used || self.banned_until == 0 && other.banned_until > 0;
+        is_less && other.stamp.wrapping_sub(self.stamp) < LONGEST_OVERTAKING_MS
+    }
+}
+
+impl Worth for Heard {
+    /// Long windows stay first, since they are the ones that an outage would renew for longest.
+    fn worth(&self, now: u64) -> Option<(u64, u64)> {
+        (self.until.max(self.banned_until) > now).then_some((self.span.into(), self.used))
+    }
+}

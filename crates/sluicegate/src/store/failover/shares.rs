@@ -1,0 +1,119 @@
+//! This instance's part of each limit, counted in memory while Redis is away.
+
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+use super::heard::Heard;
+use crate::algorithm::{Algorithm, Rule};
+use crate::bounds::MAX_USED;
+use crate::policy::OnFailure;
+use crate::store::{
+    Amendment, Change, Charge, DecidedBy, Key, MemoryStats, MemoryStore, Mode, Outcome, Terms, Verdict,
+};
+
+pub(super) struct Shares {
+    /// Made when first needed. Its counts outlast an outage, so that the next one does not renew them.
+    memory: OnceLock<MemoryStore>,
+    max_bytes: usize,
+    stated_instances: Option<u32>,
+    counted_instances: AtomicU32,
+    /// For looking at a counter.
+    no_terms: Arc<Terms>,
+}
+
+impl Shares {
+    pub(super) fn new(max_bytes: usize, stated_instances: Option<u32>) -> Self {
+        let (memory, no_terms) = Default::default();
+        Self { memory, max_bytes, stated_instances, counted_instances: 1.into(), no_terms }
+    }
+
+    pub(super) fn instances(&self) -> u32 {
+        self.stated_instances.unwrap_or_else(|| self.counted_instances.load(Relaxed))
+    }
+
+    pub(super) fn divide_among(&self, instances: u32) {
+        self.counted_instances.store(instances.max(1), Relaxed);
+    }
+
+    /// Whether Redis has ever been away.
+    pub(super) fn is_used(&self) -> bool {
+        self.memory.get().is_some()
+    }
+
+    /// The verdicts by each limit's `on_failure`. What fails open is counted too, to be added to Redis later.
+    pub(super) fn decide(&self, mode: Mode, charges: &[Charge], now: u64) -> Vec<Verdict> {
+        let mut verdicts: Vec<_> = charges.iter().map(Verdict::uncounted).collect();
+        let (mut mode, mut places, mut cases) = (mode, Vec::new(), Vec::new());
+        for (place, (charge, uncounted)) in charges.iter().zip(&verdicts).enumerate() {
+            if charge.terms.on_failure == OnFailure::Local || (uncounted.fits() && !charge.counts_slots()) {
+                let rule = self.share(charge.rule, charge.terms.on_failure, charge.cost);
+                places.push(place);
+                cases.push((Charge { rule, ..charge.clone() }, Verdict::PENDING));
+            } else if uncounted.refuses(charge) {
+                mode = Mode::Peek;
+            }
+        }
+        self.memory().decide(mode, &mut cases, now);
+        for (place, (charge, counted)) in places.into_iter().zip(cases) {
+            verdicts[place] = match counted.decided_by {
+                // Its time is set so that a ticket names the hold that was written.
+                _ if charge.terms.on_failure != OnFailure::Local => {
+                    Verdict { at: counted.until(&charge), ..verdicts[place] }
+                }
+                DecidedBy::Store => Verdict { decided_by: DecidedBy::LocalShare, ..counted },
+                _ => counted,
+            };
+        }
+        verdicts
+    }
+
+    pub(super) fn amend(&self, amendment: &Amendment, now: u64) -> Outcome {
+        let charged = if let Change::Settle { hold, .. } = amendment.change { hold.cost } else { 0 };
+        let rule = self.share(amendment.rule, amendment.on_failure, charged);
+        self.memory().amend(&Amendment { rule, ..amendment.clone() }, now)
+    }
+
+    /// Leaves a client its share of what Redis said was left, less what Redis had not been told of.
+    pub(super) fn start_from(&self, heard: Heard, untold: u64, key: &Key, rule: Rule, now: u64) {
+        let (instances, share) = (u64::from(self.instances()), self.share(rule, OnFailure::Local, 0));
+        let used = match rule.capacity.checked_sub(heard.used) {
+            _ if heard.until <= now => 0,
+            Some(left) => share.capacity - left.div_ceil(instances),
+            None => share.capacity + (heard.used - rule.capacity) / instances,
+        };
+        let at = match rule.algorithm {
+            _ if used == 0 => now,
+            // All of a log is taken to be as new as its newest entry.
+            Algorithm::SlidingLog => heard.until.saturating_sub(rule.window_ms).min(now),
+            _ => heard.at,
+        };
+        self.memory().restart(key, &share, (used + untold, at), heard.banned_until, now);
+    }
+
+    /// What a share has used, and when that will all be over.
+    pub(super) fn usage(&self, key: Key, (rule, on_failure): (Rule, OnFailure), now: u64) -> (u64, u64) {
+        let rule = self.share(rule, on_failure, 0);
+        let mut case = [(Charge { terms: self.no_terms.clone(), rule, key, cost: 0, hold: None }, Verdict::PENDING)];
+        self.memory().decide(Mode::Peek, &mut case, now);
+        (case[0].1.usage.used, now + case[0].1.usage.reset_ms)
+    }
+
+    /// Also reclaims some counts that are over.
+    pub(super) fn stats(&self, now: u64) -> MemoryStats {
+        self.memory.get().map(|memory| memory.stats(now)).unwrap_or_default()
+    }
+
+    fn memory(&self) -> &MemoryStore {
+        self.memory.get_or_init(|| MemoryStore::new(self.max_bytes))
+    }
+
+    /// This instance's part of a rule. A cost too large for that, which the whole rule could take, may use all of it.
+    fn share(&self, rule: Rule, on_failure: OnFailure, cost: u64) -> Rule {
+        let instances = u64::from(self.instances());
+        let capacity = match on_failure {
+            OnFailure::Local => rule.capacity.div_ceil(instances).max(if cost <= rule.capacity { cost } else { 0 }),
+            _ => MAX_USED,
+        };
+        Rule { amount: rule.amount.div_ceil(instances), capacity, ..rule }
+    }
+}

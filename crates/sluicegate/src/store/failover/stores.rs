@@ -1,0 +1,132 @@
+//! One call: on Redis, or else here, in a way that lets Redis catch up later and never counts a cost twice.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use tokio::runtime::Handle;
+
+use super::local::{Arrival, Local};
+use super::refusals::Refusals;
+use super::write_back::Backlog;
+use crate::Clock;
+use crate::policy::OnFailure;
+use crate::store::redis::{Answer, Doubt, Fate, Miss, RedisStore, Split};
+use crate::store::{Amendment, Change, Charge, Mode, Outcome, Verdict};
+
+pub(super) struct Stores {
+    pub(super) redis: RedisStore,
+    pub(super) local: Local,
+    pub(super) backlog: Backlog,
+    pub(super) refusals: Option<Refusals>,
+    pub(super) timeout: Duration,
+    pub(super) clock: Clock,
+    pub(super) runtime: Handle,
+    /// A random start for [`new_id`](Self::new_id), and how many it has given.
+    pub(super) ids: (u128, AtomicU64),
+}
+
+impl Stores {
+    /// Decides in one call, on Redis or else here, unless Redis can take the charges only in groups.
+    ///
+    /// Waiting for Redis uses up the `allowance`.
+    pub(super) async fn decide_whole(
+        self: &Arc<Self>,
+        mode: Mode,
+        charges: &Arc<[Charge]>,
+        allowance: &mut Duration,
+    ) -> Result<Vec<Verdict>, Split> {
+        let doubt = match self.redis.decide(mode, charges, allowance).await {
+            Ok(verdicts) => {
+                self.local.hear(charges, &verdicts, self.clock.now_ms());
+                return Ok(verdicts);
+            }
+            Err(Miss::Split(split)) => return Err(split),
+            Err(Miss::Unanswered(doubt)) => doubt.filter(|_| mode == Mode::Charge),
+        };
+        let (verdicts, costs) = self.local.decide(mode, charges, doubt.is_some(), self.clock.now_ms());
+        if let Some(doubt) = doubt {
+            self.resolve_later(doubt, costs, charges.clone());
+        }
+        Ok(verdicts)
+    }
+
+    /// The same for amendments.
+    pub(super) async fn amend_whole(
+        self: &Arc<Self>,
+        amendments: &[Amendment],
+        allowance: &mut Duration,
+    ) -> Result<Vec<Outcome>, Split> {
+        let (outcomes, doubt) = match self.redis.amend(amendments, allowance).await {
+            Ok(outcomes) => (outcomes, None),
+            Err(Miss::Unanswered(doubt)) => (vec![Outcome::Unanswered; amendments.len()], doubt),
+            Err(Miss::Split(split)) => return Err(split),
+        };
+        self.forget_refusals_of(amendments);
+        let (now, mut costs) = (self.clock.now_ms(), Vec::new());
+        let conclude = |(amendment, on_redis): (&Amendment, Outcome)| {
+            self.local.follow(amendment, on_redis, now);
+            match (amendment.change, on_redis) {
+                (_, Outcome::Done) => {}
+                (Change::Add { .. }, _) if amendment.on_failure == OnFailure::Local => {
+                    costs.push(self.local.record(amendment, doubt.is_some(), now));
+                    return Outcome::Done;
+                }
+                // A ticket from an outage has its hold here.
+                (Change::Settle { .. } | Change::Renew { .. }, _)
+                    if self.local.amend(amendment, now) == Outcome::Done =>
+                {
+                    return Outcome::Done;
+                }
+                // A hold is closed only once, so a settlement can be sent again even if it may have arrived.
+                (Change::Settle { .. }, Outcome::Unanswered) => self.send_later(amendment.clone()),
+                (Change::Refund { .. }, Outcome::Unanswered) if doubt.is_none() => self.send_later(amendment.clone()),
+                _ => {}
+            }
+            on_redis
+        };
+        let outcomes = amendments.iter().zip(outcomes).map(conclude).collect();
+        if let Some(doubt) = doubt.filter(|_| !costs.is_empty()) {
+            self.resolve_later(doubt, costs, [].into());
+        }
+        Ok(outcomes)
+    }
+
+    pub(super) fn forget_refusals_of(&self, amendments: &[Amendment]) {
+        self.refusals.iter().for_each(|refusals| refusals.forget(amendments));
+    }
+
+    /// A number that no instance has given before.
+    pub(super) fn new_id(&self) -> u128 {
+        self.ids.0 ^ u128::from(self.ids.1.fetch_add(1, Relaxed))
+    }
+
+    fn send_later(&self, amendment: Amendment) {
+        self.backlog.push(amendment);
+        self.local.owing.notify_one();
+    }
+
+    /// Waits for the late reply to a call that was decided here instead, at these `costs`.
+    ///
+    /// The client got this instance's answer and its ticket. So if Redis charged too, that is taken back.
+    fn resolve_later(self: &Arc<Self>, doubt: Doubt, costs: Vec<Amendment>, charges: Arc<[Charge]>) {
+        let stores = Arc::downgrade(self);
+        self.runtime.spawn(async move {
+            let (fate, stores) = (doubt.fate().await, stores.upgrade()?);
+            let arrival = match fate {
+                Fate::NotRun => Arrival::StillOwed,
+                Fate::Ran(Answer::Outcomes(_)) => Arrival::Arrived,
+                Fate::Ran(Answer::Verdicts(verdicts)) => {
+                    let is_admitted = Verdict::admit(&verdicts, &charges);
+                    let made = charges.iter().zip(&verdicts).filter(|(_, verdict)| is_admitted && verdict.fits());
+                    let undoing = made.flat_map(|(charge, verdict)| Amendment::undoing(charge, verdict));
+                    undoing.for_each(|undo| stores.send_later(undo));
+                    Arrival::StillOwed
+                }
+                Fate::Unknown => Arrival::Unknown,
+            };
+            stores.local.resolve(&costs, arrival, stores.clock.now_ms());
+            Some(())
+        });
+    }
+}

@@ -1,0 +1,62 @@
+//! Delays in this process are not Redis's fault: they admit nothing more, and degrade nothing.
+
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::join_all;
+use test_servers::Redis;
+
+use crate::support::{Instance, admitted, degraded, per_user, user};
+
+const TIMEOUT: Duration = Duration::from_millis(400);
+
+/// An instance that has heard nothing of the client `a`, who is spent.
+fn beside_a_spent_client(redis: &Redis) -> Instance {
+    let store = format!("timeout = '{}ms'\nrefusal_cache = false", TIMEOUT.as_millis());
+    let start = || Instance::start(&redis.url(), &store, &per_user("100/hour", ""));
+    let (spender, instance) = (start(), start());
+    spender.wait_for_redis();
+    assert!(spender.check(&user("a").cost(100)).allowed());
+    instance
+}
+
+#[test]
+fn a_pause_before_or_after_a_call_is_sent_blames_nobody() {
+    let redis = Redis::start();
+    let instance = beside_a_spent_client(&redis);
+    for turns in 0..3 {
+        let limiter = instance.limiter.clone();
+        let paused = instance.runtime.spawn(async move {
+            let request = user("a");
+            let mut checks = Box::pin(join_all((0..20).map(|_| limiter.check(&request))));
+            let mut early = checks.as_mut().now_or_never();
+            for _ in 0..turns {
+                tokio::task::yield_now().await;
+                early = early.or_else(|| checks.as_mut().now_or_never());
+            }
+            // This is the runtime's only thread.
+            std::thread::sleep(2 * TIMEOUT);
+            if let Some(early) = early { early } else { checks.await }
+        });
+        let decisions: Vec<_> = instance.run(paused).unwrap().into_iter().map(Result::unwrap).collect();
+        assert_eq!((admitted(&decisions), degraded(&decisions)), (0, 0));
+    }
+    assert_eq!(instance.log(), "");
+}
+
+#[test]
+fn more_checks_at_once_than_the_queue_holds_wait_their_turn() {
+    let redis = Redis::start();
+    let instance = beside_a_spent_client(&redis);
+    let decisions = instance.burst((0..70_000).map(|_| user("a")));
+    assert_eq!((admitted(&decisions), degraded(&decisions)), (0, 0));
+    assert_eq!(instance.log(), "");
+}
+
+#[test]
+fn those_who_wait_for_room_are_let_go_when_redis_is_found_silent() {
+    let redis = Redis::start();
+    let instance = beside_a_spent_client(&redis);
+    redis.freeze();
+    assert_eq!(degraded(&instance.burst((0..25_000).map(|_| user("b")))), 25_000);
+}
