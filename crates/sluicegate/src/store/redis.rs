@@ -125,9 +125,9 @@ impl RedisStore {
         }
     }
 
-    /// Makes amendments of one [group](Self::group_of), unless a call with this `id` has. Says whether they are made now.
-    pub(super) async fn amend_once(&self, id: u128, amendments: &Arc<[Amendment]>) -> bool {
-        self.run(Work::AmendOnce(id, amendments.clone()), &mut self.context.timeout.clone()).await.is_ok()
+    /// Makes amendments of one [group](Self::group_of), unless a call with this `id` has.
+    pub(super) async fn amend_once(&self, id: u128, amendments: &Arc<[Amendment]>) -> Result<(), Miss> {
+        self.run(Work::AmendOnce(id, amendments.clone()), &mut self.context.timeout.clone()).await.map(drop)
     }
 
     /// Counters of one group may share a call.

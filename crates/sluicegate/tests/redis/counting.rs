@@ -82,3 +82,20 @@ fn a_flood_under_a_short_window_does_not_crowd_out_what_was_heard_of_quotas() {
     redis.kill();
     assert_eq!(admitted(&instance.burst((0..100).map(user))), 0);
 }
+
+#[test]
+fn a_share_that_is_evicted_in_an_outage_is_neither_renewed_nor_forgiven() {
+    let mut redis = Redis::start();
+    let limits = "[limits.api]\nper = 'user'\nrate = { default = '1/day', pro = '100/day' }";
+    let instance = Instance::start(&redis.url(), &format!("{PATIENT}\nmax_memory = '1MiB'"), limits);
+    let pro = |cost| user("pro").with("tier", "pro").cost(cost);
+    assert!(instance.check(&pro(10)).allowed());
+    redis.kill();
+    instance.wait_for_log("Redis is unavailable");
+    assert!(instance.check(&pro(5)).allowed());
+    assert_eq!(admitted(&instance.burst((0..4000).map(user))), 4000);
+    assert_eq!([86, 1].map(|cost| instance.check(&pro(cost)).allowed()), [false, true]);
+    instance.burst((0..4000).map(user));
+    redis.restart();
+    instance.wait_for_used(&pro(1), 6);
+}

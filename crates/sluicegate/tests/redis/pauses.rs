@@ -60,3 +60,16 @@ fn those_who_wait_for_room_are_let_go_when_redis_is_found_silent() {
     redis.freeze();
     assert_eq!(degraded(&instance.burst((0..25_000).map(|_| user("b")))), 25_000);
 }
+
+#[test]
+fn a_request_does_not_wait_behind_callers_who_have_gone() {
+    let redis = Redis::start();
+    let instance = Instance::start(&redis.url(), "timeout = '200ms'\npoll = '1h'", &per_user("100/hour", ""));
+    instance.wait_for_redis();
+    let limiter = instance.limiter.clone();
+    let live = instance.runtime.spawn(tokio::task::unconstrained(async move {
+        (0..4000).for_each(|_| assert!(limiter.check(&user("gone")).now_or_never().is_none()));
+        tokio::time::timeout(Duration::from_secs(20), limiter.check(&user("a"))).await
+    }));
+    assert!(instance.run(live).unwrap().is_ok());
+}

@@ -13,7 +13,7 @@ const MIN_SHARD_BYTES: usize = 256 << 10;
 pub(super) struct HeardCounts(Box<[Mutex<Table<Heard>>]>);
 
 /// Its times are on the limiter's clock.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Heard {
     pub(super) used: u64,
     pub(super) at: u64,
@@ -22,8 +22,10 @@ pub(super) struct Heard {
     pub(super) banned_until: u64,
     /// The low bits of Redis's time, which puts replies in order whichever caller wakes first.
     stamp: u32,
-    /// The window or the ban in seconds, whichever is longer.
-    span: u32,
+    /// The logarithm of the window or of the ban, whichever is longer.
+    span: u8,
+    /// Whether no share has started from it yet.
+    pub(super) is_news: bool,
 }
 
 impl HeardCounts {
@@ -45,7 +47,8 @@ impl HeardCounts {
             until: now + verdict.usage.reset_ms,
             banned_until: if ban_ms > 0 { now + ban_ms.min(charge.terms.ban_ms) } else { 0 },
             stamp: verdict.at as u32,
-            span: (charge.rule.window_ms.max(ban_ms) / 1000) as u32,
+            span: charge.rule.window_ms.max(ban_ms).ilog2() as u8,
+            is_news: true,
         };
         let mut shard = self.shard(&charge.key);
         match shard.entries.get_mut(&charge.key) {
@@ -57,17 +60,18 @@ impl HeardCounts {
 
     /// Follows an amendment that Redis has made, since its reply gives no figures.
     pub(super) fn amend(&self, amendment: &Amendment) {
-        if let Some(heard) = self.shard(&amendment.key).entries.get_mut(&amendment.key) {
-            heard.used = heard.used.saturating_add_signed(amendment.change.difference());
-            if amendment.change == Change::Unban {
-                heard.banned_until = 0;
-            }
+        let entries = &mut self.shard(&amendment.key).entries;
+        match (amendment.change, entries.get_mut(&amendment.key)) {
+            (Change::Reset, _) => drop(entries.swap_remove(&amendment.key)),
+            (Change::Unban, Some(heard)) => heard.banned_until = 0,
+            (change, Some(heard)) => heard.used = heard.used.saturating_add_signed(change.difference()),
+            (_, None) => {}
         }
     }
 
-    /// What has been heard of a counter since this was last asked.
-    pub(super) fn take(&self, key: &Key) -> Option<Heard> {
-        self.shard(key).entries.swap_remove(key)
+    /// What was last heard of a counter, which is then no longer news.
+    pub(super) fn recall(&self, key: &Key) -> Option<Heard> {
+        self.shard(key).entries.get_mut(key).map(|heard| std::mem::replace(heard, Heard { is_news: false, ..*heard }))
     }
 
     pub(super) fn bytes(&self) -> usize {

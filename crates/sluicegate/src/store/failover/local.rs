@@ -62,7 +62,7 @@ impl Local {
         now: u64,
     ) -> (Vec<Verdict>, Vec<Amendment>) {
         let debts = &mut *self.debts.lock();
-        charges.iter().for_each(|charge| self.catch_up(debts, &charge.key, charge.rule, now));
+        charges.iter().for_each(|charge| self.catch_up(debts, charge.key, charge.rule, now));
         let verdicts = self.shares.decide(mode, charges, now);
         let is_admitted = mode == Mode::Charge && Verdict::admit(&verdicts, charges);
         let made = charges
@@ -80,7 +80,7 @@ impl Local {
     /// Counts finished work that Redis did not answer for, in the same way.
     pub(super) fn record(&self, amendment: &Amendment, in_doubt: bool, now: u64) -> Amendment {
         let (debts, cost) = (&mut *self.debts.lock(), amendment.change.difference().unsigned_abs());
-        self.catch_up(debts, &amendment.key, amendment.rule, now);
+        self.catch_up(debts, amendment.key, amendment.rule, now);
         self.shares.amend(amendment, now);
         let (_, until) = self.shares.usage(amendment.key, (amendment.rule, amendment.on_failure), now);
         let cost = Amendment { change: Change::Add { cost, until: Some(until) }, ..amendment.clone() };
@@ -115,11 +115,8 @@ impl Local {
         if is_remedy {
             self.amend(amendment, now);
         }
-        if amendment.change == Change::Reset {
-            self.heard.take(&amendment.key);
-            if on_redis == Outcome::Done {
-                self.debts.lock().table.entries.swap_remove(&amendment.key);
-            }
+        if amendment.change == Change::Reset && on_redis == Outcome::Done {
+            self.debts.lock().table.entries.swap_remove(&amendment.key);
         }
     }
 
@@ -129,7 +126,7 @@ impl Local {
         for amendment in costs {
             let Change::Add { cost, until: Some(until) } = amendment.change else { continue };
             // What was heard before this arrived left it out, and so must be used while it is still in the debt.
-            self.catch_up(debts, &amendment.key, amendment.rule, now);
+            self.catch_up(debts, amendment.key, amendment.rule, now);
             let Some(debt) = debts.table.entries.get_mut(&amendment.key).filter(|_| until > now) else { continue };
             let cost = cost.min(debt.pending);
             debt.pending -= cost;
@@ -195,25 +192,31 @@ impl Local {
         self.owing.notify_one();
     }
 
-    /// Starts a share again if Redis has been heard on its counter since it was last used.
-    fn catch_up(&self, debts: &mut Debts, key: &Key, rule: Rule, now: u64) {
-        let Some(heard) = self.heard.take(key) else { return };
-        let untold = debts.table.entries.get_mut(key).filter(|debt| debt.until > now).map_or(0, |debt| {
-            self.age(debt, *key, now);
-            debt.total()
-        });
-        self.shares.start_from(heard, untold, key, rule, now);
+    /// Starts a share again if Redis has been heard on its counter since it was last used, or if it was evicted.
+    fn catch_up(&self, debts: &mut Debts, key: Key, rule: Rule, now: u64) {
+        let heard = self.heard.recall(&key).unwrap_or_default();
+        let debt = debts.table.entries.get_mut(&key).filter(|debt| debt.until > now);
+        let should_count = heard.until > now || debt.is_some();
+        if heard.is_news || (should_count && self.shares.usage(key, (rule, OnFailure::Local), now).0 == 0) {
+            let untold = debt.map_or(0, |debt| {
+                self.age(debt, key, now);
+                debt.total()
+            });
+            self.shares.start_from(heard, untold, &key, rule, now);
+        }
     }
 
     /// Drops the part of a debt that no longer counts. The share has counted the same costs, so its usage shows that.
     fn age(&self, debt: &mut Debt, key: Key, now: u64) {
         let (rule, on_failure) = debt.rule();
-        let counts = match (rule.algorithm, on_failure, || self.shares.usage(key, (rule, on_failure), now).0) {
+        let counts = match (rule.algorithm, on_failure, self.shares.usage(key, (rule, on_failure), now).0) {
             // All of it ends at once.
             (Algorithm::FixedWindow, ..) => return,
+            // The share was evicted, and shows nothing.
+            (.., 0) => rule.capacity,
             // A flood that nothing limited must not leave a bucket in debt for days.
-            (Algorithm::TokenBucket, OnFailure::Allow, used) => used().min(rule.capacity),
-            (.., used) => used(),
+            (Algorithm::TokenBucket, OnFailure::Allow, used) => used.min(rule.capacity),
+            (.., used) => used,
         };
         (debt.owed, debt.in_doubt) = (debt.owed.min(counts as i64), debt.in_doubt.min(counts));
     }

@@ -78,7 +78,7 @@ impl Shares {
         let (instances, share) = (u64::from(self.instances()), self.share(rule, OnFailure::Local, 0));
         let used = match rule.capacity.checked_sub(heard.used) {
             _ if heard.until <= now => 0,
-            Some(left) => share.capacity - left.div_ceil(instances),
+            Some(left) => share.capacity.saturating_sub(left.div_ceil(instances)),
             None => share.capacity + (heard.used - rule.capacity) / instances,
         };
         let at = match rule.algorithm {

@@ -46,7 +46,7 @@ impl Stores {
         };
         let (verdicts, costs) = self.local.decide(mode, charges, doubt.is_some(), self.clock.now_ms());
         if let Some(doubt) = doubt {
-            self.resolve_later(doubt, costs, charges.clone());
+            self.resolve_later(doubt, costs, charges.clone(), Vec::new());
         }
         Ok(verdicts)
     }
@@ -63,7 +63,7 @@ impl Stores {
             Err(Miss::Split(split)) => return Err(split),
         };
         self.forget_refusals_of(amendments);
-        let (now, mut costs) = (self.clock.now_ms(), Vec::new());
+        let (now, mut costs, mut refunds) = (self.clock.now_ms(), Vec::new(), Vec::new());
         let conclude = |(amendment, on_redis): (&Amendment, Outcome)| {
             self.local.follow(amendment, on_redis, now);
             match (amendment.change, on_redis) {
@@ -80,14 +80,15 @@ impl Stores {
                 }
                 // A hold is closed only once, so a settlement can be sent again even if it may have arrived.
                 (Change::Settle { .. }, Outcome::Unanswered) => self.send_later(amendment.clone()),
-                (Change::Refund { .. }, Outcome::Unanswered) if doubt.is_none() => self.send_later(amendment.clone()),
+                (Change::Refund { .. }, Outcome::Unanswered) => refunds.push(amendment.clone()),
                 _ => {}
             }
             on_redis
         };
         let outcomes = amendments.iter().zip(outcomes).map(conclude).collect();
-        if let Some(doubt) = doubt.filter(|_| !costs.is_empty()) {
-            self.resolve_later(doubt, costs, [].into());
+        match doubt {
+            Some(doubt) => self.resolve_later(doubt, costs, [].into(), refunds),
+            None => refunds.into_iter().for_each(|refund| self.send_later(refund)),
         }
         Ok(outcomes)
     }
@@ -108,13 +109,23 @@ impl Stores {
 
     /// Waits for the late reply to a call that was decided here instead, at these `costs`.
     ///
-    /// The client got this instance's answer and its ticket. So if Redis charged too, that is taken back.
-    fn resolve_later(self: &Arc<Self>, doubt: Doubt, costs: Vec<Amendment>, charges: Arc<[Charge]>) {
+    /// The client got this instance's answer and its ticket. So if Redis charged too, that is taken back. If it
+    /// did not run, its `refunds` are still to be made.
+    fn resolve_later(
+        self: &Arc<Self>,
+        doubt: Doubt,
+        costs: Vec<Amendment>,
+        charges: Arc<[Charge]>,
+        refunds: Vec<Amendment>,
+    ) {
         let stores = Arc::downgrade(self);
         self.runtime.spawn(async move {
             let (fate, stores) = (doubt.fate().await, stores.upgrade()?);
             let arrival = match fate {
-                Fate::NotRun => Arrival::StillOwed,
+                Fate::NotRun => {
+                    refunds.into_iter().for_each(|refund| stores.send_later(refund));
+                    Arrival::StillOwed
+                }
                 Fate::Ran(Answer::Outcomes(_)) => Arrival::Arrived,
                 Fate::Ran(Answer::Verdicts(verdicts)) => {
                     let is_admitted = Verdict::admit(&verdicts, &charges);

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -14,13 +14,16 @@ use tokio::time::{Instant, sleep};
 
 use super::Stores;
 use super::local::Arrival;
-use crate::store::redis::ONCE_FOR;
+use crate::store::redis::{Miss, ONCE_FOR};
 use crate::store::{Amendment, Change};
 
 /// How many amendments are sent together, and how many of those may share a call.
 const AT_ONCE: usize = 256;
 const PARCEL_SIZE: usize = 128;
-const RETRY_PAUSE: Duration = Duration::from_millis(50);
+/// The pause after a pass is ten times what the pass took, within these bounds, so that debts to a shard that is still
+/// away do not keep this process busy.
+const LEAST_PAUSE: Duration = Duration::from_millis(50);
+const MOST_PAUSE: Duration = Duration::from_secs(1);
 
 /// Amendments that Redis did not answer, and that are made whole or not at all however often they are sent.
 pub(super) struct Backlog {
@@ -28,25 +31,32 @@ pub(super) struct Backlog {
     most: usize,
     /// The settlements that are waiting, or in a parcel.
     unsettled: AtomicUsize,
+    has_dropped: AtomicBool,
 }
 
 struct Parcel {
     id: u128,
     amendments: Arc<[Amendment]>,
-    packed: Instant,
+    /// When it was first sent with no reply.
+    in_doubt_since: Option<Instant>,
 }
 
 impl Backlog {
     pub(super) fn new(max_bytes: usize) -> Self {
         let most = (max_bytes / size_of::<Amendment>()).max(AT_ONCE);
-        Self { waiting: Mutex::default(), most, unsettled: 0.into() }
+        Self { waiting: Mutex::default(), most, unsettled: 0.into(), has_dropped: false.into() }
     }
 
     /// When it is full the oldest goes, since its lease is the likeliest to be over.
     pub(super) fn push(&self, amendment: Amendment) {
         self.unsettled.fetch_add(settlements(std::slice::from_ref(&amendment)), Relaxed);
         let mut waiting = self.waiting.lock();
-        if waiting.len() >= self.most {
+        if waiting.is_empty() {
+            self.has_dropped.store(false, Relaxed);
+        } else if waiting.len() >= self.most {
+            if !self.has_dropped.swap(true, Relaxed) {
+                tracing::warn!("too many settlements wait for Redis, so the oldest are lost; raise `store.max_memory`");
+            }
             self.done(waiting.pop_front().as_slice());
         }
         waiting.push_back(amendment);
@@ -79,10 +89,11 @@ pub(super) async fn run(stores: &Stores) {
     loop {
         stores.local.owing.notified().await;
         while !unanswered.is_empty() || stores.backlog.len() > 0 || stores.local.owes(stores.clock.now_ms()) {
+            let began = Instant::now();
             if stores.redis.is_any_up() {
                 send_all(stores, &mut unanswered).await;
             }
-            sleep(RETRY_PAUSE).await;
+            sleep((10 * began.elapsed()).clamp(LEAST_PAUSE, MOST_PAUSE)).await;
         }
     }
 }
@@ -114,22 +125,27 @@ fn pack(stores: &Stores, amendments: Vec<Amendment>) -> Vec<Parcel> {
     for amendment in amendments {
         groups.entry(stores.redis.group_of(&amendment.key)).or_default().push(amendment);
     }
-    let parcel =
-        |amendments: &[_]| Parcel { id: stores.new_id(), amendments: amendments.into(), packed: Instant::now() };
+    let parcel = |amendments: &[_]| Parcel { id: stores.new_id(), amendments: amendments.into(), in_doubt_since: None };
     groups.values().flat_map(|group| group.chunks(PARCEL_SIZE)).map(parcel).collect()
 }
 
 impl Parcel {
     /// Gives the parcel back if it has to be sent again.
-    async fn send(self, stores: &Stores) -> Option<Self> {
+    async fn send(mut self, stores: &Stores) -> Option<Self> {
         // Well before Redis forgets the mark, after which it would make the parcel twice.
-        let arrival = if self.packed.elapsed() > ONCE_FOR - Duration::from_secs(60) {
-            tracing::warn!(counters = self.amendments.len(), "giving up on telling Redis what was admitted without it");
+        let is_too_old = |since: Instant| since.elapsed() > ONCE_FOR - Duration::from_secs(60);
+        let sent = Instant::now();
+        let arrival = if self.in_doubt_since.is_some_and(is_too_old) {
+            tracing::warn!(
+                counters = self.amendments.len(),
+                "Redis may lack some charges that were admitted without it"
+            );
             Arrival::Unknown
-        } else if stores.redis.amend_once(self.id, &self.amendments).await {
-            Arrival::Arrived
-        } else {
+        } else if let Err(miss) = stores.redis.amend_once(self.id, &self.amendments).await {
+            self.in_doubt_since = self.in_doubt_since.or(matches!(miss, Miss::Unanswered(Some(_))).then_some(sent));
             return Some(self);
+        } else {
+            Arrival::Arrived
         };
         stores.forget_refusals_of(&self.amendments);
         stores.backlog.done(&self.amendments);

@@ -89,7 +89,7 @@ impl Job {
     }
 
     fn left(&self, now: Listened) -> Duration {
-        self.due.map_or(self.allowance, |due| due.saturating_sub(now))
+        self.due.map_or(self.allowance, |due| due.saturating_sub(now).min(self.allowance))
     }
 }
 

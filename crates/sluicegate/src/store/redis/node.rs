@@ -74,7 +74,7 @@ impl Node {
         delivery: Delivery,
     ) -> Result<Answer, Setback> {
         let (job, reply) = Job::new(work, *allowance, delivery);
-        if self.server.breaker.is_open() || self.jobs.send(job).await.is_err() {
+        if self.server.breaker.is_open() || allowance.is_zero() || self.jobs.send(job).await.is_err() {
             return Err(Setback::NotRun(None));
         }
         let Reply { outcome, left } = reply.await.map_err(|_| Setback::InDoubt(None, Doubt::default()))?;

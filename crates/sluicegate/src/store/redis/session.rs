@@ -115,7 +115,10 @@ impl<'a> Session<'a> {
         self.queue.stopwatch.wake_at(self.contact.next_probe);
         loop {
             if self.contact.proven {
-                self.dispatch();
+                // More than once, since jobs whose callers have gone take no room.
+                while let count @ 1.. = self.due_to_leave() {
+                    self.dispatch(count);
+                }
             } else {
                 self.server.keep_waiting(self.queue);
             }
@@ -139,11 +142,15 @@ impl<'a> Session<'a> {
 
     /// How many of the waiting jobs to send now: those that there is room for, unless they are little beside what is in
     /// flight. So a lone job leaves at once, batches grow with the load, and Redis works on one while the next is
-    /// gathered. Waiting can cost a job a second round trip, so to a distant server everything leaves at once.
+    /// gathered. Waiting can cost a job a second round trip, so to a distant or slow server everything leaves at once.
     fn due_to_leave(&self) -> usize {
+        if self.queue.waiting.is_empty() {
+            return 0;
+        }
         let timeout = self.server.context.timeout;
         let most = (IN_FLIGHT_PER_MS * timeout.as_millis() as usize).clamp(BATCH_CHARGES, MAX_IN_FLIGHT);
-        let is_near = ROUND_TRIPS_TO_SPARE * self.server.round_trip.get() < timeout;
+        let waited = self.flights.front().map_or(Duration::ZERO, |oldest| oldest.sent_at.elapsed());
+        let is_near = ROUND_TRIPS_TO_SPARE * self.server.round_trip.get().max(waited / 2) < timeout;
         let (room, mut jobs, mut charges) = (most.saturating_sub(self.charges_in_flight), 0, 0);
         while let Some(job) = self.queue.waiting.get(jobs).filter(|_| charges < room) {
             (jobs, charges) = (jobs + 1, charges + job.work.len());
@@ -152,8 +159,7 @@ impl<'a> Session<'a> {
         if is_worth_waiting && 2 * charges < self.charges_in_flight { 0 } else { jobs }
     }
 
-    fn dispatch(&mut self) {
-        let count @ 1.. = self.due_to_leave() else { return };
+    fn dispatch(&mut self, count: usize) {
         let grouping = self.server.context.grouping.in_force();
         let group = |job: &Job| (job.work.keys().next().map(|key| grouping.group(key)), job.shape);
         let mut jobs: Vec<_> = self.queue.waiting.drain(..count).collect();
@@ -227,7 +233,8 @@ impl<'a> Session<'a> {
             _ if jobs.is_empty() => return self.probe_answered(sent),
             Some(answers) => {
                 self.server.context.counters.call(jobs.len(), now - sent);
-                jobs.into_iter().zip(answers).for_each(|(job, answer)| job.answer(Ok(answer), now));
+                let answered = self.queue.stopwatch.before_any_pause();
+                jobs.into_iter().zip(answers).for_each(|(job, answer)| job.answer(Ok(answer), answered));
             }
             // It ran past its deadline and wrote nothing. Jobs still have time if the delay was in this process.
             None => self.launch(jobs),

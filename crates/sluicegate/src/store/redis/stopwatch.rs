@@ -44,6 +44,11 @@ impl Stopwatch {
         reading
     }
 
+    /// The same, but a step that has run far over counts for nothing. A reply that ends one may have come at its start.
+    pub(super) fn before_any_pause(&mut self) -> Listened {
+        if self.since.elapsed() > 2 * self.step { self.listened } else { self.now() }
+    }
+
     /// Has the alarm ring by this reading, or at the end of a step on the way there.
     pub(super) fn wake_by(&mut self, due: Listened) {
         let wait = due.saturating_sub(self.now()).min(self.step);
