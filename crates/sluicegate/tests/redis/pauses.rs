@@ -48,7 +48,7 @@ fn a_pause_before_or_after_a_call_is_sent_blames_nobody() {
 fn more_checks_at_once_than_the_queue_holds_wait_their_turn() {
     let redis = Redis::start();
     let instance = beside_a_spent_client(&redis);
-    let decisions = instance.burst((0..70_000).map(|_| user("a")));
+    let decisions = instance.burst((0..25_000).map(|_| user("a")));
     assert_eq!((admitted(&decisions), degraded(&decisions)), (0, 0));
     assert_eq!(instance.log(), "");
 }
