@@ -1,6 +1,8 @@
 //! Accounts and operators' bans, by attribute and digest.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
+use std::thread::{self, JoinHandle};
 
 use smallvec::SmallVec;
 use smol_str::SmolStr;
@@ -8,6 +10,9 @@ use smol_str::SmolStr;
 use super::identity::{Digest, Identity};
 use super::{Account, Record, csv};
 use crate::{Error, Policy};
+
+/// Freeing this many records takes about as long as starting a thread.
+const FREED_IN_PLACE: usize = 1000;
 
 /// B-trees, since they grow without a pause and can be listed a page at a time.
 #[derive(Default)]
@@ -28,6 +33,22 @@ pub(super) struct Kind {
     pub(super) supplies: BTreeSet<SmolStr>,
 }
 
+/// How many accounts a table has, and how many bans in force.
+#[cfg(feature = "redis")]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Tally {
+    pub(super) accounts: usize,
+    pub(super) bans: usize,
+}
+
+/// After a reload, the last to let go of a table is whichever request was still using it. Freeing a million accounts
+/// would hold up that request and all others on its thread, so a large table is freed on a thread of its own.
+impl Drop for AccountTable {
+    fn drop(&mut self) {
+        self.free_elsewhere();
+    }
+}
+
 impl AccountTable {
     /// A later file's account takes the place of an earlier file's.
     pub(crate) fn from_files(policy: &Policy) -> Result<Self, Error> {
@@ -42,6 +63,25 @@ impl AccountTable {
 
     pub(super) fn is_empty(&self) -> bool {
         self.kinds.is_empty() && self.bans.is_empty()
+    }
+
+    #[cfg(feature = "redis")]
+    pub(super) fn tally(&self, now: u64) -> Tally {
+        let ends = self.bans.values().flat_map(BTreeMap::values);
+        Tally { accounts: self.accounts(), bans: ends.filter(|end| **end > now).count() }
+    }
+
+    /// If the table is small, or no thread can be started, it is freed on this one after all.
+    fn free_elsewhere(&mut self) -> Option<JoinHandle<()>> {
+        if self.accounts() + self.bans.values().map(BTreeMap::len).sum::<usize>() <= FREED_IN_PLACE {
+            return None;
+        }
+        let records = (mem::take(&mut self.kinds), mem::take(&mut self.bans));
+        thread::Builder::new().name("free accounts".into()).spawn(|| drop(records)).ok()
+    }
+
+    fn accounts(&self) -> usize {
+        self.kinds.values().map(|kind| kind.accounts.len()).sum()
     }
 
     /// Says whether there was such a record before.
@@ -103,5 +143,28 @@ impl AccountTable {
                 .map(move |(digest, until)| (identity(*digest), *until))
         });
         sample.filter(|(_, until)| *until <= now).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::accounts::identity::digest;
+
+    #[test]
+    fn only_a_large_table_is_freed_on_another_thread() {
+        let label = Arc::<str>::from("a label that is too long to be kept inline");
+        for (count, is_large) in [(FREED_IN_PLACE, false), (FREED_IN_PLACE + 1, true)] {
+            let mut table = AccountTable::default();
+            for number in 0..count {
+                let (digest, label) = (digest(&number.to_string()), label.clone().into());
+                table
+                    .apply(Identity { attribute: "user".into(), digest, label }, Record::Account(Some(Account::new())));
+            }
+            assert_eq!(table.free_elsewhere().map(|thread| thread.join().unwrap()).is_some(), is_large);
+            assert_eq!(Arc::strong_count(&label), if is_large { 1 } else { 1 + count });
+        }
     }
 }
