@@ -24,6 +24,8 @@ pub struct Decision {
     pub(crate) ticket: Option<Ticket>,
     /// When it was asked for, on this process's clock.
     pub(crate) at_ms: u64,
+    /// Whether it was made before the accounts and bans in Redis could be loaded.
+    pub(crate) lacks_accounts: bool,
 }
 
 /// Why a request was refused.
@@ -82,9 +84,9 @@ impl Decision {
         self.limits().filter_map(LimitDecision::reason).chain(of_block).max_by_key(|reason| *reason as u8)
     }
 
-    /// Whether the store was away, so that `on_failure` decided.
+    /// Whether the store was away, so that `on_failure` decided or its accounts and bans were not yet known.
     pub fn degraded(&self) -> bool {
-        self.limits().any(|limit| limit.verdict.decided_by != DecidedBy::Store)
+        self.lacks_accounts || self.limits().any(|limit| limit.verdict.decided_by != DecidedBy::Store)
     }
 
     /// The enforced limits that applied, in the policy's order.
@@ -105,7 +107,7 @@ impl Decision {
 
     #[inline]
     pub(crate) fn at(at_ms: u64) -> Self {
-        Self { limits: LimitList::default(), block: None, ticket: None, at_ms }
+        Self { limits: LimitList::default(), block: None, ticket: None, at_ms, lacks_accounts: false }
     }
 
     /// An operator's ban speaks for itself alone, with a wait that outlasts every limit's. But if a limit will refuse

@@ -144,7 +144,7 @@ impl PolicyRecorder {
     #[inline(always)]
     pub(crate) fn record(&self, decision: &Decision, timer: Timer) {
         let allowed = decision.allowed();
-        let mut degraded = false;
+        let mut degraded = decision.lacks_accounts;
         for limit in decision.limits.iter() {
             let outcome = match (limit.allowed(), limit.charge.terms.shadow) {
                 (true, _) if allowed => Outcome::Admitted,

@@ -3,20 +3,28 @@
 //! A hash holds the records, and a capped stream their latest changes. Each instance reads the hash once, then follows
 //! the stream. If its place in the stream is gone, it reads the hash again.
 
+mod encoding;
+mod first_load;
+mod loss;
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use redis::{Cmd, FromRedisValue, cmd};
-use serde::{Deserialize, Serialize};
-use smol_str::SmolStr;
+use tokio::runtime::Handle;
 use tokio::sync::{Mutex, SetOnce};
 
-use super::identity::Digest;
+use self::encoding::{Field, decode, encode};
+use self::first_load::{FirstLoad, LONGEST_HOLD};
+use self::loss::Markers;
 use super::stored::Replica;
-use super::{Account, AccountTable, Identity, Record};
-use crate::Error;
+use super::table::Tally;
+use super::{AccountTable, Identity, Record};
 use crate::store::{Layout, Link};
+use crate::{Clock, Error};
 
+/// The hash tag of the records and their changes.
+const TAG: &str = "accounts";
 /// The time between two looks at the stream, unless `store.poll` is longer.
 const POLL: Duration = Duration::from_millis(400);
 /// Records in one reply, which holds Redis for about a millisecond.
@@ -24,11 +32,15 @@ const PAGE: usize = 1000;
 
 pub(super) struct Follower {
     link: Link,
+    runtime: Handle,
     records: String,
     changes: String,
     replica: Arc<Replica>,
     place: Mutex<Place>,
     tried: SetOnce<()>,
+    first_load: FirstLoad,
+    /// The most that a copy held when it was replaced, since Redis was last seen to have its data.
+    replaced: parking_lot::Mutex<Tally>,
 }
 
 #[derive(Clone)]
@@ -40,29 +52,42 @@ enum Place {
 
 /// Stream entries: an id, then a field and its value.
 type Changes = Vec<(String, Field)>;
-/// Bytes, so that one record which is not text does not spoil the reply for the others.
-type Field = (Vec<u8>, Vec<u8>);
 
-#[derive(Serialize, Deserialize)]
-struct Stored {
-    label: SmolStr,
-    #[serde(deserialize_with = "Account::from_any_version")]
-    account: Account,
-}
+/// Lets go of whoever waits for the follower's task, if its runtime shuts down first.
+struct Running(Arc<Follower>);
 
 impl Follower {
     /// Follows Redis until the link is closed.
     pub(super) fn start(link: Link, layout: &Layout, replica: Arc<Replica>) -> Arc<Self> {
-        let [records, changes] = ["records", "changes"].map(|name| layout.shared_key("accounts", name));
-        let follower =
-            Arc::new(Self { link, records, changes, replica, place: Mutex::new(Place::Lost), tried: SetOnce::new() });
-        tokio::spawn(follower.clone().follow());
+        let [records, changes] = ["records", "changes"].map(|name| layout.shared_key(TAG, name));
+        let follower = Arc::new(Self {
+            link,
+            runtime: Handle::current(),
+            records,
+            changes,
+            replica,
+            place: Mutex::new(Place::Lost),
+            tried: SetOnce::new(),
+            first_load: FirstLoad::default(),
+            replaced: parking_lot::Mutex::default(),
+        });
+        tokio::spawn(Self::run(Running(follower.clone())));
         follower
     }
 
     /// Waits for the first attempt to read the records.
     pub(super) async fn ready(&self) {
         self.tried.wait().await;
+    }
+
+    #[inline]
+    pub(super) fn is_loaded(&self) -> bool {
+        self.first_load.is_done()
+    }
+
+    /// Waits for the first reading of the records while Redis answers, and says whether it is done.
+    pub(super) async fn await_load(&self) -> bool {
+        self.first_load.wait().await
     }
 
     /// Changes a record, if it is now `expected` or that is not given. Says whether there was one before.
@@ -89,25 +114,58 @@ impl Follower {
         Ok(was_there)
     }
 
-    async fn follow(self: Arc<Self>) {
-        let mut failing = false;
+    async fn run(running: Running) {
+        let this = &*running.0;
+        let following = async {
+            let was_answered = this.catch_up().await.is_ok();
+            // Before the limiter is ready, so that no count is made whose loss could go unnoticed.
+            let mut markers = Markers::default();
+            let are_marked = was_answered && markers.check(this).await;
+            let _ = this.tried.set(());
+            tokio::select! {
+                () = this.follow(was_answered) => {}
+                () = markers.watch(this, are_marked) => {}
+            }
+        };
+        let guarding = async {
+            this.first_load.guard(LONGEST_HOLD, || this.link.probe(&this.records)).await;
+            std::future::pending().await
+        };
+        tokio::select! {
+            () = following => {}
+            () = guarding => {}
+        }
+    }
+
+    async fn follow(&self, mut was_answered: bool) {
         while !self.link.is_closed() {
+            self.link.next_poll(POLL, was_answered).await;
+            // Until there is a copy, the first load logs its own troubles.
+            let has_copy = self.is_loaded();
             let outcome = self.catch_up().await;
             match &outcome {
-                Err(_) if self.link.is_closed() => {}
-                Err(error) if !failing => {
+                _ if !has_copy || self.link.is_closed() => {}
+                Err(error) if was_answered => {
                     tracing::warn!("accounts cannot be read from Redis, so they stay as last seen: {error}")
                 }
-                Ok(()) if failing => tracing::info!("accounts are read from Redis again"),
+                Ok(()) if !was_answered => tracing::info!("accounts are read from Redis again"),
                 _ => {}
             }
-            failing = outcome.is_err();
-            let _ = self.tried.set(());
-            self.link.next_poll(POLL, !failing).await;
+            was_answered = outcome.is_ok();
         }
     }
 
     async fn catch_up(&self) -> Result<(), Error> {
+        let outcome = self.read_changes().await;
+        match &outcome {
+            Ok(()) => self.first_load.finish(),
+            Err(_) if self.link.is_closed() => {}
+            Err(error) => self.first_load.interrupt(error),
+        }
+        outcome
+    }
+
+    async fn read_changes(&self) -> Result<(), Error> {
         let mut place = self.place.lock().await;
         loop {
             let Place::After(last) = place.clone() else {
@@ -148,19 +206,45 @@ impl Follower {
             scan.arg(&self.records).arg(cursor).arg("COUNT").arg(PAGE);
             let page: Vec<Field>;
             (cursor, page) = self.query(scan).await?;
-            for (identity, record) in page.iter().filter_map(decode) {
-                table.apply(identity, record);
-            }
+            self.first_load.advance();
+            // Page after page of this would slow the requests that share a thread with it.
+            let filling = self.runtime.spawn_blocking(move || {
+                for (identity, record) in page.iter().filter_map(decode) {
+                    table.apply(identity, record);
+                }
+                table
+            });
+            table = filling.await.map_err(|_| Error::store("the limiter's runtime has shut down"))?;
             if cursor == 0 {
                 break;
             }
         }
         let old = self.replica.change(|own| std::mem::replace(own, table));
-        if !old.is_empty() {
-            // Freeing a million accounts would hold up the requests on this thread.
-            tokio::task::spawn_blocking(|| drop(old));
-        }
+        self.note_replaced(old.tally(Clock::system().now_ms()));
         Ok(Place::After(last))
+    }
+
+    fn note_replaced(&self, tally: Tally) {
+        let mut replaced = self.replaced.lock();
+        *replaced = replaced.max(tally);
+    }
+
+    fn take_replaced(&self) -> Tally {
+        std::mem::take(&mut self.replaced.lock())
+    }
+
+    /// Replaces a copy that is from before Redis lost its data, if a poll has not done so, and says what it held.
+    async fn drop_lost_records(&self) -> Tally {
+        let mut place = self.place.lock().await;
+        // A stream that was empty looks the same after the loss.
+        if matches!(*place, Place::After(None)) {
+            *place = Place::Lost;
+        }
+        drop(place);
+        if self.catch_up().await.is_err() {
+            self.note_replaced(self.replica.change(|table| table.tally(Clock::system().now_ms())));
+        }
+        self.take_replaced()
     }
 
     async fn query<T: FromRedisValue>(&self, command: Cmd) -> Result<T, Error> {
@@ -169,37 +253,9 @@ impl Follower {
     }
 }
 
-/// A record's field, and its value, which is empty if the record is removed.
-fn encode(identity: &Identity, record: Record) -> (String, String) {
-    let json = |account| {
-        serde_json::to_string(&Stored { label: identity.label.clone(), account }).expect("text keys make JSON")
-    };
-    let (kind, value) = match record {
-        Record::Account(account) => ("account", account.map(json)),
-        Record::Ban(until) => ("ban", until.map(|until| until.to_string())),
-    };
-    (format!("{kind}:{}:{}", identity.attribute, identity.digest.hex()), value.unwrap_or_default())
-}
-
-fn decode((field, value): &Field) -> Option<(Identity, Record)> {
-    let field = &*String::from_utf8_lossy(field);
-    let parse = || {
-        let value = str::from_utf8(value).ok()?;
-        let (kind, rest) = field.split_once(':')?;
-        let (attribute, digest) = rest.rsplit_once(':')?;
-        let (label, record) = match (kind, value) {
-            ("account", "") => (SmolStr::default(), Record::Account(None)),
-            ("account", _) => serde_json::from_str(value)
-                .ok()
-                .map(|Stored { label, account }| (label, Record::Account(Some(account))))?,
-            ("ban", _) => (SmolStr::default(), Record::Ban(value.parse().ok())),
-            _ => return None,
-        };
-        Some((Identity { attribute: attribute.into(), digest: Digest::from_hex(digest)?, label }, record))
-    };
-    let record = parse();
-    if record.is_none() {
-        tracing::warn!(field, "a stored account cannot be read by this version, and is ignored");
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.0.first_load.give_up();
+        let _ = self.0.tried.set(());
     }
-    record
 }
