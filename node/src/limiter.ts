@@ -53,7 +53,10 @@ export class Limiter {
     return this.engine.call({ reset: encode(request) });
   }
 
-  /** Waits for the first contact with Redis and for its accounts, or for the store's timeout. */
+  /**
+   * Waits for the first contact with Redis and for its accounts, or until it is clear that Redis is away. Decisions wait
+   * for the accounts by themselves, so this only spares the first requests that wait.
+   */
   async ready(): Promise<void> {
     await this.engine.call({ ready: null });
   }

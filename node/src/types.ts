@@ -114,7 +114,7 @@ export interface LimitDecision {
 }
 
 interface Standing {
-  /** Whether Redis was away, so that `onFailure` decided. */
+  /** Whether Redis was away, so that `onFailure` decided or its accounts were not loaded. */
   degraded: boolean;
   /** The enforced limits that applied, in the policy's order. */
   limits: LimitDecision[];

@@ -62,6 +62,32 @@ test('with Redis frozen, a limit that fails closed answers 503', async (t) => {
   assert.equal(await client.status(), 503);
 });
 
+test('the first requests meet their accounts, though nobody waited for ready()', async (t) => {
+  const redis = await startRedis(t);
+  const rate = { default: '1/hour', pro: '5/hour' };
+  const billing = new Limiter({ per: 'user', rate, store: redis.store });
+  await billing.accounts.set('user', 'ann', { attributes: { tier: 'pro' } });
+  await billing.close();
+  const fill = `for n = 1, 20000 do
+    redis.call('HSET', KEYS[1], string.format('account:user:%064x', n), '{"label":"","account":{}}') end`;
+  redis.run('eval', fill, '1', 'sg:1:{accounts}:records');
+
+  const middleware = open(t, { per: 'user', rate, store: redis.store, attributes: () => ({ user: 'ann' }) });
+  const account = middleware.limiter.accounts.get('user', 'ann');
+  const client = await serve(t, express().use(middleware).use(ok));
+  const statuses = await Promise.all(Array.from({ length: 6 }, () => client.status()));
+  assert.deepEqual(statuses.sort(), [200, 200, 200, 200, 200, 429]);
+  assert.equal((await account).attributes.tier, 'pro');
+});
+
+test('with Redis frozen from the start, an account is not said to be missing', async (t) => {
+  const redis = await startRedis(t);
+  redis.freeze();
+  const { limiter } = open(t, { per: 'user', rate: '5/hour', store: redis.url });
+  assert.equal((await limiter.check({ attributes: { api_key: 'k' } })).degraded, true);
+  await assert.rejects(limiter.accounts.get('user', 'ann'), { code: 'SLUICEGATE_STORE' });
+});
+
 test('the event loop runs while a decision waits for Redis', async (t) => {
   const redis = await startRedis(t);
   const limiter = new Limiter({ rate: '5/hour', store: redis.store });

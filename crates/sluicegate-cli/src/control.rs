@@ -2,12 +2,13 @@
 
 mod browser;
 mod decisions;
+mod readiness;
 mod routes;
 
 use std::net::SocketAddr;
 
 use axum::Router;
-use axum::extract::{Request, State};
+use axum::extract::Request;
 use axum::middleware::{self, Next};
 use axum::response::IntoResponse;
 use bytes::Bytes;
@@ -62,10 +63,7 @@ struct Document(Bytes);
 fn probes() -> Routes {
     Routes::new(include_str!("control/openapi.json"))
         .operation("health", async || "ok\n")
-        .operation("readiness", async |State(server): State<Server>| match server.is_draining() {
-            false => Ok("ready\n"),
-            true => Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, "this instance is draining")),
-        })
+        .operation("readiness", readiness::answer)
         .operation("openapi", async |axum::Extension(Document(document))| {
             ([(CONTENT_TYPE, "application/json")], document)
         })

@@ -21,6 +21,10 @@ impl Failure {
         Self { code: "SLUICEGATE_POLICY", status: 500, ..self }
     }
 
+    pub(crate) fn store(message: impl ToString) -> Self {
+        Self { code: "SLUICEGATE_STORE", message: message.to_string(), status: 503 }
+    }
+
     pub(crate) fn internal(message: impl ToString) -> Self {
         Self { code: "SLUICEGATE_INTERNAL", message: message.to_string(), status: 500 }
     }
@@ -30,7 +34,7 @@ impl From<sluicegate::Error> for Failure {
     fn from(error: sluicegate::Error) -> Self {
         match error.kind() {
             ErrorKind::Policy => Self::input(error).at_set_up(),
-            ErrorKind::Store => Self { code: "SLUICEGATE_STORE", message: error.to_string(), status: 503 },
+            ErrorKind::Store => Self::store(error),
             _ => Self::input(error),
         }
     }

@@ -58,7 +58,13 @@ async fn try_run(front: &HttpLimiter, command: &str) -> Result<String, Failure> 
         Command::SetAccount(attribute, value, account) => {
             encode(accounts.set(&attribute, &value, account).await.map_err(Failure::from))
         }
-        Command::GetAccount(attribute, value) => encode(Ok(accounts.get(&attribute, &value))),
+        Command::GetAccount(attribute, value) => {
+            limiter.ready().await;
+            match accounts.get(&attribute, &value) {
+                None if !accounts.loaded() => return Err(Failure::store("the accounts in Redis are not loaded yet")),
+                account => encode(Ok(account)),
+            }
+        }
         Command::DeleteAccount(attribute, value) => encode(Ok(accounts.delete(&attribute, &value).await?)),
         Command::Ready => {
             limiter.ready().await;

@@ -26,6 +26,7 @@ pub(super) struct Page {
 }
 
 pub(super) async fn attributes(State(server): State<Server>) -> Reply {
+    check_loaded(&server)?;
     Ok(Json(json!({"attributes": server.limiter().accounts().attributes()})))
 }
 
@@ -38,6 +39,7 @@ pub(super) async fn list(
     let count @ 1..=MAX_PAGE = page.count.unwrap_or(100) else {
         return Err(Problem::bad_request(format!("`count` is from 1 to {MAX_PAGE}")));
     };
+    check_loaded(&server)?;
     let mut accounts = list_off_thread(server, attribute, page.after, count + 1).await?;
     let next = (accounts.len() > count).then(|| accounts[count - 1].id.clone());
     accounts.truncate(count);
@@ -47,6 +49,9 @@ pub(super) async fn list(
 pub(super) async fn get(State(server): State<Server>, named: Named) -> Reply {
     let (attribute, value) = unmasked(&server, named).await?;
     let found = server.limiter().accounts().find(&attribute, &value);
+    if found.is_none() {
+        check_loaded(&server)?;
+    }
     Ok(Json(json!(found.ok_or_else(no_account)?)))
 }
 
@@ -104,6 +109,14 @@ async fn list_off_thread(
     let list = move || server.limiter().accounts().list(&attribute, after.as_deref(), count);
     let stopped = |_| Problem::new(StatusCode::SERVICE_UNAVAILABLE, "the server is shutting down");
     Ok(tokio::task::spawn_blocking(list).await.map_err(stopped)??)
+}
+
+/// Until then, "there is none" could be untrue.
+fn check_loaded(server: &Server) -> Result<(), Problem> {
+    match server.limiter().accounts().loaded() {
+        true => Ok(()),
+        false => Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, "the accounts in Redis are not loaded yet")),
+    }
 }
 
 fn no_account() -> Problem {

@@ -1,7 +1,7 @@
 //! Several processes on one Redis.
 
 use serde_json::json;
-use test_servers::Redis;
+use test_servers::{Redis, wait_until};
 
 use crate::support::{Launch, Sluicegate};
 use crate::wire::Wire;
@@ -49,6 +49,29 @@ fn a_token_bucket_is_exact() {
 #[test]
 fn a_fixed_window_is_exact() {
     three_processes_admit_exactly_500_of_2000("fixed-window");
+}
+
+#[test]
+fn started_while_redis_is_frozen_it_serves_and_does_not_claim_to_have_its_accounts() {
+    let redis = Redis::start();
+    redis.freeze();
+    let server = Sluicegate::with_rate("1/hour").args(["--store", &redis.url()]).start();
+    let (plain, strict) = ("/readyz", "/readyz?require=accounts");
+    let get = |path| server.control("GET", path).send();
+    assert_eq!([plain, strict, "/readyz?require=acounts"].map(|path| get(path).status), [200, 503, 400]);
+    assert!(get(plain).body.starts_with("degraded"));
+    for path in ["/v1/admin/accounts", "/v1/admin/accounts/user", "/v1/admin/accounts/user/ann"] {
+        assert_eq!(get(path).status, 503, "{path}");
+    }
+    assert_eq!(server.get("/").send().status, 200);
+    wait_until("the log says why", || server.logs().contains("accounts and bans in Redis are not loaded"));
+
+    redis.thaw();
+    wait_until("it has its accounts", || get(strict).status == 200);
+    assert_eq!(get("/v1/admin/accounts/user/ann").status, 404);
+    redis.freeze();
+    assert_eq!(server.check(json!({"attributes": {"ip": "192.0.2.1"}}))["degraded"], true);
+    assert_eq!([plain, strict].map(|path| get(path).body), ["ready\n"; 2]);
 }
 
 #[test]
