@@ -10,6 +10,7 @@ mod compiled;
 mod explain;
 mod guard;
 mod limit;
+mod loading;
 mod observer;
 mod plan;
 mod slots;
@@ -86,7 +87,7 @@ impl Limiter {
 
     /// Waits for the first contact with Redis and for its accounts, or until it is clear that Redis is away.
     ///
-    /// Call it before serving, so that the first requests meet their accounts' tiers.
+    /// Decisions wait for the accounts by themselves. Call this before serving, so that the first requests need not.
     pub async fn ready(&self) {
         self.0.shared.store.ready().await;
         self.0.shared.accounts.ready().await;
@@ -119,6 +120,7 @@ impl Limiter {
     /// While the store is away, limits that fall back to this instance count it here and add it later. For others it is
     /// an error, and trying again could charge twice.
     pub async fn record(&self, requests: &[Request<'_>]) -> Result<(), Error> {
+        self.await_accounts().await;
         let mut plan = Plan::new(Mode::Peek, self.now_ms());
         self.plan(&self.0.compiled.load(), requests, &mut plan)?;
         let charges = plan.decision.limits.iter().map(|limit| &limit.charge);
@@ -238,8 +240,10 @@ impl Limiter {
     }
 
     async fn decide_in_time(&self, mode: Mode, requests: &[Request<'_>]) -> Result<Decision, Error> {
-        let (timer, compiled) = (self.0.shared.recorder.start(), self.0.compiled.load_full());
+        let (timer, has_accounts) = (self.0.shared.recorder.start(), self.await_accounts().await);
+        let compiled = self.0.compiled.load_full();
         let mut plan = Plan::new(mode, self.now_ms());
+        plan.decision.lacks_accounts = !has_accounts;
         self.plan(&compiled, requests, &mut plan)?;
         self.0.shared.store.decide(plan.mode, &mut plan.decision.limits, plan.decision.at_ms).await;
         Ok(self.tell(&compiled, mode, requests, plan.conclude(), timer))

@@ -54,6 +54,24 @@ impl StoredAccounts {
         }
     }
 
+    #[inline]
+    pub(crate) fn is_loaded(&self) -> bool {
+        #[cfg(feature = "redis")]
+        if let Some(follower) = &self.follower {
+            return follower.is_loaded();
+        }
+        true
+    }
+
+    /// Waits for the first load while Redis answers, and says whether it is done.
+    pub(crate) async fn await_load(&self) -> bool {
+        #[cfg(feature = "redis")]
+        if let Some(follower) = &self.follower {
+            return follower.await_load().await;
+        }
+        true
+    }
+
     /// `None` if there are no records.
     #[inline]
     pub(super) fn read(&self) -> Option<RwLockReadGuard<'_, AccountTable>> {

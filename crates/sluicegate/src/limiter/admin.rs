@@ -13,8 +13,8 @@ use crate::{Decision, Error, LimitDecision, Request};
 impl Limiter {
     /// Where a client stands under every limit whose `per` attributes it has, whatever their `when`. It charges nothing.
     pub async fn usage(&self, client: &Request<'_>) -> Result<Decision, Error> {
-        let now = self.now_ms();
-        let mut decision = Decision::at(now);
+        let (has_accounts, now) = (self.await_accounts().await, self.now_ms());
+        let mut decision = Decision { lacks_accounts: !has_accounts, ..Decision::at(now) };
         self.with_attributes(client, Scope::Needed, |compiled, attributes| {
             decision.block = compiled.block(attributes, now);
             for limit in compiled.limits.iter().filter(|limit| limit.missing(attributes).is_none()) {
@@ -76,6 +76,9 @@ impl Limiter {
         client: &Request<'_>,
         chosen: impl Fn(&Limit) -> bool,
     ) -> Result<Vec<String>, Error> {
+        if !self.await_accounts().await {
+            return Err(Error::store("the accounts in Redis are not loaded yet; it is safe to try again"));
+        }
         let now = self.now_ms();
         let (mut names, mut amendments) = (Vec::new(), Vec::<Amendment>::new());
         self.with_attributes(client, Scope::Needed, |compiled, attributes| {

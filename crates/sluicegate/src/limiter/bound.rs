@@ -58,7 +58,11 @@ impl BoundLimit {
     /// The key's accounts choose its rate, and an operator's ban refuses it. Conditions, prices and the other limits
     /// do not count, there is no ticket, and metrics and observers do not hear of it.
     pub async fn admit(&self, key: &str) -> Result<bool, Error> {
-        let (store, now) = (&self.limiter.0.shared.store, self.limiter.now_ms());
+        let store = &self.limiter.0.shared.store;
+        if store.memory().is_none() {
+            self.limiter.await_accounts().await;
+        }
+        let now = self.limiter.now_ms();
         let charge = {
             let compiled = self.limiter.0.compiled.load();
             let limit = self.find(&compiled)?;

@@ -56,7 +56,7 @@ fn a_round_trip_that_fits_the_timeout_only_once_degrades_nothing() {
 fn one_late_reply_from_a_distant_redis_is_no_outage() {
     let redis = Redis::start();
     let relay = at_a_distance(&redis, 600);
-    let instance = Instance::start(&relay.url(), "timeout = '850ms'", &per_user("5/hour", ""));
+    let instance = Instance::start(&relay.url(), "timeout = '850ms'\npoll = '1h'", &per_user("5/hour", ""));
     instance.wait_for_redis();
     relay.delay(Duration::from_millis(950));
     assert!(instance.check(&user("a")).degraded());
@@ -117,7 +117,8 @@ fn calls_that_fail_while_probes_pass_are_logged_once_and_so_is_their_end() {
 fn a_slot_that_no_primary_serves_is_logged_with_its_cure() {
     let redis = enforcing_slots();
     redis.run::<()>(&["CONFIG", "SET", "cluster-require-full-coverage", "no"]);
-    redis.run::<()>(&["CLUSTER", "DELSLOTSRANGE", "12000", "16383"]);
+    // Not the slot of the accounts, without which every decision would be degraded.
+    redis.run::<()>(&["CLUSTER", "DELSLOTSRANGE", "8000", "12383"]);
     let instance = Instance::start(&format!("redis+cluster://{}", redis.address()), PATIENT, &per_user("5/hour", ""));
     assert!((30..150).contains(&degraded_in_a_stream(&instance, 300, user)));
     assert_eq!(instance.log().matches("--cluster fix").count(), 1);

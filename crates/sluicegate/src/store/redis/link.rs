@@ -1,5 +1,7 @@
 //! Commands other than decisions: those for accounts, and for the count of instances.
 
+mod primaries;
+
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 

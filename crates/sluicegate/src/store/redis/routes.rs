@@ -131,7 +131,7 @@ impl Routes {
         }
     }
 
-    fn known_owner(&self, slot: u16) -> Option<Arc<Node>> {
+    pub(super) fn known_owner(&self, slot: u16) -> Option<Arc<Node>> {
         let owners = self.owners.load();
         let (slots, node) = owners.get(owners.partition_point(|(slots, _)| *slots.end() < slot))?;
         slots.contains(&slot).then(|| node.clone())

@@ -3,7 +3,7 @@
 //! A job is sent again only when Redis has said that it did not run. Any other failure degrades it.
 
 mod late;
-mod probe;
+pub(super) mod probe;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::mem;

@@ -56,7 +56,7 @@ impl Session<'_> {
 }
 
 /// A counter that no client has, in a slot that the server owns.
-fn probe_charge(partition: u16) -> Charge {
+pub(in crate::store::redis) fn probe_charge(partition: u16) -> Charge {
     Charge {
         terms: Terms { limit: "probe".into(), ..Terms::default() }.into(),
         key: Key { digest: [0; 16], partition },
