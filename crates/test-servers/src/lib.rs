@@ -4,6 +4,7 @@
 
 mod certificate;
 mod cluster;
+mod doubt;
 mod gateway;
 mod port;
 mod process;
@@ -18,6 +19,7 @@ pub use redis;
 
 pub use crate::certificate::{Certificate, TlsRedis};
 pub use crate::cluster::Cluster;
+pub use crate::doubt::Doubt;
 pub use crate::gateway::gateway;
 pub use crate::port::free_port;
 pub use crate::process::Process;

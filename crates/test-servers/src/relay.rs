@@ -3,9 +3,9 @@
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicBool, AtomicU16, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, mpsc};
-use std::thread;
+use std::sync::{Arc, Mutex, MutexGuard, mpsc};
 use std::time::{Duration, Instant};
+use std::{mem, thread};
 
 use crate::free_port;
 
@@ -19,7 +19,8 @@ pub struct Relay {
 #[derive(Debug, Default)]
 struct Shared {
     target: AtomicU16,
-    losing: AtomicBool,
+    /// How many more replies get through, if not all do.
+    replies_left: Mutex<Option<usize>>,
     delay: Mutex<Duration>,
     stopped: AtomicBool,
     clients: Mutex<Vec<TcpStream>>,
@@ -53,7 +54,17 @@ impl Relay {
 
     /// While on, requests arrive and replies do not. A connection that has lost a reply never gets another.
     pub fn lose_replies(&self, on: bool) {
-        self.shared.losing.store(on, SeqCst);
+        *self.shared.replies_left() = on.then_some(0);
+    }
+
+    /// Lets this many replies through, and then loses the rest. Replies that arrive together count as one.
+    pub fn lose_replies_after(&self, count: usize) {
+        *self.shared.replies_left() = Some(count);
+    }
+
+    /// Whether the next reply would be lost.
+    pub fn is_losing(&self) -> bool {
+        *self.shared.replies_left() == Some(0)
     }
 
     /// Holds every reply back for this long, as distance would. Replies still overlap.
@@ -71,6 +82,16 @@ impl Relay {
         for client in self.shared.clients.lock().expect("no panic in the relay").drain(..) {
             let _ = client.shutdown(Shutdown::Both);
         }
+    }
+}
+
+impl Shared {
+    fn replies_left(&self) -> MutexGuard<'_, Option<usize>> {
+        self.replies_left.lock().expect("no panic in the relay")
+    }
+
+    fn loses_a_reply(&self) -> bool {
+        self.replies_left().as_mut().is_some_and(|left| mem::replace(left, left.saturating_sub(1)) == 0)
     }
 }
 
@@ -92,7 +113,7 @@ fn join(client: TcpStream, shared: &Arc<Shared>) -> std::io::Result<()> {
     let mut lost = false;
     pump(requests, to_server, || Some(Duration::ZERO));
     pump(server, client, move || {
-        lost |= shared.losing.load(SeqCst);
+        lost = lost || shared.loses_a_reply();
         (!lost).then(|| *shared.delay.lock().expect("no panic in the relay"))
     });
     Ok(())

@@ -8,7 +8,7 @@ use tempfile::TempDir;
 
 use crate::{PATIENCE, Process, free_port, wait_until};
 
-/// A Redis server that saves nothing. The program is `$SLUICEGATE_TEST_REDIS`, or else `redis-server`.
+/// A Redis server, which saves nothing unless it is durable. The program is `$SLUICEGATE_TEST_REDIS`, or else `redis-server`.
 #[derive(Debug)]
 pub struct Redis {
     process: Process,
@@ -28,8 +28,19 @@ impl Redis {
         Self::start_configured("", args)
     }
 
+    /// Starts a server that writes each change to its file before it replies, so that a kill loses nothing.
+    pub fn start_durable() -> Self {
+        // The file has only to outlive the process. On a disk that is busy, each fsync could be an outage of its own.
+        let folder = TempDir::new_in("/dev/shm").or_else(|_| TempDir::new()).expect("a folder for Redis");
+        Self::start_in(folder, "appendonly yes\nappendfsync always", &[])
+    }
+
     pub(crate) fn start_configured(config: &str, args: &[&str]) -> Self {
-        let (port, folder) = (free_port(), TempDir::new().expect("a folder for Redis"));
+        Self::start_in(TempDir::new().expect("a folder for Redis"), config, args)
+    }
+
+    fn start_in(folder: TempDir, config: &str, args: &[&str]) -> Self {
+        let port = free_port();
         std::fs::write(folder.path().join("redis.conf"), config).expect("a configuration file");
         let args: Vec<_> = args.iter().map(ToString::to_string).collect();
         let mut redis = Self { process: spawn(port, folder.path(), &args), port, args, folder };
@@ -102,7 +113,7 @@ impl Redis {
         self.process.thaw();
     }
 
-    /// Ends the process at once. Its keys are lost.
+    /// Ends the process at once. Its keys are lost, unless it is [durable](Self::start_durable).
     pub fn kill(&mut self) {
         self.process.kill();
     }
