@@ -1,0 +1,54 @@
+//! Redis's counts against the ledger's, once the traffic has stopped and every ticket is settled.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+use test_servers::{Redis, wait_until};
+
+use crate::book::{Book, Breach, Finding};
+use crate::fleet::Instance;
+use crate::ledger::Entry;
+use crate::plans::{Limit, Plan, SLOTS};
+
+/// How soon after `recovered` the counts must be right.
+const WRITTEN_BACK: Duration = Duration::from_secs(5);
+
+pub(crate) fn breaches(book: &Book, redis: &Redis, recovered: Instant) -> Vec<Breach> {
+    // A new instance knows only what Redis tells it, and asking it teaches the others nothing.
+    let auditor = Instance::start(&redis.url());
+    let check = |(&client, history): (&usize, &Vec<Entry>)| {
+        let mut breach = None;
+        wait_until("a count is right, or overdue", || {
+            let is_due = recovered.elapsed() > WRITTEN_BACK;
+            breach = miscount(&auditor, client, history);
+            breach.is_none() || is_due
+        });
+        Some((client, breach?))
+    };
+    book.clients.iter().filter_map(check).collect()
+}
+
+fn miscount(auditor: &Instance, client: usize, history: &[Entry]) -> Option<Finding> {
+    let (_, usage) = auditor.post("admin/usage", &json!({"attributes": {"user": client.to_string()}}));
+    assert_eq!(usage["degraded"], false, "{usage}");
+    Plan::of(client).limits.iter().find_map(|limit| {
+        let (held, right) = (limit.figure(&usage, "used"), right_counts(history, limit));
+        let what = if right.last() < Some(&held) { "Redis holds too much" } else { "Redis holds too little" };
+        (!right.contains(&held)).then(|| (what, format!("{held} under `{}`, not one of {right:?}", limit.name)))
+    })
+}
+
+/// There is one, unless a request is in doubt. Each of those leaves one charge or none, whatever the client was told,
+/// and its ticket may not be the one that Redis holds.
+fn right_counts(history: &[Entry], limit: &Limit) -> BTreeSet<u64> {
+    history.iter().fold(BTreeSet::from([0]), |totals, entry| {
+        let charges = match (*limit == SLOTS, entry.in_doubt) {
+            (true, false) => vec![0],
+            (true, true) => vec![0, 1],
+            (false, false) => vec![entry.billed()],
+            (false, true) => vec![0, entry.cost, entry.billed()],
+        };
+        totals.iter().flat_map(|total| charges.iter().map(move |charge| total + charge)).collect()
+    })
+}
