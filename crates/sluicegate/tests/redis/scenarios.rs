@@ -1,10 +1,11 @@
 //! Faults under steady traffic. The tests hold their reports to the promises, and `bench/faults` prints them.
 
+use std::thread;
 use std::time::Duration;
 
 use test_servers::{Cluster, Redis, Relay, Sentinel, wait_until};
 
-use crate::traffic::{Report, Traffic};
+use crate::traffic::{Replies, Report, Traffic};
 
 pub(crate) fn freeze(timeout: Duration) -> Report {
     let redis = Redis::start();
@@ -12,16 +13,23 @@ pub(crate) fn freeze(timeout: Duration) -> Report {
     redis.freeze();
     outlast_the_cache(&traffic);
     redis.thaw();
-    traffic.finish()
+    traffic.finish(Replies::Arrive)
 }
 
-pub(crate) fn kill_and_restart(timeout: Duration) -> Report {
-    let mut redis = Redis::start();
+pub(crate) fn restart_with_data(timeout: Duration) -> Report {
+    kill_and_restart(Redis::start_durable(), timeout)
+}
+
+pub(crate) fn restart_with_no_data(timeout: Duration) -> Report {
+    kill_and_restart(Redis::start(), timeout)
+}
+
+fn kill_and_restart(mut redis: Redis, timeout: Duration) -> Report {
     let traffic = Traffic::start(&redis.url(), timeout);
     redis.kill();
     outlast_the_cache(&traffic);
     redis.restart();
-    traffic.finish()
+    traffic.finish(Replies::AreLost)
 }
 
 pub(crate) fn lost_replies(timeout: Duration) -> Report {
@@ -31,7 +39,19 @@ pub(crate) fn lost_replies(timeout: Duration) -> Report {
     relay.lose_replies(true);
     outlast_the_cache(&traffic);
     relay.lose_replies(false);
-    traffic.finish()
+    traffic.finish(Replies::AreLost)
+}
+
+/// The connections close while the calls that lost their replies still have time to be sent again.
+pub(crate) fn cut_connections(timeout: Duration) -> Report {
+    let redis = Redis::start();
+    let relay = Relay::start(redis.port());
+    let traffic = Traffic::start(&relay.url(), timeout);
+    relay.lose_replies(true);
+    thread::sleep(timeout / 5);
+    relay.lose_replies(false);
+    relay.cut();
+    traffic.finish(Replies::AreLost)
 }
 
 pub(crate) fn script_flush(timeout: Duration) -> Report {
@@ -41,7 +61,7 @@ pub(crate) fn script_flush(timeout: Duration) -> Report {
         redis.run::<()>(&["SCRIPT", "FLUSH"]);
         traffic.flow();
     }
-    traffic.finish()
+    traffic.finish(Replies::Arrive)
 }
 
 pub(crate) fn full_memory(timeout: Duration) -> Report {
@@ -50,7 +70,7 @@ pub(crate) fn full_memory(timeout: Duration) -> Report {
     redis.run::<()>(&["CONFIG", "SET", "maxmemory", "1"]);
     outlast_the_cache(&traffic);
     redis.run::<()>(&["CONFIG", "SET", "maxmemory", "0"]);
-    traffic.finish()
+    traffic.finish(Replies::Arrive)
 }
 
 pub(crate) fn sentinel_failover(timeout: Duration) -> Report {
@@ -59,7 +79,7 @@ pub(crate) fn sentinel_failover(timeout: Duration) -> Report {
     replicate(&servers.primary);
     servers.primary.kill();
     wait_until("the replica is promoted", || servers.primary_port() == servers.replica.port());
-    traffic.finish()
+    traffic.finish(Replies::AreLost)
 }
 
 pub(crate) fn cluster_primary_lost(timeout: Duration) -> Report {
@@ -68,7 +88,7 @@ pub(crate) fn cluster_primary_lost(timeout: Duration) -> Report {
     replicate(&cluster.nodes[0]);
     cluster.nodes[0].kill();
     wait_until("the replica is promoted", || cluster.nodes[3].info("role").as_deref() == Some("master"));
-    traffic.finish()
+    traffic.finish(Replies::AreLost)
 }
 
 /// Every slot that has keys goes to the next shard, a key at a time.
@@ -88,7 +108,7 @@ pub(crate) fn resharding(timeout: Duration) -> Report {
     for (&slot, &from) in &slots {
         cluster.finish_move(slot, from, (from + 1) % 3);
     }
-    traffic.finish()
+    traffic.finish(Replies::Arrive)
 }
 
 /// Refusals are remembered for a second, which would hide what a shorter outage admits.
