@@ -34,7 +34,11 @@ fn miscount(auditor: &Instance, client: usize, history: &[Entry]) -> Option<Find
     assert_eq!(usage["degraded"], false, "{usage}");
     Plan::of(client).limits.iter().find_map(|limit| {
         let (held, right) = (limit.figure(&usage, "used"), right_counts(history, limit));
-        let what = if right.last() < Some(&held) { "Redis holds too much" } else { "Redis holds too little" };
+        let what = match (right.range(..held).next(), right.range(held..).next()) {
+            (None, _) => "Redis holds too little",
+            (_, None) => "Redis holds too much",
+            _ => "Redis holds part of a charge",
+        };
         (!right.contains(&held)).then(|| (what, format!("{held} under `{}`, not one of {right:?}", limit.name)))
     })
 }

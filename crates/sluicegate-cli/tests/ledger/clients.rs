@@ -18,9 +18,10 @@ use crate::plans::{self, Plan};
 /// Senders for each instance. A client belongs to one lane.
 const LANES: usize = 3;
 const PACE: Duration = Duration::from_millis(8);
-/// How many clients of a lane are active at once, and how often one is replaced. One uses up its limit about half way.
-const ACTIVE: usize = 12;
-const ARRIVAL: Duration = Duration::from_millis(250);
+/// How many clients of a lane are active at once.
+const ACTIVE: usize = 10;
+/// About how many requests a client sends before it is replaced, which is more than its limit admits.
+const LIFE: usize = 36;
 
 pub(crate) struct Clients<'a> {
     fleet: &'a Fleet,
@@ -92,7 +93,7 @@ impl Sender<'_> {
         if self.rng.usize(..30) < open {
             self.settle_one();
         }
-        let oldest = (self.ledger.start.elapsed().as_millis() / ARRIVAL.as_millis()) as usize;
+        let oldest = self.ledger.requests() / (LANES * LIFE);
         let from = if self.rng.u8(..10) == 0 { 0 } else { oldest };
         let turn = self.rng.usize(from..oldest + ACTIVE);
         // A quarter of the clients reach only one instance, as they would behind a sticky balancer.
@@ -104,7 +105,11 @@ impl Sender<'_> {
 
     fn check(&mut self, client: usize) {
         let plan = Plan::of(client);
-        let cost = if self.rng.u8(..20) == 0 { self.rng.u64(10..=45) } else { self.rng.u64(1..=4) };
+        let cost = match self.rng.u8(..50) {
+            0 => plan.rates().map(|limit| limit.amount).min().unwrap() - self.rng.u64(..2),
+            1..4 => self.rng.u64(10..=45),
+            _ => self.rng.u64(1..=4),
+        };
         let body = json!({"attributes": plans::attributes(client), "cost": cost, "reserve": plan.reserves});
         let sent = Instant::now();
         let (status, reply) = self.fleet.instances[self.instance].post("check", &body);

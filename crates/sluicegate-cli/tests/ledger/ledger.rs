@@ -13,7 +13,7 @@ use crate::fleet::{INSTANCES, TIMEOUT};
 use crate::plans::{Limit, Plan};
 
 pub(crate) struct Ledger {
-    pub(crate) start: Instant,
+    start: Instant,
     entries: Mutex<Vec<Entry>>,
     events: Mutex<Events>,
 }
@@ -77,6 +77,10 @@ impl Ledger {
 
     pub(crate) fn settle(&self, place: usize, settle: Settle) {
         self.entries.lock().unwrap()[place].settle = Some(settle);
+    }
+
+    pub(crate) fn requests(&self) -> usize {
+        self.entries.lock().unwrap().len()
     }
 
     pub(crate) fn events(&self) -> MutexGuard<'_, Events> {
