@@ -14,6 +14,7 @@ use crate::free_port;
 pub struct Relay {
     port: u16,
     shared: Arc<Shared>,
+    listening: Mutex<Option<thread::JoinHandle<()>>>,
 }
 
 #[derive(Debug, Default)]
@@ -29,17 +30,33 @@ struct Shared {
 impl Relay {
     /// Starts a relay to this loopback port.
     pub fn start(target: u16) -> Self {
-        let port = free_port();
-        let listener = TcpListener::bind(("127.0.0.1", port)).expect("a free port");
         let shared = Arc::new(Shared { target: target.into(), ..Shared::default() });
-        let relay = Self { port, shared: Arc::clone(&shared) };
-        thread::spawn(move || {
+        let relay = Self { port: free_port(), shared, listening: Mutex::default() };
+        relay.open_port();
+        relay
+    }
+
+    /// Refuses new connections, as a server that is down does. Open ones stay as they are.
+    pub fn close_port(&self) {
+        if let Some(listening) = self.listening.lock().expect("no panic in the relay").take() {
+            self.shared.stopped.store(true, SeqCst);
+            // Wakes the listening thread, so that it sees the flag.
+            let _ = TcpStream::connect(("127.0.0.1", self.port));
+            let _ = listening.join();
+        }
+    }
+
+    /// Takes connections again after [`close_port`](Self::close_port).
+    pub fn open_port(&self) {
+        let listener = TcpListener::bind(("127.0.0.1", self.port)).expect("a free port");
+        let shared = Arc::clone(&self.shared);
+        shared.stopped.store(false, SeqCst);
+        *self.listening.lock().expect("no panic in the relay") = Some(thread::spawn(move || {
             for client in listener.incoming().flatten().take_while(|_| !shared.stopped.load(SeqCst)) {
                 // If the target is down, the client sees its connection closed.
                 let _ = join(client, &shared);
             }
-        });
-        relay
+        }));
     }
 
     /// Its port on 127.0.0.1.
@@ -97,10 +114,8 @@ impl Shared {
 
 impl Drop for Relay {
     fn drop(&mut self) {
-        self.shared.stopped.store(true, SeqCst);
+        self.close_port();
         self.cut();
-        // Wakes the listening thread, so that it sees the flag.
-        let _ = TcpStream::connect(("127.0.0.1", self.port));
     }
 }
 

@@ -79,13 +79,20 @@ impl<'a> Faults<'a> {
         match fault {
             Fault::Stall | Fault::Freeze | Fault::Relapse => redis.freeze(),
             Fault::LostReplies | Fault::Cut => relays.iter().for_each(|relay| relay.lose_replies(true)),
-            Fault::Kill => redis.kill(),
+            Fault::Kill => {
+                // Or a relay would take a new connection, and the calls sent on it would be in doubt too.
+                relays.iter().for_each(Relay::close_port);
+                redis.kill();
+            }
         }
         let mut dark = vec![self.hold(length, fault != Fault::Cut)];
         match fault {
             Fault::Stall | Fault::Freeze => redis.thaw(),
             Fault::LostReplies | Fault::Cut => relays.iter().for_each(mend),
-            Fault::Kill => redis.restart(),
+            Fault::Kill => {
+                redis.restart();
+                relays.iter().for_each(Relay::open_port);
+            }
             Fault::Relapse => {
                 relays.iter().for_each(|relay| relay.lose_replies_after(self.rng.usize(1..16)));
                 redis.thaw();

@@ -28,6 +28,9 @@ use crate::faults::{Fault, Faults};
 use crate::fleet::Fleet;
 use crate::ledger::Ledger;
 
+/// A busy machine takes more rounds to send these, which a run needs if it is to meet every case.
+const LEAST_REQUESTS: usize = 1500;
+
 #[test]
 fn every_client_is_counted_through_freezes_lost_replies_kills_pauses_and_reloads() {
     println!("{}", seed());
@@ -43,7 +46,7 @@ fn every_client_is_counted_through_freezes_lost_replies_kills_pauses_and_reloads
 
     let start = Instant::now();
     let mut deck = faults.shuffled();
-    while !deck.is_empty() || start.elapsed() < length {
+    while !deck.is_empty() || start.elapsed() < length || ledger.requests() < LEAST_REQUESTS {
         if deck.is_empty() {
             deck = faults.shuffled();
         }
