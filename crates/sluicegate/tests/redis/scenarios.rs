@@ -39,7 +39,7 @@ pub(crate) fn lost_replies(timeout: Duration) -> Report {
     relay.lose_replies(true);
     outlast_the_cache(&traffic);
     relay.lose_replies(false);
-    traffic.finish(Replies::AreLost)
+    traffic.finish(Replies::NeverCome)
 }
 
 /// The connections close while the calls that lost their replies still have time to be sent again.

@@ -56,7 +56,10 @@ struct Answer {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Replies {
     Arrive,
+    /// They are lost with their connections.
     AreLost,
+    /// They are lost on connections that stay open, so an instance waits for them for a while after recovery.
+    NeverCome,
 }
 
 #[derive(Debug)]
@@ -123,7 +126,7 @@ impl Traffic {
         let beyond = |client| greedy.iter().filter(|sample| sample.client == client && sample.admitted()).count();
         let doubts: [Doubt; INSTANCES] = std::array::from_fn(|instance| {
             let mut doubt = Doubt::default();
-            if replies == Replies::AreLost {
+            if replies != Replies::Arrive {
                 let degraded = metered.iter().filter(|sample| sample.instance == instance && sample.degraded());
                 doubt.add(&fault, &degraded.map(|sample| sample.time()).collect::<Vec<_>>(), self.timeout);
             }
@@ -141,7 +144,7 @@ impl Traffic {
         wait_until("the outage is written back, or overdue", || {
             let is_due = able.elapsed() > WRITTEN_BACK;
             owed = charged(&auditor, &owed, |count| count == 0);
-            owed.is_empty() || is_due
+            is_due || owed.is_empty() && replies != Replies::NeverCome
         });
         let uncounted = charged(&auditor, &metered, |count| count == 0);
         Report {
