@@ -25,6 +25,14 @@ impl Doubt {
         }
     }
 
+    /// Takes in one more round of calls. An instance whose connection closes tries a new one before it calls that an
+    /// outage, and a server that is being killed may still accept it.
+    pub fn add_reconnection(&mut self, fault: &Range<Instant>, degraded: &[Range<Instant>]) {
+        let first_answer = |from| degraded.iter().filter(|sent| sent.start >= from).map(|sent| sent.end).min();
+        let closed = degraded.iter().map(|request| request.end).filter(|answered| fault.contains(answered)).min();
+        self.spells.extend(closed.and_then(first_answer).map(|closed_again| closed_again..closed_again));
+    }
+
     /// Whether a degraded request that was under way for this time is in doubt.
     pub fn covers(&self, request: &Range<Instant>) -> bool {
         self.spells.iter().any(|spell| request.start <= spell.end && spell.start <= request.end)

@@ -128,7 +128,9 @@ impl Traffic {
             let mut doubt = Doubt::default();
             if replies != Replies::Arrive {
                 let degraded = metered.iter().filter(|sample| sample.instance == instance && sample.degraded());
-                doubt.add(&fault, &degraded.map(|sample| sample.time()).collect::<Vec<_>>(), self.timeout);
+                let degraded: Vec<_> = degraded.map(|sample| sample.time()).collect();
+                doubt.add(&fault, &degraded, self.timeout);
+                doubt.add_reconnection(&fault, &degraded);
             }
             doubt
         });
