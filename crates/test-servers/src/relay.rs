@@ -3,9 +3,9 @@
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicBool, AtomicU16, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, mpsc};
-use std::thread;
+use std::sync::{Arc, Mutex, MutexGuard, mpsc};
 use std::time::{Duration, Instant};
+use std::{mem, thread};
 
 use crate::free_port;
 
@@ -14,12 +14,14 @@ use crate::free_port;
 pub struct Relay {
     port: u16,
     shared: Arc<Shared>,
+    listening: Mutex<Option<thread::JoinHandle<()>>>,
 }
 
 #[derive(Debug, Default)]
 struct Shared {
     target: AtomicU16,
-    losing: AtomicBool,
+    /// How many more replies get through, if not all do.
+    replies_left: Mutex<Option<usize>>,
     delay: Mutex<Duration>,
     stopped: AtomicBool,
     clients: Mutex<Vec<TcpStream>>,
@@ -28,17 +30,33 @@ struct Shared {
 impl Relay {
     /// Starts a relay to this loopback port.
     pub fn start(target: u16) -> Self {
-        let port = free_port();
-        let listener = TcpListener::bind(("127.0.0.1", port)).expect("a free port");
         let shared = Arc::new(Shared { target: target.into(), ..Shared::default() });
-        let relay = Self { port, shared: Arc::clone(&shared) };
-        thread::spawn(move || {
+        let relay = Self { port: free_port(), shared, listening: Mutex::default() };
+        relay.open_port();
+        relay
+    }
+
+    /// Refuses new connections, as a server that is down does. Open ones stay as they are.
+    pub fn close_port(&self) {
+        if let Some(listening) = self.listening.lock().expect("no panic in the relay").take() {
+            self.shared.stopped.store(true, SeqCst);
+            // Wakes the listening thread, so that it sees the flag.
+            let _ = TcpStream::connect(("127.0.0.1", self.port));
+            let _ = listening.join();
+        }
+    }
+
+    /// Takes connections again after [`close_port`](Self::close_port).
+    pub fn open_port(&self) {
+        let listener = TcpListener::bind(("127.0.0.1", self.port)).expect("a free port");
+        let shared = Arc::clone(&self.shared);
+        shared.stopped.store(false, SeqCst);
+        *self.listening.lock().expect("no panic in the relay") = Some(thread::spawn(move || {
             for client in listener.incoming().flatten().take_while(|_| !shared.stopped.load(SeqCst)) {
                 // If the target is down, the client sees its connection closed.
                 let _ = join(client, &shared);
             }
-        });
-        relay
+        }));
     }
 
     /// Its port on 127.0.0.1.
@@ -53,7 +71,17 @@ impl Relay {
 
     /// While on, requests arrive and replies do not. A connection that has lost a reply never gets another.
     pub fn lose_replies(&self, on: bool) {
-        self.shared.losing.store(on, SeqCst);
+        *self.shared.replies_left() = on.then_some(0);
+    }
+
+    /// Lets this many replies through, and then loses the rest. Replies that arrive together count as one.
+    pub fn lose_replies_after(&self, count: usize) {
+        *self.shared.replies_left() = Some(count);
+    }
+
+    /// Whether the next reply would be lost.
+    pub fn is_losing(&self) -> bool {
+        *self.shared.replies_left() == Some(0)
     }
 
     /// Holds every reply back for this long, as distance would. Replies still overlap.
@@ -74,12 +102,20 @@ impl Relay {
     }
 }
 
+impl Shared {
+    fn replies_left(&self) -> MutexGuard<'_, Option<usize>> {
+        self.replies_left.lock().expect("no panic in the relay")
+    }
+
+    fn loses_a_reply(&self) -> bool {
+        self.replies_left().as_mut().is_some_and(|left| mem::replace(left, left.saturating_sub(1)) == 0)
+    }
+}
+
 impl Drop for Relay {
     fn drop(&mut self) {
-        self.shared.stopped.store(true, SeqCst);
+        self.close_port();
         self.cut();
-        // Wakes the listening thread, so that it sees the flag.
-        let _ = TcpStream::connect(("127.0.0.1", self.port));
     }
 }
 
@@ -92,7 +128,7 @@ fn join(client: TcpStream, shared: &Arc<Shared>) -> std::io::Result<()> {
     let mut lost = false;
     pump(requests, to_server, || Some(Duration::ZERO));
     pump(server, client, move || {
-        lost |= shared.losing.load(SeqCst);
+        lost = lost || shared.loses_a_reply();
         (!lost).then(|| *shared.delay.lock().expect("no panic in the relay"))
     });
     Ok(())
