@@ -1,7 +1,8 @@
-//! Puts each fault to three instances under steady traffic, measures what a decision costs Redis, and prints the
-//! tables in `docs/redis.md`. Start it with `bench/run faults`.
+//! Puts each fault to three instances under steady traffic, measures backlogs and what a decision costs Redis, and
+//! prints the tables in `docs/redis.md`. Start it with `bench/run faults`.
 #![allow(clippy::unwrap_used, reason = "a panic is how the tests' helpers report")]
 
+mod backlog;
 #[path = "../../crates/sluicegate/tests/redis/scenarios.rs"]
 mod scenarios;
 mod sizing;
@@ -36,6 +37,8 @@ const FAULTS: [(&str, Scenario); 10] = [
 
 fn main() {
     print_faults();
+    println!();
+    backlog::print();
     println!();
     sizing::print();
 }

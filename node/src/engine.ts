@@ -87,7 +87,7 @@ export class Engine {
     if (left > 0)
       warnOnce(
         'SLUICEGATE_UNSETTLED',
-        `Redis did not answer, so the slots of ${left} requests last until their lease ends`,
+        `Redis did not answer, so ${left} slots or estimates last until their lease ends`,
       );
     // Responses that ended meanwhile are still settling.
     await Promise.allSettled(this.#inFlight);

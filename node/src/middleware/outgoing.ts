@@ -47,7 +47,7 @@ export function settleAtEnd(
 
   function onClose(): void {
     end().catch((error: unknown) => {
-      warnOnce('SLUICEGATE_UNSETTLED', `a request's estimated cost stands, since settling it failed: ${error}`);
+      warnOnce('SLUICEGATE_UNSETTLED', `a request's estimated cost stands for now, since settling it failed: ${error}`);
     });
   }
 

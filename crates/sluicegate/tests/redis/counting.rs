@@ -48,12 +48,13 @@ fn outage_after_outage_renews_nothing() {
 }
 
 #[test]
-fn a_cost_larger_than_the_share_is_refused_to_a_client_who_has_used_some() {
+fn a_cost_larger_than_the_share_needs_a_whole_share_and_must_fit_what_was_left() {
     let mut redis = Redis::start();
     let instance = Instance::start(&redis.url(), &format!("{PATIENT}\ninstances = 5"), &per_user("1000/day", ""));
-    assert!(instance.check(&user("a").cost(500)).allowed());
+    assert!(instance.check(&user("a").cost(500)).allowed() && instance.check(&user("b").cost(2)).allowed());
     redis.kill();
     assert_eq!([1000, 500, 100].map(|cost| instance.check(&user("a").cost(cost)).allowed()), [false, false, true]);
+    assert_eq!([999, 998].map(|cost| instance.check(&user("b").cost(cost)).allowed()), [false, true]);
 }
 
 #[test]

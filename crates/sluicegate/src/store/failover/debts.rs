@@ -1,17 +1,19 @@
 //! What this instance has admitted that Redis does not hold yet.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use smol_str::SmolStr;
 
 use super::table::{Table, Worth};
-use crate::algorithm::Rule;
+use crate::algorithm::{HoldName, Rule};
 use crate::policy::OnFailure;
 use crate::store::{Amendment, Change, Key};
 
 pub(super) struct Debts {
     pub(super) table: Table<Debt>,
+    /// The tickets whose charges are pending in a late call, each with its settlement if that has come.
+    pub(super) tickets_in_doubt: HashMap<HoldName, Option<Change>>,
     /// A million debts have only a few of these between them.
     kinds: HashSet<Arc<Kind>>,
     has_dropped: bool,
@@ -39,7 +41,12 @@ pub(super) struct Debt {
 
 impl Debts {
     pub(super) fn new(max_bytes: usize) -> Self {
-        Self { table: Table::new(max_bytes), kinds: HashSet::new(), has_dropped: false }
+        Self {
+            table: Table::new(max_bytes),
+            tickets_in_doubt: HashMap::new(),
+            kinds: HashSet::new(),
+            has_dropped: false,
+        }
     }
 
     /// Changes the debt of an amendment's counter, by something that counts until `until`.

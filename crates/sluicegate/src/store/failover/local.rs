@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::debts::{Debt, Debts};
-use super::heard::HeardCounts;
+use super::heard::{Heard, HeardCounts};
 use super::shares::Shares;
 use super::table::Worth;
 use crate::algorithm::{Algorithm, Rule};
@@ -53,7 +53,7 @@ impl Local {
     }
 
     /// The verdicts on charges that Redis did not answer, and the costs that they admit. Those are owed to Redis, or
-    /// pending if it may have made the charges itself.
+    /// pending if it may have made the charges itself. Each ticket for a pending cost is listed too, as a settlement.
     pub(super) fn decide(
         &self,
         mode: Mode,
@@ -62,18 +62,23 @@ impl Local {
         now: u64,
     ) -> (Vec<Verdict>, Vec<Amendment>) {
         let debts = &mut *self.debts.lock();
-        charges.iter().for_each(|charge| self.catch_up(debts, charge.key, charge.rule, now));
-        let verdicts = self.shares.decide(mode, charges, now);
+        let heard: Vec<_> = charges.iter().map(|charge| self.catch_up(debts, charge.key, charge.rule, now)).collect();
+        let verdicts = self.shares.decide(mode, charges, &heard, now);
         let is_admitted = mode == Mode::Charge && Verdict::admit(&verdicts, charges);
         let made = charges
             .iter()
             .zip(&verdicts)
             .filter(|(charge, verdict)| is_admitted && verdict.fits() && charge.cost > 0 && !charge.counts_slots());
-        let costs = made.map(|(charge, verdict)| {
-            Amendment::of(charge, Change::Add { cost: charge.cost, until: Some(verdict.until(charge)) })
-        });
-        let costs: Vec<_> = costs.collect();
-        costs.iter().for_each(|cost| self.owe(debts, cost, in_doubt, now));
+        let mut costs = Vec::new();
+        for (charge, verdict) in made {
+            let cost = Amendment::of(charge, Change::Add { cost: charge.cost, until: Some(verdict.until(charge)) });
+            self.owe(debts, &cost, in_doubt, now);
+            costs.push(cost);
+            if let Some(hold) = verdict.hold(charge).filter(|_| in_doubt) {
+                debts.tickets_in_doubt.insert(hold.name, None);
+                costs.push(Amendment::of(charge, Change::Settle { hold, cost: hold.cost }));
+            }
+        }
         (verdicts, costs)
     }
 
@@ -94,14 +99,13 @@ impl Local {
             return Outcome::NotOpen;
         }
         let debts = &mut *self.debts.lock();
-        let (outcome, difference) = (self.shares.amend(amendment, now), amendment.change.difference());
-        if outcome == Outcome::Done && difference != 0 && amendment.rule.algorithm != Algorithm::Concurrency {
-            let until = match amendment.change.until() {
-                Some(until) if difference < 0 => until,
-                _ => self.shares.usage(amendment.key, (amendment.rule, amendment.on_failure), now).1,
-            };
-            debts.change(amendment, until, now, |debt| debt.owed = debt.owed.saturating_add(difference));
-            self.owing.notify_one();
+        let outcome = self.shares.amend(amendment, now);
+        if outcome == Outcome::Done {
+            let name = if let Change::Settle { hold, .. } = amendment.change { Some(hold.name) } else { None };
+            match name.and_then(|name| debts.tickets_in_doubt.get_mut(&name)) {
+                Some(settlement) => *settlement = Some(amendment.change),
+                None => self.correct(debts, amendment, now),
+            }
         }
         outcome
     }
@@ -118,6 +122,20 @@ impl Local {
         if amendment.change == Change::Reset && on_redis == Outcome::Done {
             self.debts.lock().table.entries.swap_remove(&amendment.key);
         }
+    }
+
+    /// Ends the wait for the late reply to a call. A settlement is owed only if the charge that it corrects is.
+    pub(super) fn end_doubt(&self, costs: &[Amendment], arrival: Arrival, now: u64) {
+        for ticket in costs {
+            let Change::Settle { hold, .. } = ticket.change else { continue };
+            let debts = &mut *self.debts.lock();
+            match (debts.tickets_in_doubt.remove(&hold.name).flatten(), arrival) {
+                (_, Arrival::Unknown) => drop(self.shares.amend(ticket, now)),
+                (Some(change), _) => self.correct(debts, &Amendment { change, ..ticket.clone() }, now),
+                (None, _) => {}
+            }
+        }
+        self.resolve(costs, arrival, now);
     }
 
     /// Ends the wait for costs that were pending.
@@ -192,8 +210,20 @@ impl Local {
         self.owing.notify_one();
     }
 
+    /// Changes a debt by what a settlement or a refund has done to the share.
+    fn correct(&self, debts: &mut Debts, amendment: &Amendment, now: u64) {
+        let difference = amendment.change.difference();
+        let until = match amendment.change.until() {
+            _ if difference == 0 || amendment.rule.algorithm == Algorithm::Concurrency => return,
+            Some(until) if difference < 0 => until,
+            _ => self.shares.usage(amendment.key, (amendment.rule, amendment.on_failure), now).1,
+        };
+        debts.change(amendment, until, now, |debt| debt.owed = debt.owed.saturating_add(difference));
+        self.owing.notify_one();
+    }
+
     /// Starts a share again if Redis has been heard on its counter since it was last used, or if it was evicted.
-    fn catch_up(&self, debts: &mut Debts, key: Key, rule: Rule, now: u64) {
+    fn catch_up(&self, debts: &mut Debts, key: Key, rule: Rule, now: u64) -> Heard {
         let heard = self.heard.recall(&key).unwrap_or_default();
         let debt = debts.table.entries.get_mut(&key).filter(|debt| debt.until > now);
         let should_count = heard.until > now || debt.is_some();
@@ -204,6 +234,7 @@ impl Local {
             });
             self.shares.start_from(heard, untold, &key, rule, now);
         }
+        heard
     }
 
     /// Drops the part of a debt that no longer counts. The share has counted the same costs, so its usage shows that.

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use super::heard::Heard;
-use crate::algorithm::{Algorithm, Rule};
+use crate::algorithm::{Algorithm, Fit, Rule};
 use crate::bounds::MAX_USED;
 use crate::policy::OnFailure;
 use crate::store::{
@@ -41,26 +41,32 @@ impl Shares {
     }
 
     /// The verdicts by each limit's `on_failure`. What fails open is counted too, to be added to Redis later.
-    pub(super) fn decide(&self, mode: Mode, charges: &[Charge], now: u64) -> Vec<Verdict> {
+    pub(super) fn decide(&self, mode: Mode, charges: &[Charge], heard: &[Heard], now: u64) -> Vec<Verdict> {
         let mut verdicts: Vec<_> = charges.iter().map(Verdict::uncounted).collect();
         let (mut mode, mut places, mut cases) = (mode, Vec::new(), Vec::new());
         for (place, (charge, uncounted)) in charges.iter().zip(&verdicts).enumerate() {
             if charge.terms.on_failure == OnFailure::Local || (uncounted.fits() && !charge.counts_slots()) {
                 let rule = self.share(charge.rule, charge.terms.on_failure, charge.cost);
-                places.push(place);
+                let soonest = self.soonest_fit(charge, heard[place], now);
+                if soonest != Fit::Now && !charge.terms.shadow {
+                    mode = Mode::Peek;
+                }
+                places.push((place, soonest));
                 cases.push((Charge { rule, ..charge.clone() }, Verdict::PENDING));
             } else if uncounted.refuses(charge) {
                 mode = Mode::Peek;
             }
         }
         self.memory().decide(mode, &mut cases, now);
-        for (place, (charge, counted)) in places.into_iter().zip(cases) {
+        for ((place, soonest), (charge, counted)) in places.into_iter().zip(cases) {
             verdicts[place] = match counted.decided_by {
                 // Its time is set so that a ticket names the hold that was written.
                 _ if charge.terms.on_failure != OnFailure::Local => {
                     Verdict { at: counted.until(&charge), ..verdicts[place] }
                 }
-                DecidedBy::Store => Verdict { decided_by: DecidedBy::LocalShare, ..counted },
+                DecidedBy::Store => {
+                    Verdict { decided_by: DecidedBy::LocalShare, fit: counted.fit.max(soonest), ..counted }
+                }
                 _ => counted,
             };
         }
@@ -105,6 +111,16 @@ impl Shares {
 
     fn memory(&self) -> &MemoryStore {
         self.memory.get_or_init(|| MemoryStore::new(self.max_bytes))
+    }
+
+    /// A cost that is larger than a share must also fit what Redis said was left, which a share rounds up.
+    fn soonest_fit(&self, Charge { rule, cost, terms, .. }: &Charge, heard: Heard, now: u64) -> Fit {
+        let is_large = *cost > self.share(*rule, terms.on_failure, 0).capacity;
+        if is_large && heard.used + cost > rule.capacity {
+            Fit::after(heard.until.saturating_sub(now))
+        } else {
+            Fit::Now
+        }
     }
 
     /// This instance's part of a rule. A cost too large for that, which the whole rule could take, may use all of it.

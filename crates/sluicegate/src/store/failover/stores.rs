@@ -136,7 +136,7 @@ impl Stores {
                 }
                 Fate::Unknown => Arrival::Unknown,
             };
-            stores.local.resolve(&costs, arrival, stores.clock.now_ms());
+            stores.local.end_doubt(&costs, arrival, stores.clock.now_ms());
             Some(())
         });
     }
