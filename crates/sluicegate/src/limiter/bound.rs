@@ -73,7 +73,7 @@ impl BoundLimit {
             let key = limit.key(offer.allowance.window, once((&*attribute.name, &*value)), fingerprint);
             let rule = limit.rule(offer.allowance, || billing_day, now);
             if let Some(memory) = store.memory() {
-                return Ok(memory.charge_one(&key, &rule, now) || offer.terms.shadow);
+                return Ok(memory.charge_one(&offer.terms.limit, &key, &rule, now) || offer.terms.shadow);
             }
             Charge { terms: offer.terms.clone(), rule, key, cost: 1, hold: None }
         };

@@ -1,15 +1,21 @@
 //! Counters in this process: sharded, under a cap, and reclaimed a little at a time.
 
+mod entry;
 mod index;
 mod judge;
+mod owners;
 mod shard;
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::Mutex;
+use smol_str::SmolStr;
 
+use self::entry::{Id, Weight};
 use self::judge::Judge;
-use self::shard::{Id, Shard, Weight};
+use self::owners::Owners;
+use self::shard::Shard;
 use super::{Amendment, Case, Key, Mode, Outcome};
 use crate::algorithm::Rule;
 use crate::bounds::MAX_CHARGES;
@@ -32,7 +38,6 @@ pub(crate) struct MemoryStore {
 }
 
 /// Keeps neighbouring locks out of one cache line.
-#[derive(Default)]
 #[repr(align(128))]
 struct Padded(Mutex<Shard>);
 
@@ -47,8 +52,9 @@ pub(crate) struct MemoryStats {
 impl MemoryStore {
     pub(crate) fn new(max_memory: usize) -> Self {
         let shards = 1 << (max_memory / MIN_SHARD_BYTES).clamp(1, MAX_SHARDS).ilog2();
+        let owners = Arc::new(Owners::new());
         Self {
-            shards: (0..shards).map(|_| Padded::default()).collect(),
+            shards: (0..shards).map(|_| Padded(Shard::new(owners.clone()).into())).collect(),
             budget: max_memory - max_memory / 8,
             bytes: AtomicUsize::new(0),
             pinned: AtomicUsize::new(0),
@@ -102,9 +108,9 @@ impl MemoryStore {
 
     /// Charges 1 to a counter that has no holds, if that fits, for a caller who wants no figures.
     #[inline]
-    pub(crate) fn charge_one(&self, key: &Key, rule: &Rule, now: u64) -> bool {
+    pub(crate) fn charge_one(&self, limit: &SmolStr, key: &Key, rule: &Rule, now: u64) -> bool {
         let shard = &mut *self.shards[self.shard_of(key)].0.lock();
-        let is_charged = self.judge(now).charge_one(shard, key, rule);
+        let is_charged = self.judge(now).charge_one(shard, limit, key, rule);
         self.tidy(shard, now);
         is_charged
     }

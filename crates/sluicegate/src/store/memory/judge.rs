@@ -1,6 +1,9 @@
 //! What deciding and amending do to one counter and its holds. `redis/lua/general.lua` is its twin.
 
-use super::shard::{Id, Shard};
+use smol_str::SmolStr;
+
+use super::entry::{Fullness, Id};
+use super::shard::Shard;
 use crate::algorithm::{Count, Hold, Rule, Usage};
 use crate::store::verdict::Held;
 use crate::store::{Amendment, Change, Charge, DecidedBy, Key, Outcome, Verdict};
@@ -28,7 +31,7 @@ impl Judge {
         if charge.cost == 0 || charge.counts_slots() {
             self.describe(shard, position, charge, verdict);
         } else {
-            verdict.usage = self.add(shard, position, &charge.key, &charge.rule, charge.cost);
+            verdict.usage = self.add(shard, position, &charge.terms.limit, &charge.key, &charge.rule, charge.cost);
         }
         if charge.hold.is_some() {
             self.hold(shard, charge, verdict);
@@ -39,7 +42,8 @@ impl Judge {
     pub(super) fn refuse(&self, shard: &mut Shard, position: Option<usize>, charge: &Charge, verdict: &mut Verdict) {
         self.describe(shard, position, charge, verdict);
         let (Some(position), Some(room)) = (position, charge.rule.room_for(charge.cost)) else { return };
-        shard[position].fullness = u16::MAX;
+        shard.claim(position, &charge.terms.limit);
+        shard[position].set_fullness(Fullness::REFUSED);
         let ban_ms = charge.terms.ban_ms;
         if ban_ms == 0 || verdict.banned {
             return;
@@ -60,18 +64,18 @@ impl Judge {
     }
 
     #[inline]
-    pub(super) fn charge_one(&self, shard: &mut Shard, key: &Key, rule: &Rule) -> bool {
+    pub(super) fn charge_one(&self, shard: &mut Shard, limit: &SmolStr, key: &Key, rule: &Rule) -> bool {
         let position = shard.find(Id::counter(key));
         let fits = shard.counter(position).map_or(0, |counter| counter.used(rule, self.now)) < rule.capacity;
         if fits {
-            self.add(shard, position, key, rule, 1);
+            self.add(shard, position, limit, key, rule, 1);
         } else if let Some(position) = position {
-            shard[position].fullness = u16::MAX;
+            shard[position].set_fullness(Fullness::REFUSED);
         }
         fits
     }
 
-    pub(super) fn amend(&self, shard: &mut Shard, Amendment { key, rule, change, .. }: &Amendment) -> Outcome {
+    pub(super) fn amend(&self, shard: &mut Shard, Amendment { limit, key, rule, change, .. }: &Amendment) -> Outcome {
         if let Change::Settle { hold, .. } | Change::Renew { hold, .. } = change
             && !(shard.holds(key).is_some() && shard.change_holds(key, |holds| holds.take(hold, self.now)))
         {
@@ -82,10 +86,10 @@ impl Judge {
                 self.refund(shard, key, rule, estimate - cost, until);
             }
             Change::Settle { hold, cost } if cost > hold.cost => {
-                self.add(shard, shard.find(Id::counter(key)), key, rule, cost - hold.cost);
+                self.add(shard, shard.find(Id::counter(key)), limit, key, rule, cost - hold.cost);
             }
             Change::Add { cost: cost @ 1.., until } if until.is_none_or(|until| until > self.now) => {
-                self.add(shard, shard.find(Id::counter(key)), key, rule, cost);
+                self.add(shard, shard.find(Id::counter(key)), limit, key, rule, cost);
             }
             Change::Refund { cost, until } => self.refund(shard, key, rule, cost, until),
             Change::Renew { hold, lease_ms } => {
@@ -104,9 +108,11 @@ impl Judge {
 
     #[cfg(feature = "redis")]
     pub(super) fn restart(&self, shard: &mut Shard, key: &Key, rule: &Rule, used: u64, banned_until: u64) {
-        shard.find(Id::counter(key)).into_iter().for_each(|position| shard.remove(position));
+        let position = shard.find(Id::counter(key));
+        let limit = position.map(|position| shard.owners.name(shard[position].owner())).unwrap_or_default();
+        position.into_iter().for_each(|position| shard.remove(position));
         if used > 0 {
-            self.add(shard, None, key, rule, used);
+            self.add(shard, None, &limit, key, rule, used);
         }
         if shard.holds(key).is_some() || (banned_until > self.now && self.has_room(shard)) {
             shard.change_holds(key, |holds| holds.banned_until = banned_until);
@@ -137,16 +143,25 @@ impl Judge {
     }
 
     #[inline(always)]
-    fn add(&self, shard: &mut Shard, position: Option<usize>, key: &Key, rule: &Rule, cost: u64) -> Usage {
-        let Some(position) = position.or_else(|| shard.insert_counter(key, rule.algorithm)) else {
+    fn add(
+        &self,
+        shard: &mut Shard,
+        position: Option<usize>,
+        limit: &SmolStr,
+        key: &Key,
+        rule: &Rule,
+        cost: u64,
+    ) -> Usage {
+        let Some(position) = position.or_else(|| shard.insert_counter(key, rule.algorithm, limit)) else {
             return Usage::default();
         };
+        shard.claim(position, limit);
         shard.update(position, |entry| {
             let Some(counter) = entry.counter_mut() else { return Usage::default() };
             counter.charge(rule, cost, self.now);
             let usage = counter.usage(rule, self.now);
             entry.keep_until(self.now + usage.reset_ms);
-            entry.fullness = fullness(usage.used, rule);
+            entry.set_fullness(Fullness::of(usage.used, rule));
             usage
         })
     }
@@ -156,7 +171,8 @@ impl Judge {
         shard.update(position, |entry| {
             let Some(counter) = entry.counter_mut() else { return };
             counter.refund(rule, amount, until, self.now);
-            entry.fullness = fullness(counter.used(rule, self.now), rule);
+            let used = counter.used(rule, self.now);
+            entry.set_fullness(Fullness::of(used, rule));
         });
     }
 
@@ -165,10 +181,4 @@ impl Judge {
         shard.ask_for_tidying();
         self.may_pin
     }
-}
-
-/// The top value is kept for clients that have been refused.
-#[inline]
-fn fullness(used: u64, rule: &Rule) -> u16 {
-    ((used as i64 as f32 / rule.capacity as i64 as f32 * 65534.0) as u16).min(u16::MAX - 1)
 }

@@ -3,8 +3,13 @@
 //! Dense entries cost 48 bytes whatever the index's load, and can be sampled and swept by position.
 
 use std::ops;
+use std::sync::Arc;
 
+use smol_str::SmolStr;
+
+use super::entry::{Entry, Fullness, Id, State, Weight};
 use super::index::Index;
+use super::owners::{Owner, Owners};
 use crate::algorithm::{Algorithm, Counter, Holds};
 use crate::store::Key;
 
@@ -12,8 +17,11 @@ use crate::store::Key;
 const CHUNK: usize = 128;
 /// How many keys compete to stay at each eviction.
 const SAMPLE: usize = 8;
+/// The most entries that are looked at to find them.
+const MAX_LOOKS: usize = 4096;
+/// A prime larger than any shard, so that steps of this size meet no entry twice.
+const STRIDE: usize = 2_654_435_761;
 
-#[derive(Default)]
 pub(super) struct Shard {
     index: Index,
     chunks: Vec<Vec<Entry>>,
@@ -22,86 +30,15 @@ pub(super) struct Shard {
     sweep_at: usize,
     heap: Weight,
     published: Weight,
-}
-
-#[derive(Clone, Copy, Default)]
-pub(super) struct Weight {
-    pub(super) bytes: usize,
-    pub(super) pinned: usize,
-}
-
-pub(super) struct Entry {
-    id: Id,
-    /// How much of the capacity was used when the key was last seen. The emptiest keys are evicted first.
-    pub(super) fullness: u16,
-    /// The Unix second after which the entry is as good as new.
-    expires: u32,
-    state: State,
-}
-
-enum State {
-    Counter(Counter),
-    Holds(Box<Holds>),
-}
-
-const _: () = assert!(size_of::<Entry>() == 48);
-
-/// 80 bits of a key's digest; the shard's number is more of it. The last bit tells a counter from its holds.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) struct Id([u8; 10]);
-
-impl Id {
-    #[inline]
-    pub(super) fn counter(key: &Key) -> Self {
-        let mut id: [u8; 10] = std::array::from_fn(|n| key.digest[n]);
-        id[9] &= !1;
-        Self(id)
-    }
-
-    pub(super) fn holds(key: &Key) -> Self {
-        let mut id = Self::counter(key);
-        id.0[9] |= 1;
-        id
-    }
-
-    #[inline]
-    fn hash(&self) -> u32 {
-        u32::from_le_bytes(std::array::from_fn(|n| self.0[n]))
-    }
-}
-
-impl Entry {
-    #[inline]
-    pub(super) fn counter_mut(&mut self) -> Option<&mut Counter> {
-        if let State::Counter(counter) = &mut self.state { Some(counter) } else { None }
-    }
-
-    #[inline]
-    pub(super) fn keep_until(&mut self, time_ms: u64) {
-        // The extra second covers a thread that read the clock earlier than the one that sweeps.
-        self.expires = u32::try_from(time_ms / 1000 + 1).unwrap_or(u32::MAX);
-    }
-
-    fn is_expired(&self, now: u64) -> bool {
-        u64::from(self.expires) < now / 1000 && self.expires < u32::MAX
-    }
-
-    #[inline]
-    fn weight(&self) -> Weight {
-        // What the allocator adds to a box and to the buffer behind it.
-        const OVERHEAD: usize = 32;
-        match &self.state {
-            State::Counter(counter) if counter.heap_bytes() == 0 => Weight::default(),
-            State::Counter(counter) => Weight { bytes: counter.heap_bytes() + OVERHEAD, pinned: 0 },
-            State::Holds(holds) => {
-                let bytes = holds.heap_bytes() + OVERHEAD;
-                Weight { bytes, pinned: bytes + size_of::<Self>() }
-            }
-        }
-    }
+    pub(super) owners: Arc<Owners>,
 }
 
 impl Shard {
+    pub(super) fn new(owners: Arc<Owners>) -> Self {
+        let (index, chunks, heap, published) = Default::default();
+        Self { index, chunks, changed: false, sweep_at: 0, heap, published, owners }
+    }
+
     pub(super) fn len(&self) -> usize {
         self.chunks.last().map_or(0, |last| (self.chunks.len() - 1) * CHUNK + last.len())
     }
@@ -119,8 +56,25 @@ impl Shard {
 
     /// Adds an unused counter, unless the algorithm counts holds alone.
     #[cold]
-    pub(super) fn insert_counter(&mut self, key: &Key, algorithm: Algorithm) -> Option<usize> {
-        Counter::new(algorithm).map(|counter| self.insert(Id::counter(key), State::Counter(counter)))
+    pub(super) fn insert_counter(&mut self, key: &Key, algorithm: Algorithm, limit: &SmolStr) -> Option<usize> {
+        let state = State::Counter(Counter::new(algorithm)?);
+        Some(self.insert(Entry::new(Id::counter(key), self.owners.named(limit), state)))
+    }
+
+    /// Gives a counter to `limit`, if it has no owner yet.
+    #[inline]
+    pub(super) fn claim(&mut self, position: usize, limit: &SmolStr) {
+        if self[position].owner() == Owner::NONE {
+            self.hand_over(position, limit);
+        }
+    }
+
+    #[cold]
+    fn hand_over(&mut self, position: usize, limit: &SmolStr) {
+        let (owner, bytes) = (self.owners.named(limit), self[position].weight().owned());
+        self.owners.reweigh(Owner::NONE, bytes, 0);
+        self.owners.reweigh(owner, 0, bytes);
+        self[position].set_owner(owner);
     }
 
     pub(super) fn holds(&self, key: &Key) -> Option<&Holds> {
@@ -130,7 +84,8 @@ impl Shard {
     /// Changes a counter's holds. They are made if there are none, and removed if that leaves nothing in them.
     pub(super) fn change_holds<T: Default>(&mut self, key: &Key, change: impl FnOnce(&mut Holds) -> T) -> T {
         let id = Id::holds(key);
-        let position = self.find(id).unwrap_or_else(|| self.insert(id, State::Holds(Box::default())));
+        let position =
+            self.find(id).unwrap_or_else(|| self.insert(Entry::new(id, Owner::NONE, State::Holds(Box::default()))));
         let (result, expires_at) = self.update(position, |entry| {
             let State::Holds(holds) = &mut entry.state else { return Default::default() };
             let changed = (change(holds), holds.expires_at());
@@ -143,10 +98,9 @@ impl Shard {
         result
     }
 
-    fn insert(&mut self, id: Id, state: State) -> usize {
+    pub(super) fn insert(&mut self, entry: Entry) -> usize {
         let position = self.len();
-        let entry = Entry { id, fullness: 0, expires: 0, state };
-        self.reweigh(Weight::default(), entry.weight());
+        self.reweigh(entry.owner(), None, Some(entry.weight()));
         if position.is_multiple_of(CHUNK) {
             // The first grows as it fills, since most shards of most stores have few keys.
             self.chunks.push(Vec::with_capacity(position.min(CHUNK)));
@@ -164,7 +118,7 @@ impl Shard {
         let result = change(entry);
         let after = entry.weight();
         if before.bytes != after.bytes {
-            self.reweigh(before, after);
+            self.reweigh(self[position].owner(), Some(before), Some(after));
         }
         result
     }
@@ -178,7 +132,7 @@ impl Shard {
         if position != last {
             std::mem::swap(&mut self[position], &mut removed);
         }
-        self.reweigh(removed.weight(), Weight::default());
+        self.reweigh(removed.owner(), Some(removed.weight()), None);
         self.index.shrink(last, hash_in(&self.chunks));
     }
 
@@ -196,20 +150,32 @@ impl Shard {
         }
     }
 
-    /// Removes an expired entry or else the emptiest counter of a sample, and says whether that lost a count.
+    /// Removes an expired entry, or else the emptiest in a sample of the largest limit's counters. Says whether that
+    /// lost a count.
     pub(super) fn evict(&mut self, now: u64) -> bool {
-        let rank = |position: usize| match &self[position] {
-            entry if entry.is_expired(now) => Some((false, 0, 0, position)),
-            Entry { state: State::Holds(_), .. } => None,
-            entry => Some((true, entry.fullness, entry.expires, position)),
-        };
-        let sample = (0..if self.len() == 0 { 0 } else { SAMPLE }).map(|_| fastrand::usize(..self.len()));
-        let ranks: smallvec::SmallVec<[_; SAMPLE]> = sample.filter_map(rank).collect();
-        // With few rivals, as among many bans, even a refused client could be the emptiest: leave it to a better sample.
-        let fair = |&(_, fullness, ..): &(bool, u16, u32, usize)| fullness < u16::MAX || ranks.len() >= SAMPLE / 2;
-        let Some((was_live, .., position)) = ranks.iter().copied().min().filter(fair) else { return false };
+        let (largest, len @ 1..) = (self.owners.largest(), self.len()) else { return false };
+        let (mut position, step) = (fastrand::usize(..len), STRIDE % len);
+        let mut rivals = smallvec::SmallVec::<[_; SAMPLE]>::new();
+        for _ in 0..len.min(MAX_LOOKS) {
+            position = (position + step) % len;
+            let entry = &self[position];
+            if entry.is_expired(now) {
+                self.remove(position);
+                return false;
+            }
+            if entry.owner() == largest && matches!(entry.state, State::Counter(_)) {
+                rivals.push((entry.fullness(), entry.expires, position));
+            }
+            if rivals.len() == SAMPLE {
+                break;
+            }
+        }
+        // With few rivals, even a refused client could be the emptiest: leave it to a better sample.
+        let fair =
+            |&(fullness, ..): &(Fullness, u32, usize)| fullness < Fullness::REFUSED || rivals.len() >= SAMPLE / 2;
+        let Some((.., position)) = rivals.iter().copied().min().filter(fair) else { return false };
         self.remove(position);
-        was_live
+        true
     }
 
     pub(super) fn ask_for_tidying(&mut self) {
@@ -230,7 +196,10 @@ impl Shard {
         Weight { bytes: weight.bytes.wrapping_sub(before.bytes), pinned: weight.pinned.wrapping_sub(before.pinned) }
     }
 
-    fn reweigh(&mut self, before: Weight, after: Weight) {
+    /// A weight is `None` where there is no entry.
+    fn reweigh(&mut self, owner: Owner, before: Option<Weight>, after: Option<Weight>) {
+        self.owners.reweigh(owner, before.map_or(0, Weight::owned), after.map_or(0, Weight::owned));
+        let (before, after) = (before.unwrap_or_default(), after.unwrap_or_default());
         self.heap.bytes = self.heap.bytes + after.bytes - before.bytes;
         self.heap.pinned = self.heap.pinned + after.pinned - before.pinned;
         self.changed = true;
