@@ -5,6 +5,8 @@ mod billing_day;
 pub(crate) mod csv;
 mod digests;
 mod directory;
+#[cfg(any(feature = "file", feature = "redis"))]
+mod encoding;
 mod identity;
 mod stored;
 #[cfg(feature = "redis")]

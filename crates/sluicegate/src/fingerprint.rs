@@ -4,7 +4,10 @@ use siphasher::sip128::SipHasher13;
 
 use crate::Error;
 
-/// Stands for a value inside one process. Without the [`Secret`], no client can choose values that collide.
+/// Stands for a value in one process, or in one store's file. Without the [`Secret`], no client can choose values that
+/// collide.
+///
+/// A file store's keys are made of these, so a change to how they are worked out is a change to its format.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Fingerprint([u64; 2]);
 
@@ -13,7 +16,11 @@ pub(crate) struct Secret(SipHasher13);
 
 impl Secret {
     pub(crate) fn new() -> Result<Self, Error> {
-        Ok(Self(SipHasher13::new_with_key(&crate::random::bytes()?)))
+        Ok(Self::from_key(&crate::random::bytes()?))
+    }
+
+    pub(crate) fn from_key(key: &[u8; 16]) -> Self {
+        Self(SipHasher13::new_with_key(key))
     }
 
     #[inline]

@@ -40,6 +40,7 @@ use crate::{Clock, Decision, Error, Policy, Request, Settlement, Ticket};
 /// Decides requests by a [`Policy`]. Clones are cheap, and share everything.
 ///
 /// With the memory store, every future here but [`wait`](Self::wait) is ready when first polled and needs no runtime.
+/// With a file store, only [`flush`](Self::flush) and changes to accounts and bans wait for the disk.
 #[derive(Clone)]
 pub struct Limiter(Arc<Inner>);
 
@@ -71,8 +72,8 @@ impl Limiter {
 
     /// The same as [`new`](Self::new), on another clock.
     pub fn with_clock(policy: Policy, clock: Clock) -> Result<Self, Error> {
-        let (store, secret) = (Store::open(&policy.store, &clock)?, Secret::new()?);
-        let accounts = StoredAccounts::open(&store);
+        let store = Store::open(&policy.store, &clock)?;
+        let (secret, accounts) = (store.secret()?, StoredAccounts::open(&store));
         Self::on(policy, Arc::new(Shared { store, secret, accounts, clock, recorder: Recorder::default() }), false)
     }
 
@@ -90,6 +91,13 @@ impl Limiter {
     pub async fn ready(&self) {
         self.0.shared.store.ready().await;
         self.0.shared.accounts.ready().await;
+    }
+
+    /// Waits until all that has been counted is in the store's file. With another store it does nothing.
+    ///
+    /// Dropping the last clone of a limiter does the same, so call this before an exit that may leave one alive.
+    pub async fn flush(&self) -> Result<(), Error> {
+        self.0.shared.store.flush().await
     }
 
     /// Decides a request, and charges it to every limit that applies or to none.
@@ -188,7 +196,12 @@ impl Limiter {
             false => Err(Error::policy("a change to the `[store]` table takes a restart; the rest can change live")),
         };
         shared.recorder.reloaded(compiled.is_ok());
-        self.0.compiled.store(Arc::new(compiled?));
+        let before = self.0.compiled.swap(Arc::new(compiled?));
+        if let Some(note) =
+            self.policy().restart_note().filter(|note| Some(note) != before.policy.restart_note().as_ref())
+        {
+            tracing::warn!("{note}");
+        }
         shared.store.forget_refusals();
         Ok(())
     }
@@ -206,9 +219,10 @@ impl Limiter {
     }
 
     fn on(policy: Policy, shared: Arc<Shared>, is_guest: bool) -> Result<Self, Error> {
-        let compiled = ArcSwap::from_pointee(CompiledPolicy::new(policy, &shared)?);
+        let compiled = CompiledPolicy::new(policy, &shared)?;
+        compiled.policy.restart_note().inspect(|note| tracing::warn!("{note}"));
         Ok(Self(Arc::new(Inner {
-            compiled,
+            compiled: ArcSwap::from_pointee(compiled),
             observers: Observers::default(),
             shared,
             is_guest,

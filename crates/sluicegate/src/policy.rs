@@ -17,6 +17,7 @@ mod problem;
 mod readings;
 mod settings;
 pub(crate) mod spelling;
+mod store_place;
 mod store_url;
 mod uses;
 
@@ -121,8 +122,10 @@ impl Policy {
     }
 
     /// The same policy with its counters at `url`, which may be `"memory"`.
+    ///
+    /// A relative path after `file:` starts from the working directory.
     pub fn with_store(mut self, url: &str) -> Result<Self, Error> {
-        self.store.url = StoreUrl::parse(url).map_err(Error::policy)?;
+        self.store.set_url(url, Path::new("")).map_err(Error::policy)?;
         Ok(self)
     }
 
@@ -174,9 +177,13 @@ impl Policy {
         self.limits().map(|limit| format!("{}: {limit}", limit.name())).chain(lists).collect()
     }
 
-    /// `memory`, or the store's URL without its user and password.
+    /// `memory`, `file:` and its path, or the store's URL without its user and password.
     pub fn describe_store(&self) -> String {
-        self.store.url.as_ref().map_or("memory".into(), ToString::to_string)
+        match (&self.store.url, &self.store.file) {
+            (Some(url), _) => url.to_string(),
+            (None, Some(path)) => format!("file:{}", path.display()),
+            (None, None) => "memory".into(),
+        }
     }
 
     /// The files whose change calls for a reload: the policy's own, if it has one, then its account files.

@@ -4,6 +4,8 @@ mod amendment;
 mod charge;
 #[cfg(feature = "redis")]
 mod failover;
+#[cfg(feature = "file")]
+mod file;
 mod key;
 mod memory;
 #[cfg(feature = "redis")]
@@ -14,6 +16,8 @@ pub(crate) use self::amendment::{Amendment, Change, Outcome};
 pub(crate) use self::charge::{Charge, Mode, Terms};
 #[cfg(feature = "redis")]
 use self::failover::Failover;
+#[cfg(feature = "file")]
+pub(crate) use self::file::{FileStore, RecordChange};
 pub(crate) use self::key::{Key, KeySeed, short};
 pub(crate) use self::memory::{MemoryStats, MemoryStore};
 #[cfg(all(feature = "redis", feature = "metrics"))]
@@ -23,31 +27,52 @@ pub use self::redis::StoreReport;
 #[cfg(feature = "redis")]
 pub(crate) use self::redis::{Layout, Link, RedisStats};
 pub(crate) use self::verdict::{Case, DecidedBy, Verdict};
+use crate::fingerprint::Secret;
 use crate::policy::StoreSettings;
 use crate::{Clock, Error};
 
+#[cfg(not(feature = "file"))]
+const NO_FILE_FEATURE: &str = "a file store needs the `file` feature of the sluicegate crate";
+
 pub(crate) enum Store {
     Memory(MemoryStore),
+    #[cfg(feature = "file")]
+    File(FileStore),
     #[cfg(feature = "redis")]
     Redis(Failover),
 }
 
 impl Store {
-    #[cfg_attr(not(feature = "redis"), expect(unused_variables))]
+    #[cfg_attr(not(any(feature = "file", feature = "redis")), expect(unused_variables))]
     pub(crate) fn open(settings: &StoreSettings, clock: &Clock) -> Result<Self, Error> {
-        match &settings.url {
-            None => Ok(Self::Memory(MemoryStore::new(settings.max_memory))),
+        match (&settings.url, &settings.file) {
+            (None, None) => Ok(Self::Memory(MemoryStore::new(settings.max_memory))),
+            #[cfg(feature = "file")]
+            (None, Some(path)) => FileStore::open(path, settings.max_memory, clock).map(Self::File),
+            #[cfg(not(feature = "file"))]
+            (None, Some(_)) => Err(Error::policy(NO_FILE_FEATURE)),
             #[cfg(feature = "redis")]
-            Some(_) => Failover::new(settings, clock.clone()).map(Self::Redis),
+            (Some(_), _) => Failover::new(settings, clock.clone()).map(Self::Redis),
             #[cfg(not(feature = "redis"))]
-            Some(_) => Err(Error::policy("a Redis store needs the `redis` feature of the sluicegate crate")),
+            (Some(_), _) => Err(Error::policy("a Redis store needs the `redis` feature of the sluicegate crate")),
         }
+    }
+
+    /// What clients' values are fingerprinted with. A file keeps its own, so that its counters are found again.
+    pub(crate) fn secret(&self) -> Result<Secret, Error> {
+        #[cfg(feature = "file")]
+        if let Some(file) = self.file() {
+            return Ok(file.secret);
+        }
+        Secret::new()
     }
 
     /// Gives each of at most 32 cases its verdict. It never fails: what a store cannot answer, `on_failure` does.
     pub(crate) async fn decide(&self, mode: Mode, cases: &mut [impl Case], now: u64) {
         match self {
             Self::Memory(memory) => memory.decide(mode, cases, now),
+            #[cfg(feature = "file")]
+            Self::File(file) => file.memory.decide(mode, cases, now),
             #[cfg(feature = "redis")]
             Self::Redis(failover) => {
                 let charges: std::sync::Arc<[_]> = cases.iter_mut().map(|case| case.open().0.clone()).collect();
@@ -61,6 +86,8 @@ impl Store {
     pub(crate) async fn amend(&self, amendments: &[Amendment], now: u64) -> Vec<Outcome> {
         match self {
             Self::Memory(memory) => amendments.iter().map(|amendment| memory.amend(amendment, now)).collect(),
+            #[cfg(feature = "file")]
+            Self::File(file) => amendments.iter().map(|amendment| file.memory.amend(amendment, now)).collect(),
             #[cfg(feature = "redis")]
             Self::Redis(failover) => failover.amend(amendments, now).await,
         }
@@ -73,11 +100,27 @@ impl Store {
         }
     }
 
+    /// Waits until a file has all that was counted. The other stores have nothing to wait for.
+    pub(crate) async fn flush(&self) -> Result<(), Error> {
+        #[cfg(feature = "file")]
+        if let Some(file) = self.file() {
+            file.write(None).await?;
+        }
+        Ok(())
+    }
+
+    #[cfg(feature = "file")]
+    pub(crate) fn file(&self) -> Option<&FileStore> {
+        if let Self::File(file) = self { Some(file) } else { None }
+    }
+
     /// The counters in this process: for Redis, those kept while it is away.
     #[cfg_attr(not(feature = "metrics"), allow(dead_code, reason = "only metrics read it"))]
     pub(crate) fn stats(&self, now: u64) -> MemoryStats {
         match self {
             Self::Memory(memory) => memory.stats(now),
+            #[cfg(feature = "file")]
+            Self::File(file) => file.memory.stats(now),
             #[cfg(feature = "redis")]
             Self::Redis(failover) => failover.local_stats(now),
         }
@@ -87,6 +130,8 @@ impl Store {
     pub(crate) fn memory(&self) -> Option<&MemoryStore> {
         match self {
             Self::Memory(memory) => Some(memory),
+            #[cfg(feature = "file")]
+            Self::File(file) => Some(&file.memory),
             #[cfg(feature = "redis")]
             Self::Redis(_) => None,
         }
@@ -114,9 +159,15 @@ impl Store {
     }
 
     fn failover(&self) -> Option<&Failover> {
-        match self {
-            Self::Memory(_) => None,
-            Self::Redis(failover) => Some(failover),
-        }
+        if let Self::Redis(failover) = self { Some(failover) } else { None }
+    }
+
+    /// Says in words how a limiter would find a store's file, or `None` if one has it open.
+    #[cfg_attr(not(feature = "file"), expect(unused_variables))]
+    fn examine_file(path: &std::path::Path, settings: &StoreSettings) -> Result<Option<String>, Error> {
+        #[cfg(feature = "file")]
+        return FileStore::examine(path, settings.max_memory);
+        #[cfg(not(feature = "file"))]
+        Err(Error::policy(NO_FILE_FEATURE))
     }
 }

@@ -18,7 +18,7 @@ pub(crate) struct Args {
     /// The policy file, for its [store] table and its limits
     #[arg(short, long, env = "SLUICEGATE_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
-    /// A URL such as redis://127.0.0.1:6379 [default: the policy's]
+    /// A URL such as redis://127.0.0.1:6379, or file:PATH [default: the policy's]
     #[arg(long, env = "SLUICEGATE_STORE", value_name = "URL", hide_env_values = true)]
     store: Option<String>,
 }

@@ -40,6 +40,9 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     if let Err(error) = HttpLimiter::new(limiter) {
         eprintln!("note: the JWT key was not checked: {error}");
     }
+    if let Some(note) = policy.restart_note() {
+        eprintln!("note: {note}");
+    }
     let warnings = policy.warnings();
     for warning in &warnings {
         eprintln!("warning: {warning}");

@@ -6,10 +6,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use parking_lot::{RwLock, RwLockReadGuard};
 
 use super::digests::RecentDigests;
+#[cfg(feature = "file")]
+use super::encoding::{decode, encode};
 #[cfg(feature = "redis")]
 use super::sync::Follower;
 use super::{Account, AccountTable, Identity};
 use crate::Error;
+#[cfg(feature = "file")]
+use crate::store::RecordChange;
 use crate::store::Store;
 
 pub(crate) struct StoredAccounts {
@@ -36,9 +40,18 @@ pub(super) struct Replica {
 }
 
 impl StoredAccounts {
-    #[cfg_attr(not(feature = "redis"), expect(unused_variables))]
+    #[cfg_attr(not(any(feature = "file", feature = "redis")), expect(unused_variables))]
     pub(crate) fn open(store: &Store) -> Self {
         let replica = Arc::<Replica>::default();
+        #[cfg(feature = "file")]
+        if let Some(file) = store.file() {
+            let records = file.take_records().into_iter().filter_map(|field| decode(&field));
+            replica.change(|table| {
+                for (identity, record) in records {
+                    table.apply(identity, record);
+                }
+            });
+        }
         Self {
             #[cfg(feature = "redis")]
             follower: store.link().map(|(link, layout)| Follower::start(link, &layout, replica.clone())),
@@ -61,30 +74,44 @@ impl StoredAccounts {
     }
 
     /// Says whether there was such a record before.
-    pub(crate) async fn write(&self, identity: Identity, record: Record) -> Result<bool, Error> {
-        #[cfg(feature = "redis")]
-        if let Some(follower) = &self.follower {
-            return follower.write(&identity, record, None).await;
-        }
-        Ok(self.replica.change(|table| table.apply(identity, record)))
+    pub(crate) async fn write(&self, store: &Store, identity: Identity, record: Record) -> Result<bool, Error> {
+        self.write_if(store, identity, record, None).await
     }
 
     /// Removes a few bans that are over. Each new ban calls this, so they do not pile up.
-    pub(crate) async fn prune_bans(&self, now: u64) {
+    pub(crate) async fn prune_bans(&self, store: &Store, now: u64) {
+        let lapsed = self.replica.table.read().lapsed_bans(now);
+        for (identity, until) in lapsed {
+            // Another caller may have just banned it again.
+            drop(self.write_if(store, identity, Record::Ban(None), Some(until)).await);
+        }
+    }
+
+    /// Changes a record, unless `ban_end` is given and the record is no longer a ban that ends then.
+    #[cfg_attr(not(feature = "file"), expect(unused_variables))]
+    async fn write_if(
+        &self,
+        store: &Store,
+        identity: Identity,
+        record: Record,
+        ban_end: Option<u64>,
+    ) -> Result<bool, Error> {
         #[cfg(feature = "redis")]
         if let Some(follower) = &self.follower {
-            let lapsed = self.replica.table.read().lapsed_bans(now);
-            for (identity, until) in lapsed {
-                // Another instance may have just banned it again.
-                drop(follower.write(&identity, Record::Ban(None), Some(Record::Ban(Some(until)))).await);
-            }
-            return;
+            return follower.write(&identity, record, ban_end.map(|end| Record::Ban(Some(end)))).await;
         }
-        self.replica.change(|table| {
-            for (identity, _) in table.lapsed_bans(now) {
-                table.apply(identity, Record::Ban(None));
-            }
-        });
+        #[cfg(feature = "file")]
+        if let Some(file) = store.file() {
+            let (field, value) = encode(&identity, record.clone());
+            let expected = ban_end.map(|end| encode(&identity, Record::Ban(Some(end))).1);
+            let replica = self.replica.clone();
+            let then = Box::new(move || _ = replica.change(|table| table.apply(identity, record)));
+            return file.write(Some(RecordChange { field, value, expected, then })).await;
+        }
+        Ok(self.replica.change(|table| {
+            let own_end = table.bans.get(&identity.attribute).and_then(|bans| bans.get(&identity.digest));
+            ban_end.is_none_or(|end| own_end == Some(&end)) && table.apply(identity, record)
+        }))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::Limiter;
+use super::{Limiter, Shared};
 use crate::accounts::{Identity, Record, parse_digest};
 use crate::{Account, Error, ListedAccount};
 
@@ -30,13 +30,15 @@ impl Accounts<'_> {
         let identity = Identity::new(&policy, attribute, value)?;
         account.check(&policy)?;
         self.0.with_directory(|directory| directory.check_room(&identity))?;
-        self.0.0.shared.accounts.write(identity, Record::Account(Some(account))).await.map(drop)
+        let Shared { store, accounts, .. } = &*self.0.0.shared;
+        accounts.write(store, identity, Record::Account(Some(account))).await.map(drop)
     }
 
     /// Deletes an account that was [set](Self::set), and says whether there was one. A file's account is then in force again.
     pub async fn delete(&self, attribute: &str, value: &str) -> Result<bool, Error> {
         let identity = Identity::new(&self.0.policy(), attribute, value)?;
-        self.0.0.shared.accounts.write(identity, Record::Account(None)).await
+        let Shared { store, accounts, .. } = &*self.0.0.shared;
+        accounts.write(store, identity, Record::Account(None)).await
     }
 
     /// The account in force on this instance.
@@ -62,9 +64,9 @@ impl Accounts<'_> {
         Ok(self.0.with_directory(|directory| directory.list(&attribute.to_ascii_lowercase(), after, count)))
     }
 
-    /// Whether what is set here outlasts the process: true with Redis, false with the memory store.
+    /// Whether what is set here outlasts the process: true with Redis or a file, false with the memory store.
     pub fn durable(&self) -> bool {
-        self.0.policy().store.url.is_some()
+        self.0.policy().store.is_durable()
     }
 }
 

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::Limiter;
 use super::attributes::Scope;
+use super::{Limiter, Shared};
 use crate::accounts::{Identity, Record};
 use crate::bounds::{MAX_CHARGES, MAX_WINDOW_MS};
 use crate::policy::Limit;
@@ -53,9 +53,9 @@ impl Limiter {
         let Ok(ms @ 1..=MAX_WINDOW_MS) = u64::try_from(duration.as_millis()) else {
             return Err(Error::input("a ban lasts from 1 ms to 366 days; for longer, use the policy's `block` list"));
         };
-        let (accounts, now) = (&self.0.shared.accounts, self.now_ms());
-        accounts.write(identity, Record::Ban(Some(now + ms))).await?;
-        accounts.prune_bans(now).await;
+        let (Shared { store, accounts, .. }, now) = (&*self.0.shared, self.now_ms());
+        accounts.write(store, identity, Record::Ban(Some(now + ms))).await?;
+        accounts.prune_bans(store, now).await;
         Ok(())
     }
 
@@ -64,7 +64,7 @@ impl Limiter {
         self.amend_counters(Change::Unban, client, |limit| limit.ban_ms > 0).await?;
         let policy = self.policy();
         for identity in client.attributes().filter_map(|(name, value)| Identity::new(&policy, name, value).ok()) {
-            self.0.shared.accounts.write(identity, Record::Ban(None)).await?;
+            self.0.shared.accounts.write(&self.0.shared.store, identity, Record::Ban(None)).await?;
         }
         Ok(())
     }

@@ -8,8 +8,10 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct StoreSettings {
-    /// `None` keeps counters in memory.
+    /// Where Redis is. `None` keeps counters in memory.
     pub(crate) url: Option<StoreUrl>,
+    /// Where counters in memory are saved. There is none beside a `url`.
+    pub(crate) file: Option<PathBuf>,
     /// For the whole call: queue, connect and redirects.
     pub(crate) timeout: Duration,
     /// The cap on all in-process counters, in bytes.
@@ -50,6 +52,7 @@ impl Default for StoreSettings {
     fn default() -> Self {
         Self {
             url: None,
+            file: None,
             timeout: Duration::from_millis(100),
             max_memory: 256 << 20,
             prefix: "sg".into(),

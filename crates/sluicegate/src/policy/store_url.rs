@@ -8,7 +8,7 @@ use super::{StoreUrl, Topology};
 
 const REDIS_PORT: u16 = 6379;
 const SENTINEL_PORT: u16 = 26379;
-const FORMS: &str = "write \"memory\", \"redis://host:6379\", \"redis+unix:///path/redis.sock\", \
+const FORMS: &str = "write \"memory\", \"file:sluicegate.db\", \"redis://host:6379\", \"redis+unix:///path/redis.sock\", \
     \"redis+cluster://host1:6379,host2:6379\" or \"redis+sentinel://host1:26379,host2:26379/name\", \
     with `rediss` for TLS";
 

@@ -49,7 +49,7 @@ impl KeySeed {
         Self { window, ..self }
     }
 
-    /// A key for this process alone, from the fingerprint of all the `per` attributes.
+    /// A key for this process and its file, from the fingerprint of all the `per` attributes.
     ///
     /// The last byte picks a shard of the memory store. The limit has no say in it, so that all of a client's counters
     /// are behind one lock.

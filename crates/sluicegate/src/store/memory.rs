@@ -1,9 +1,12 @@
 //! Counters in this process: sharded, under a cap, and reclaimed a little at a time.
 
+mod changes;
 mod entry;
 mod index;
 mod judge;
 mod owners;
+#[cfg(feature = "file")]
+mod saving;
 mod shard;
 
 use std::sync::Arc;
@@ -15,6 +18,8 @@ use smol_str::SmolStr;
 use self::entry::{Id, Weight};
 use self::judge::Judge;
 use self::owners::Owners;
+#[cfg(feature = "file")]
+pub(super) use self::saving::{Saved, Value};
 use self::shard::Shard;
 use super::{Amendment, Case, Key, Mode, Outcome};
 use crate::algorithm::Rule;
@@ -51,7 +56,10 @@ pub(crate) struct MemoryStats {
 
 impl MemoryStore {
     pub(crate) fn new(max_memory: usize) -> Self {
-        let shards = 1 << (max_memory / MIN_SHARD_BYTES).clamp(1, MAX_SHARDS).ilog2();
+        Self::with_shards(max_memory, 1 << (max_memory / MIN_SHARD_BYTES).clamp(1, MAX_SHARDS).ilog2())
+    }
+
+    fn with_shards(max_memory: usize, shards: usize) -> Self {
         let owners = Arc::new(Owners::new());
         Self {
             shards: (0..shards).map(|_| Padded(Shard::new(owners.clone()).into())).collect(),

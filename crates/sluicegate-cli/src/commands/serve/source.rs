@@ -15,7 +15,7 @@ pub(crate) struct PolicySource {
     /// A rate for each address, such as 100/min; with --config, LIMIT=RATE replaces a limit's default rate
     #[arg(long, env = "SLUICEGATE_RATE", value_name = "RATE", help_heading = "Policy")]
     rate: Vec<NamedRate>,
-    /// Where counters live: memory, or a URL such as redis://127.0.0.1:6379 [default: the policy's, or memory]
+    /// Where counters live: memory, file:PATH, or a URL such as redis://127.0.0.1:6379 [default: the policy's, or memory]
     #[arg(long, env = "SLUICEGATE_STORE", value_name = "URL", hide_env_values = true, help_heading = "Policy")]
     store: Option<String>,
 }

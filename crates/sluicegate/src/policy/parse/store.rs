@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::values::Fields;
 use super::{Parsed, Parser};
 use crate::policy::document::Node;
-use crate::policy::{OnFailure, PasswordSource, StoreClock, StoreSettings, StoreUrl};
+use crate::policy::{OnFailure, PasswordSource, StoreClock, StoreSettings};
 use crate::units;
 
 const KEYS: &[&str] = &[
@@ -40,9 +40,11 @@ impl Parser<'_> {
         let mut fields = node.fields(KEYS)?;
         self.on_failure = fields.read("on_failure", |node| node.choice(FAILURE_MODES))?.unwrap_or_default();
         let max_memory = |node: Node| node.size(64 << 10..=1 << 40, "from 64KiB to 1024GiB, such as \"256MiB\"");
-        let default = StoreSettings::default();
+        let mut default = StoreSettings::default();
+        fields.read("url", |node| node.parse(|text| default.set_url(text, self.folder)))?;
         let store = StoreSettings {
-            url: fields.read("url", |node| node.parse(StoreUrl::parse))?.flatten(),
+            url: default.url,
+            file: default.file,
             timeout: fields.read("timeout", timeout)?.unwrap_or(default.timeout),
             max_memory: fields.read("max_memory", max_memory)?.unwrap_or(default.max_memory),
             prefix: fields.read("prefix", prefix)?.unwrap_or(default.prefix),

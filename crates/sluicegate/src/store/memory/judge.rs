@@ -156,6 +156,7 @@ impl Judge {
             return Usage::default();
         };
         shard.claim(position, limit);
+        shard.note_change(position, rule);
         shard.update(position, |entry| {
             let Some(counter) = entry.counter_mut() else { return Usage::default() };
             counter.charge(rule, cost, self.now);
@@ -168,6 +169,7 @@ impl Judge {
 
     fn refund(&self, shard: &mut Shard, key: &Key, rule: &Rule, amount: u64, until: u64) {
         let Some(position) = shard.find(Id::counter(key)).filter(|_| amount > 0 && until > self.now) else { return };
+        shard.note_change(position, rule);
         shard.update(position, |entry| {
             let Some(counter) = entry.counter_mut() else { return };
             counter.refund(rule, amount, until, self.now);

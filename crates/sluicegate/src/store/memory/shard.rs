@@ -7,10 +7,11 @@ use std::sync::Arc;
 
 use smol_str::SmolStr;
 
+use super::changes::Changes;
 use super::entry::{Entry, Fullness, Id, State, Weight};
 use super::index::Index;
 use super::owners::{Owner, Owners};
-use crate::algorithm::{Algorithm, Counter, Holds};
+use crate::algorithm::{Algorithm, Counter, Holds, Rule};
 use crate::store::Key;
 
 /// Entries come in chunks, so that growing never copies them or leaves a large hole behind.
@@ -21,6 +22,8 @@ const SAMPLE: usize = 8;
 const MAX_LOOKS: usize = 4096;
 /// A prime larger than any shard, so that steps of this size meet no entry twice.
 const STRIDE: usize = 2_654_435_761;
+/// The shortest window whose counters are saved, in a store that is.
+const SAVED_WINDOW_MS: u64 = 3_600_000;
 
 pub(super) struct Shard {
     index: Index,
@@ -31,12 +34,14 @@ pub(super) struct Shard {
     heap: Weight,
     published: Weight,
     pub(super) owners: Arc<Owners>,
+    /// `None` unless the store is saved to a file.
+    pub(super) changes: Option<Box<Changes>>,
 }
 
 impl Shard {
     pub(super) fn new(owners: Arc<Owners>) -> Self {
         let (index, chunks, heap, published) = Default::default();
-        Self { index, chunks, changed: false, sweep_at: 0, heap, published, owners }
+        Self { index, chunks, changed: false, sweep_at: 0, heap, published, owners, changes: None }
     }
 
     pub(super) fn len(&self) -> usize {
@@ -86,12 +91,16 @@ impl Shard {
         let id = Id::holds(key);
         let position =
             self.find(id).unwrap_or_else(|| self.insert(Entry::new(id, Owner::NONE, State::Holds(Box::default()))));
-        let (result, expires_at) = self.update(position, |entry| {
+        let (result, expires_at, has_new_ban) = self.update(position, |entry| {
             let State::Holds(holds) = &mut entry.state else { return Default::default() };
-            let changed = (change(holds), holds.expires_at());
+            let ban = holds.banned_until;
+            let changed = (change(holds), holds.expires_at(), holds.banned_until != ban);
             entry.keep_until(changed.1);
             changed
         });
+        if let Some(changes) = self.changes.as_mut().filter(|_| has_new_ban) {
+            changes.note(position);
+        }
         if expires_at == 0 {
             self.remove(position);
         }
@@ -107,7 +116,18 @@ impl Shard {
         }
         self.chunks[position / CHUNK].push(entry);
         self.index.push(position, hash_in(&self.chunks));
+        self.changes.iter_mut().for_each(|changes| changes.push(position));
         position
+    }
+
+    /// Has a counter saved, if the store is and the counter's window is long enough to be worth it.
+    #[inline(always)]
+    pub(super) fn note_change(&mut self, position: usize, rule: &Rule) {
+        if let Some(changes) = &mut self.changes
+            && rule.window_ms >= SAVED_WINDOW_MS
+        {
+            changes.note(position);
+        }
     }
 
     /// Changes an entry, and accounts for any change in its size.
@@ -123,9 +143,14 @@ impl Shard {
         result
     }
 
-    /// The last entry takes the place of the one removed.
     pub(super) fn remove(&mut self, position: usize) {
-        let last = self.len() - 1;
+        self.swap_remove(position, false);
+    }
+
+    /// The last entry takes the place of the one removed.
+    fn swap_remove(&mut self, position: usize, is_expired: bool) {
+        let (id, last) = (self[position].id, self.len() - 1);
+        self.changes.iter_mut().for_each(|changes| changes.swap_remove(id, position, last, is_expired));
         self.index.swap_remove(position, last, hash_in(&self.chunks));
         let Some(mut removed) = self.chunks[last / CHUNK].pop() else { return };
         self.chunks.pop_if(|chunk| chunk.is_empty());
@@ -143,7 +168,7 @@ impl Shard {
                 self.sweep_at = 0;
             }
             if self[self.sweep_at].is_expired(now) {
-                self.remove(self.sweep_at);
+                self.swap_remove(self.sweep_at, true);
             } else {
                 self.sweep_at += 1;
             }
@@ -160,7 +185,7 @@ impl Shard {
             position = (position + step) % len;
             let entry = &self[position];
             if entry.is_expired(now) {
-                self.remove(position);
+                self.swap_remove(position, true);
                 return false;
             }
             if entry.owner() == largest && matches!(entry.state, State::Counter(_)) {
