@@ -101,16 +101,16 @@ pub(crate) fn scaling() -> Result<()> {
 }
 
 /// Text keys in a random order. They lie in that order in memory, as a key just read from a socket is in the cache.
-struct Keys(Vec<String>);
+pub(crate) struct Keys(Vec<String>);
 
 impl Keys {
-    fn new(count: usize) -> Self {
+    pub(crate) fn new(count: usize) -> Self {
         let mut numbers: Vec<_> = (0..scaled(count)).collect();
         fastrand::Rng::with_seed(1).shuffle(&mut numbers);
         Self(numbers.into_iter().map(key).collect())
     }
 
-    fn time(&self, threads: usize, decide: impl Fn(&String) -> bool + Sync) -> Result<[f64; 1]> {
+    pub(crate) fn time(&self, threads: usize, decide: impl Fn(&String) -> bool + Sync) -> Result<[f64; 1]> {
         self.time_some(DECISIONS, threads, decide)
     }
 

@@ -19,7 +19,8 @@ const PASSES: [usize; 2] = [10, 40];
 /// Slow enough that a bucket is not full again between passes, even under Callgrind.
 const RATE: &str = "100/hour";
 
-const OTHER_CASES: [&str; 5] = ["unless", "monthly-quota", "three-buckets", "three-algorithms", "plans-recipe"];
+const OTHER_CASES: [&str; 6] =
+    ["unless", "monthly-quota", "quota-in-a-file", "three-buckets", "three-algorithms", "plans-recipe"];
 
 pub(crate) fn run() -> Result<()> {
     let metrics = if cfg!(feature = "metrics") { "with" } else { "without" };
@@ -52,7 +53,10 @@ pub(crate) fn make_checks(case: &str, passes: usize) -> Result<()> {
         let request = |key| Request::new().with("api_key", key).with("ip", "192.0.2.1").with("path", "/api/items");
         turns.all(|key| admits(&limiter, &request(key)))
     } else {
-        let limiter = Limiter::new(policy(case)?.parse()?)?;
+        let folder = tempfile::tempdir()?;
+        let file = format!("file:{}", folder.path().join("store.db").display());
+        let store = if case == "quota-in-a-file" { &file } else { "memory" };
+        let limiter = Limiter::new(policy(case)?.parse::<Policy>()?.with_store(store)?)?;
         turns.all(|user| admits(&limiter, &Request::new().with("user", user)))
     };
     ensure!(all_admitted, "a request was refused");
@@ -67,7 +71,9 @@ fn policy(case: &str) -> Result<String> {
     Ok(match case {
         algorithm if ALGORITHMS.contains(&algorithm) => one_limit(algorithm, RATE),
         "unless" => one_limit("token-bucket", RATE).replace('}', ", unless.tier = 'enterprise' }"),
-        "monthly-quota" => one_limit("fixed-window", "1000/month").replace('}', ", time_zone = 'America/New_York' }"),
+        "monthly-quota" | "quota-in-a-file" => {
+            one_limit("fixed-window", "1000/month").replace('}', ", time_zone = 'America/New_York' }")
+        }
         "three-buckets" => several(["token-bucket"; 3]),
         "three-algorithms" => several(["sliding-log", "token-bucket", "fixed-window"]),
         _ => bail!("there is no case called {case}; the cases are {ALGORITHMS:?} and {OTHER_CASES:?}"),

@@ -2,6 +2,7 @@
 
 mod accuracy;
 mod allocations;
+mod file_store;
 mod fleet;
 mod footprint;
 mod in_process;
@@ -20,6 +21,7 @@ fn main() -> Result<()> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["in-process"] => in_process::run(),
+        ["file-store"] => file_store::run(),
         ["footprint"] => footprint::run(),
         ["grow", contender] => footprint::grow(contender),
         ["scaling"] => in_process::scaling(),
