@@ -29,6 +29,7 @@ export interface Hold {
  */
 export class Engine {
   readonly traits: Traits;
+  /** Whether decisions are made in this process, as they are with a file store too. */
   readonly inMemory: boolean;
   closed = false;
   readonly #native: NativeEngine = new (binding().Engine)();
@@ -38,7 +39,7 @@ export class Engine {
 
   constructor(source: PolicySource) {
     this.traits = read(this.#native.open(JSON.stringify(source)));
-    this.inMemory = this.traits.store === 'memory';
+    this.inMemory = this.traits.store === 'memory' || this.traits.store.startsWith('file:');
   }
 
   /** Gives the result itself if it is ready at once. */

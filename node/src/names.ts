@@ -17,11 +17,12 @@ export function limitName({ name, rate, concurrency }: LimiterOptions): string {
 
 /** Refuses a twin. Numbering twins would move their counters whenever the code is reordered. */
 export function claim(name: string, engine: Engine, store: LimiterOptions['store']): void {
-  if (engine.inMemory) return;
+  if (engine.traits.store === 'memory') return;
   const place = JSON.stringify([engine.traits.store, typeof store === 'object' ? store.prefix : null, name]);
   if (unnamed.get(place)?.closed === false) {
     void engine.close();
-    wrongOption(`two limits on one Redis would share the counter "${name}"; give each a \`name\` of its own`);
+    const kind = engine.inMemory ? 'file' : 'Redis';
+    wrongOption(`two limits on one ${kind} would share the counter "${name}"; give each a \`name\` of its own`);
   }
   unnamed.set(place, engine);
 }

@@ -18,6 +18,7 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | `redis` | Limits shared through Redis or Valkey: one node, Cluster or Sentinel |
+//! | `file` | Counters, accounts and bans kept in a file, so that they outlast a restart |
 //! | `tower` | The layer for axum and other tower servers |
 //! | `jwt` | Attributes from a verified bearer JWT |
 //! | `metrics` | Metrics for Prometheus |

@@ -88,7 +88,7 @@ impl Engine {
     /// Lets go of the limiter without waiting for the garbage collector.
     #[napi(catch_unwind)]
     pub fn close(&mut self) {
-        self.0 = None;
+        self.0.take().inspect(|front| open::flush(front));
     }
 
     fn front(&self) -> napi::Result<&Arc<HttpLimiter>> {
@@ -96,9 +96,10 @@ impl Engine {
     }
 }
 
-/// Gives the last lines of the log a short while to leave, for a process that is about to exit.
+/// Saves file stores, and gives the last lines of the log a short while to leave, for a process that is about to exit.
 #[napi(catch_unwind)]
 pub fn finish_log() {
+    open::flush_all();
     if let Some(log) = open::LOG.get() {
         log.finish();
     }

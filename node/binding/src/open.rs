@@ -14,7 +14,7 @@ use crate::answer::Failure;
 use crate::outlet::Outlet;
 use crate::runtime;
 
-/// The process's limiters on Redis. Those in memory have a store each, so that equal names share nothing.
+/// The process's limiters on Redis or a file. Those in memory have a store each, so that equal names share nothing.
 static ON_REDIS: Mutex<Vec<Weak<HttpLimiter>>> = Mutex::new(Vec::new());
 /// Opened by the first limiter.
 pub(crate) static LOG: OnceLock<Arc<Outlet>> = OnceLock::new();
@@ -84,6 +84,19 @@ pub(crate) fn open(source: &str) -> Result<Arc<HttpLimiter>, Failure> {
     let front = Arc::new(HttpLimiter::new(limiter)?);
     on_redis.push(Arc::downgrade(&front));
     Ok(front)
+}
+
+/// Has every file store save what it has counted, since an exit drops no limiter.
+pub(crate) fn flush_all() {
+    let fronts: Vec<_> = ON_REDIS.lock().iter().filter_map(Weak::upgrade).collect();
+    fronts.iter().for_each(|front| flush(front));
+}
+
+/// Blocks until a file store has saved what it has counted.
+pub(crate) fn flush(front: &HttpLimiter) {
+    if let Ok(Err(error)) = runtime::get().map(|runtime| runtime.block_on(front.limiter().flush())) {
+        tracing::error!("the last counts are lost: {error}");
+    }
 }
 
 /// The engine's warnings, such as that Redis is away, go to standard error.

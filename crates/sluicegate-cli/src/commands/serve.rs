@@ -11,7 +11,7 @@ use std::num::NonZero;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use sluicegate::Limiter;
@@ -59,6 +59,8 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
 async fn serve(args: Args) -> anyhow::Result<()> {
     let mut stops = Stops { terminate: signal(SignalKind::terminate())?, interrupt: signal(SignalKind::interrupt())? };
     let hangups = signal(SignalKind::hangup())?;
+    // Once this is caught, a write past `ulimit -f` fails as on a full disk, and does not end the process.
+    drop(signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?);
     let bounds = Bounds {
         capacity: files::capacity(args.max_connections, args.upstream.is_some()),
         header_timeout: args.header_timeout,
@@ -101,8 +103,12 @@ async fn serve(args: Args) -> anyhow::Result<()> {
         is_terminate = stops.next() => if is_terminate { args.drain_delay } else { Duration::ZERO },
         Some(ended) = traffic.serving.join_next() => return ended?,
     };
-    stop(&server, [traffic, control], delay, args.drain_timeout, stops).await;
+    stop(&server, [traffic, control], delay, args.drain_timeout, &mut stops).await;
     logging::end_period();
+    tokio::select! {
+        flushed = server.limiter().flush() => flushed.context("the last counts are lost")?,
+        _ = stops.next() => bail!("stopped before the store's file had the last counts"),
+    }
     tracing::info!("stopped");
     Ok(())
 }
@@ -110,7 +116,7 @@ async fn serve(args: Args) -> anyhow::Result<()> {
 /// Drains the ports, cuts off what is left, and gives the slots back.
 ///
 /// The ports close in turn: probes must pass, and apps must be able to settle, while the gate has requests in flight.
-async fn stop(server: &Server, mut ports: [Ports; 2], delay: Duration, timeout: Duration, mut stops: Stops) {
+async fn stop(server: &Server, mut ports: [Ports; 2], delay: Duration, timeout: Duration, stops: &mut Stops) {
     server.start_draining();
     tracing::info!(delay_ms = delay.as_millis() as u64, "draining; another signal stops at once");
     let deadline = Instant::now() + delay + timeout;

@@ -23,11 +23,17 @@ struct Entry {
 
 impl SlidingLog {
     /// A log of these times and costs, oldest first.
-    #[cfg(feature = "redis")]
+    #[cfg(any(feature = "file", feature = "redis"))]
     pub(crate) fn of(entries: impl IntoIterator<Item = (u64, u64)>) -> Self {
         let entries = entries.into_iter().filter(|(_, cost)| *cost > 0).map(|(at, cost)| Entry { at, cost });
         let entries: VecDeque<_> = entries.collect();
         Self { total: entries.iter().map(|entry| entry.cost).sum(), entries }
+    }
+
+    /// Its times and costs, oldest first.
+    #[cfg(feature = "file")]
+    pub(crate) fn entries(&self) -> impl Iterator<Item = (u64, u64)> {
+        self.entries.iter().map(|entry| (entry.at, entry.cost))
     }
 
     #[inline]

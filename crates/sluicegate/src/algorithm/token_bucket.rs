@@ -24,6 +24,12 @@ impl TokenBucket {
         Self { at, amount, missing_low: missing as u64, missing_high: (missing >> 64) as u32 }
     }
 
+    /// What [`new`](Self::new) makes it from.
+    #[cfg(feature = "file")]
+    pub(crate) fn parts(self) -> (u64, u64, u128) {
+        (self.at, self.amount, u128::from(self.missing_high) << 64 | u128::from(self.missing_low))
+    }
+
     /// Parts refilled in a millisecond.
     #[inline]
     fn speed(&self, rule: &Rule) -> u64 {

@@ -20,6 +20,12 @@ impl Limiter {
         let mut text = Text::default();
         decisions(&mut text, &metrics.read());
         memory(&mut text, &store.stats(clock.now_ms()), self.policy().store.max_memory);
+        #[cfg(feature = "file")]
+        if let Some(health) = store.file().map(crate::store::FileStore::health) {
+            text.gauge("sluicegate_file_up", "0 while the store's file cannot be written.")
+                .value(u8::from(health.failure.is_none()));
+            text.counter("sluicegate_file_errors_total", "Writes to it that failed.").value(health.errors);
+        }
         #[cfg(feature = "redis")]
         if let Some(stats) = store.redis_stats() {
             super::redis::write(&mut text, &stats);

@@ -82,7 +82,8 @@ impl Limiter {
 }
 
 impl StoreHealth {
-    /// Whether all of the store answers. While it does not, some decisions are [degraded](crate::Decision::degraded).
+    /// Whether all of the store answers. While it does not, some decisions are [degraded](crate::Decision::degraded),
+    /// or with a file store, counts are not being saved.
     pub fn is_up(&self) -> bool {
         self.state == State::Up
     }
@@ -102,9 +103,17 @@ impl StoreHealth {
     }
 }
 
-/// The count of errors, and the primaries. The memory store has neither.
-#[cfg_attr(not(feature = "redis"), expect(unused_variables))]
+/// The count of errors, and the primaries. The memory store has neither, and a file stands as the one primary.
+#[cfg_attr(not(any(feature = "file", feature = "redis")), expect(unused_variables))]
 fn remote(store: &Store) -> (u64, Vec<Primary>) {
+    #[cfg(feature = "file")]
+    if let Some(health) = store.file().map(crate::store::FileStore::health) {
+        let (address, up, failure) = (health.path.display().to_string(), health.failure.is_none(), health.failure);
+        return (
+            health.errors,
+            vec![Primary { address, up, failure, used_bytes: None, max_bytes: None, evicts: false }],
+        );
+    }
     #[cfg(feature = "redis")]
     if let Some(stats) = store.redis_stats() {
         let primaries = stats.shards.into_iter().map(|shard| Primary {

@@ -39,7 +39,9 @@ function troubles({ store, reload_error, draining }) {
   const found = [];
   if (store.state !== 'up') {
     const who = store.state === 'down' ? 'Redis' : 'Part of Redis';
-    const text = `${who} cannot be used, so each limit's on_failure decides. Recovery needs no restart.`;
+    const text = store.name.startsWith('file:')
+      ? "The store's file cannot be written. Limits hold, but a restart would forget the latest usage."
+      : `${who} cannot be used, so each limit's on_failure decides. Recovery needs no restart.`;
     const causes = store.primaries.filter(({ up }) => !up).map(({ address, failure }) => `${address}: ${failure}`);
     found.push({ tone: 'bad', word: 'Degraded', text, detail: causes.join('\n') });
   }
@@ -57,17 +59,18 @@ function troubles({ store, reload_error, draining }) {
 
 /** @param {Store} store */
 export function showStore({ name, errors, primaries, memory }) {
-  const shared = name !== 'memory';
+  const durable = name !== 'memory';
+  const shared = durable && !name.startsWith('file:');
   /** @type {(label: string, value: string | Node) => HTMLElement} */
   const row = (label, value) => html('tr', {}, html('td', {}, label), html('td', {}, value));
   const rows = [
     ...primaries.map((primary) => row(primary.address, standing(primary))),
-    shared && row('Errors since the start', whole(errors)),
+    durable && row('Errors since the start', whole(errors)),
     row(shared ? 'Fallback counters here' : 'Counters', whole(memory.keys)),
     row(shared ? 'Their memory' : 'Memory', `${bytes(memory.bytes)} of ${bytes(memory.max_bytes)}`),
     row('Evicted to make room', whole(memory.evictions)),
   ];
-  const where = shared ? html('code', {}, name) : 'In this process. Usage is not shared, and ends with a restart.';
+  const where = durable ? html('code', {}, name) : 'In this process. Usage is not shared, and ends with a restart.';
   show('store', html('p', { class: 'muted' }, where), html('table', {}, html('tbody', {}, ...rows)));
 }
 

@@ -23,6 +23,7 @@ use super::layout::{Layout, slot_of};
 use super::routes::{ALL_SLOTS, Owners};
 use crate::Policy;
 use crate::policy::StoreUrl;
+use crate::store::Store;
 
 /// The least time that a server is given for one step. It is long, so that a distant one can be measured.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -42,7 +43,14 @@ impl StoreReport {
     pub async fn of(policy: &Policy) -> Self {
         let (settings, mut store) = (&policy.store, Section::new(policy.describe_store()));
         let Some(url) = &settings.url else {
-            store.add(Grade::Ok, "store", "counters stay in each process, so there is nothing to contact");
+            match settings.file.as_ref().map(|path| Store::examine_file(path, settings)) {
+                None => store.add(Grade::Ok, "store", "counters stay in each process, so there is nothing to contact"),
+                Some(Ok(Some(words))) => store.add(Grade::Ok, "file", words),
+                Some(Ok(None)) => {
+                    store.add(Grade::Unknown, "file", "a limiter has it open, so another would be refused")
+                }
+                Some(Err(error)) => store.add(Grade::Fail, "file", error),
+            }
             return Self::new(vec![store]);
         };
         let connector = match Connector::new(url, settings) {
