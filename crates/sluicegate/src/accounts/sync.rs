@@ -3,7 +3,6 @@
 //! A hash holds the records, and a capped stream their latest changes. Each instance reads the hash once, then follows
 //! the stream. If its place in the stream is gone, it reads the hash again.
 
-mod encoding;
 mod first_load;
 mod loss;
 
@@ -14,9 +13,9 @@ use redis::{Cmd, FromRedisValue, cmd};
 use tokio::runtime::Handle;
 use tokio::sync::{Mutex, SetOnce};
 
-use self::encoding::{Field, decode, encode};
 use self::first_load::{FirstLoad, LONGEST_HOLD};
 use self::loss::Markers;
+use super::encoding::{Field, decode, encode};
 use super::stored::Replica;
 use super::table::Tally;
 use super::{AccountTable, Identity, Record};

@@ -1,15 +1,26 @@
 //! Counters in this process: sharded, under a cap, and reclaimed a little at a time.
 
+mod changes;
+mod entry;
 mod index;
 mod judge;
+mod owners;
+#[cfg(feature = "file")]
+mod saving;
 mod shard;
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::Mutex;
+use smol_str::SmolStr;
 
+use self::entry::{Id, Weight};
 use self::judge::Judge;
-use self::shard::{Id, Shard, Weight};
+use self::owners::Owners;
+#[cfg(feature = "file")]
+pub(super) use self::saving::{Saved, Value};
+use self::shard::Shard;
 use super::{Amendment, Case, Key, Mode, Outcome};
 use crate::algorithm::Rule;
 use crate::bounds::MAX_CHARGES;
@@ -32,7 +43,6 @@ pub(crate) struct MemoryStore {
 }
 
 /// Keeps neighbouring locks out of one cache line.
-#[derive(Default)]
 #[repr(align(128))]
 struct Padded(Mutex<Shard>);
 
@@ -46,9 +56,13 @@ pub(crate) struct MemoryStats {
 
 impl MemoryStore {
     pub(crate) fn new(max_memory: usize) -> Self {
-        let shards = 1 << (max_memory / MIN_SHARD_BYTES).clamp(1, MAX_SHARDS).ilog2();
+        Self::with_shards(max_memory, 1 << (max_memory / MIN_SHARD_BYTES).clamp(1, MAX_SHARDS).ilog2())
+    }
+
+    fn with_shards(max_memory: usize, shards: usize) -> Self {
+        let owners = Arc::new(Owners::new());
         Self {
-            shards: (0..shards).map(|_| Padded::default()).collect(),
+            shards: (0..shards).map(|_| Padded(Shard::new(owners.clone()).into())).collect(),
             budget: max_memory - max_memory / 8,
             bytes: AtomicUsize::new(0),
             pinned: AtomicUsize::new(0),
@@ -102,9 +116,9 @@ impl MemoryStore {
 
     /// Charges 1 to a counter that has no holds, if that fits, for a caller who wants no figures.
     #[inline]
-    pub(crate) fn charge_one(&self, key: &Key, rule: &Rule, now: u64) -> bool {
+    pub(crate) fn charge_one(&self, limit: &SmolStr, key: &Key, rule: &Rule, now: u64) -> bool {
         let shard = &mut *self.shards[self.shard_of(key)].0.lock();
-        let is_charged = self.judge(now).charge_one(shard, key, rule);
+        let is_charged = self.judge(now).charge_one(shard, limit, key, rule);
         self.tidy(shard, now);
         is_charged
     }
@@ -116,11 +130,11 @@ impl MemoryStore {
         outcome
     }
 
-    /// Has a counter stand as if `used` had been charged at `at` and nothing else, and sets its ban. Its tickets stay open.
+    /// Has a counter stand as if only `added` had been charged, at `at`, and sets its ban. Its tickets stay open.
     #[cfg(feature = "redis")]
-    pub(crate) fn restart(&self, key: &Key, rule: &Rule, (used, at): (u64, u64), banned_until: u64, now: u64) {
-        let mut shard = self.shards[self.shard_of(key)].0.lock();
-        self.judge(at).restart(&mut shard, key, rule, used, banned_until);
+    pub(crate) fn restart(&self, added: &Amendment, at: u64, banned_until: u64, now: u64) {
+        let mut shard = self.shards[self.shard_of(&added.key)].0.lock();
+        self.judge(at).restart(&mut shard, added, banned_until);
         self.tidy(&mut shard, now);
     }
 

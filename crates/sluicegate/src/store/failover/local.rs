@@ -5,6 +5,7 @@
 //! instance never has more than one share of a limit that Redis does not know of, however many outages there are.
 
 use parking_lot::Mutex;
+use smol_str::SmolStr;
 use tokio::sync::Notify;
 
 use super::debts::{Debt, Debts};
@@ -62,7 +63,10 @@ impl Local {
         now: u64,
     ) -> (Vec<Verdict>, Vec<Amendment>) {
         let debts = &mut *self.debts.lock();
-        let heard: Vec<_> = charges.iter().map(|charge| self.catch_up(debts, charge.key, charge.rule, now)).collect();
+        let heard: Vec<_> = charges
+            .iter()
+            .map(|charge| self.catch_up(debts, &charge.terms.limit, charge.key, charge.rule, now))
+            .collect();
         let verdicts = self.shares.decide(mode, charges, &heard, now);
         let is_admitted = mode == Mode::Charge && Verdict::admit(&verdicts, charges);
         let made = charges
@@ -85,7 +89,7 @@ impl Local {
     /// Counts finished work that Redis did not answer for, in the same way.
     pub(super) fn record(&self, amendment: &Amendment, in_doubt: bool, now: u64) -> Amendment {
         let (debts, cost) = (&mut *self.debts.lock(), amendment.change.difference().unsigned_abs());
-        self.catch_up(debts, amendment.key, amendment.rule, now);
+        self.catch_up(debts, &amendment.limit, amendment.key, amendment.rule, now);
         self.shares.amend(amendment, now);
         let (_, until) = self.shares.usage(amendment.key, (amendment.rule, amendment.on_failure), now);
         let cost = Amendment { change: Change::Add { cost, until: Some(until) }, ..amendment.clone() };
@@ -144,7 +148,7 @@ impl Local {
         for amendment in costs {
             let Change::Add { cost, until: Some(until) } = amendment.change else { continue };
             // What was heard before this arrived left it out, and so must be used while it is still in the debt.
-            self.catch_up(debts, amendment.key, amendment.rule, now);
+            self.catch_up(debts, &amendment.limit, amendment.key, amendment.rule, now);
             let Some(debt) = debts.table.entries.get_mut(&amendment.key).filter(|_| until > now) else { continue };
             let cost = cost.min(debt.pending);
             debt.pending -= cost;
@@ -223,7 +227,7 @@ impl Local {
     }
 
     /// Starts a share again if Redis has been heard on its counter since it was last used, or if it was evicted.
-    fn catch_up(&self, debts: &mut Debts, key: Key, rule: Rule, now: u64) -> Heard {
+    fn catch_up(&self, debts: &mut Debts, limit: &SmolStr, key: Key, rule: Rule, now: u64) -> Heard {
         let heard = self.heard.recall(&key).unwrap_or_default();
         let debt = debts.table.entries.get_mut(&key).filter(|debt| debt.until > now);
         let should_count = heard.until > now || debt.is_some();
@@ -232,7 +236,7 @@ impl Local {
                 self.age(debt, key, now);
                 debt.total()
             });
-            self.shares.start_from(heard, untold, &key, rule, now);
+            self.shares.start_from(heard, untold, limit, key, rule, now);
         }
         heard
     }

@@ -3,6 +3,8 @@
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
+use smol_str::SmolStr;
+
 use super::heard::Heard;
 use crate::algorithm::{Algorithm, Fit, Rule};
 use crate::bounds::MAX_USED;
@@ -80,7 +82,7 @@ impl Shares {
     }
 
     /// Leaves a client its share of what Redis said was left, less what Redis had not been told of.
-    pub(super) fn start_from(&self, heard: Heard, untold: u64, key: &Key, rule: Rule, now: u64) {
+    pub(super) fn start_from(&self, heard: Heard, untold: u64, limit: &SmolStr, key: Key, rule: Rule, now: u64) {
         let (instances, share) = (u64::from(self.instances()), self.share(rule, OnFailure::Local, 0));
         let used = match rule.capacity.checked_sub(heard.used) {
             _ if heard.until <= now => 0,
@@ -93,7 +95,9 @@ impl Shares {
             Algorithm::SlidingLog => heard.until.saturating_sub(rule.window_ms).min(now),
             _ => heard.at,
         };
-        self.memory().restart(key, &share, (used + untold, at), heard.banned_until, now);
+        let change = Change::Add { cost: used + untold, until: None };
+        let added = Amendment { limit: limit.clone(), key, rule: share, on_failure: OnFailure::Local, change };
+        self.memory().restart(&added, at, heard.banned_until, now);
     }
 
     /// What a share has used, and when that will all be over.

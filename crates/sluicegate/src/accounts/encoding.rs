@@ -1,10 +1,10 @@
-//! A record as a field of the hash and of the stream. See `docs/stored-format.md`.
+//! An account or a ban as a field and its value, in Redis and in a file alike. See `docs/stored-format.md`.
 
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use crate::accounts::identity::Digest;
-use crate::accounts::{Account, Identity, Record};
+use super::identity::Digest;
+use super::{Account, Identity, Record};
 
 /// Bytes, so that one record which is not text does not spoil the reply for the others.
 pub(super) type Field = (Vec<u8>, Vec<u8>);
