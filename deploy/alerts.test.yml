@@ -30,6 +30,20 @@ tests:
             exp_annotations:
               summary: "a refuses requests because Redis is away."
 
+  # One failed write does not alert.
+  - interval: 1m
+    input_series:
+      - { series: 'sluicegate_file_up{instance="a"}', values: 1 0 0 }
+      - { series: 'sluicegate_file_up{instance="b"}', values: 1 0 1 }
+    alert_rule_test:
+      - { alertname: SluicegateFileNotSaved, eval_time: 1m }
+      - alertname: SluicegateFileNotSaved
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: { severity: critical, instance: a }
+            exp_annotations:
+              summary: "a cannot write its store's file, so a restart would lose usage."
+
   # A quick failover does not alert.
   - interval: 1m
     input_series:

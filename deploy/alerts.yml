@@ -23,6 +23,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot use Redis at {{ $labels.primary }}. Its log says why."
 
+      - alert: SluicegateFileNotSaved
+        expr: sluicegate_file_up == 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} cannot write its store's file, so a restart would lose usage."
+
       - alert: SluicegateDegraded
         expr: >-
           rate(sluicegate_degraded_decisions_total[5m])

@@ -8,6 +8,9 @@ use crate::support::{Instance, PATIENT, admitted, degraded, per_user, user};
 
 const QUOTA: &str = "algorithm = 'fixed-window'";
 
+/// An entry of `SLOWLOG`: its id, time, microseconds, command, and the client's address and name.
+type SlowCall = (u64, u64, u64, Vec<Vec<u8>>, String, String);
+
 pub(crate) fn print() {
     println!("| Backlog | Result |\n|---|---|");
     [10_000, 100_000, 1_000_000].into_iter().for_each(write_back);
@@ -49,7 +52,7 @@ fn open_tickets(tickets: usize) {
     assert_eq!(admitted(&instance.burst((0..tickets).map(|_| user("a")))), tickets);
     redis.run::<()>(&["SLOWLOG", "RESET"]);
     (0..100).for_each(|_| assert!(!instance.check(&user("a")).allowed()));
-    let log: Vec<(u64, u64, u64, Vec<Vec<u8>>, String, String)> = redis.run(&["SLOWLOG", "GET", "-1"]);
+    let log: Vec<SlowCall> = redis.run(&["SLOWLOG", "GET", "-1"]);
     let scripts = log.iter().filter(|(.., command, _, _)| command[0].starts_with(b"EVAL"));
     let longest = Duration::from_micros(scripts.map(|(_, _, micros, ..)| *micros).max().unwrap());
     println!("| {tickets} open tickets of one client | The longest of 100 refusals held Redis for {longest:.1?} |");

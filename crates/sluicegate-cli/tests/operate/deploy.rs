@@ -16,7 +16,7 @@ pub(crate) fn words<'a>(text: &'a str, prefix: &'a str) -> impl Iterator<Item = 
     words.filter(move |word| word.len() > prefix.len() && word.starts_with(prefix))
 }
 
-/// A server on Redis that has every metric to show.
+/// A server on Redis that has every metric to show, but the file store's.
 pub(crate) fn with_every_metric() -> (Redis, Sluicegate) {
     let redis = Redis::start_with(&["--maxmemory", "64mb"]);
     let server = launch(&redis.url()).start();
@@ -30,7 +30,7 @@ fn every_alert_fires_when_it_should_and_names_real_metrics() {
     let (rules, cases) = (read("deploy/alerts.yml"), read("deploy/alerts.test.yml"));
     words(&rules, "Sluicegate").for_each(|alert| assert_has(&cases, &format!("- alertname: {alert}\n")));
 
-    let metrics = with_every_metric().1.metrics();
+    let metrics = with_every_metric().1.metrics() + &launch("file:store.db").start().metrics();
     let sampled = |name: &str| metrics.lines().any(|line| line.split([' ', '{']).next() == Some(name));
     words(&rules, "sluicegate_").for_each(|name| assert!(sampled(name), "no metric is named {name}"));
     for selector in rules.split('{').filter_map(|rest| rest.split_once("\"}")).map(|(selector, _)| selector) {
