@@ -32,7 +32,8 @@ fn share(amount: u64) -> u64 {
 fn one_answer(book: &Book, history: &[Entry], entry: &Entry) -> Option<Finding> {
     let was_paused =
         book.events.pauses.iter().any(|(paused, time)| *paused == entry.instance && overlap(time, &entry.time));
-    let unsettled = entry.settle.as_ref().filter(|settle| settle.settled != Some(true));
+    // The ticket of a request in doubt may settle nothing, since Redis may never have had its charge.
+    let unsettled = entry.settle.as_ref().filter(|settle| settle.settled != Some(true) && !entry.in_doubt);
     let what = if entry.degraded && !book.is_in_an_outage(&entry.time) {
         "Degraded while Redis was healthy"
     } else if entry.time.end - entry.time.start > TIMEOUT + SLACK && !was_paused {

@@ -119,7 +119,7 @@ fn a_stop_waits_for_redis_to_take_a_slot_back_and_says_so_if_it_never_does() {
             redis.thaw();
         }
         assert!(holder.process.wait().success());
-        assert_eq!(holder.logs().contains("expire with their `lease` tickets=1"), !comes_back);
+        assert_eq!(holder.logs().contains("expire with their `lease` unsettled=1"), !comes_back);
         if comes_back {
             assert_eq!(remaining(&on_redis(&redis, ONE_SLOT).start()), 1);
         }
