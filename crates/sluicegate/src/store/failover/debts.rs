@@ -39,6 +39,13 @@ pub(super) struct Debt {
     pub(super) until: u64,
 }
 
+/// All that Redis may lack of one counter, and when that stops counting.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Untold {
+    pub(super) cost: u64,
+    pub(super) until: u64,
+}
+
 impl Debts {
     pub(super) fn new(max_bytes: usize) -> Self {
         Self {
@@ -47,6 +54,10 @@ impl Debts {
             kinds: HashSet::new(),
             has_dropped: false,
         }
+    }
+
+    pub(super) fn untold(&self, key: &Key) -> Untold {
+        self.table.entries.get(key).map(|debt| Untold { cost: debt.total(), until: debt.until }).unwrap_or_default()
     }
 
     /// Changes the debt of an amendment's counter, by something that counts until `until`.

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use smol_str::SmolStr;
 use tokio::sync::Notify;
 
-use super::debts::{Debt, Debts};
+use super::debts::{Debt, Debts, Untold};
 use super::heard::{Heard, HeardCounts};
 use super::shares::Shares;
 use super::table::Worth;
@@ -44,11 +44,25 @@ impl Local {
         }
     }
 
-    /// Takes note of Redis's verdicts. Slots are left out, since nobody here can know when they are given back.
-    pub(super) fn hear(&self, charges: &[Charge], verdicts: &[Verdict], now: u64) {
-        for (charge, verdict) in charges.iter().zip(verdicts) {
+    /// What Redis may lack of each counter as a call to it begins. It is empty if Redis has never been away.
+    pub(super) fn untold(&self, charges: &[Charge]) -> Vec<Untold> {
+        let Some(debts) = self.shares.is_used().then(|| self.debts.lock()) else { return Vec::new() };
+        charges.iter().map(|charge| debts.untold(&charge.key)).collect()
+    }
+
+    /// Takes note of that call's verdicts. Slots are left out, since nobody here can know when they are given back.
+    ///
+    /// A debt that was paid meanwhile may have reached Redis after the call, so it is added to what was heard.
+    pub(super) fn hear(&self, charges: &[Charge], verdicts: &[Verdict], untold: &[Untold], now: u64) {
+        let debts = untold.iter().any(|untold| untold.cost > 0).then(|| self.debts.lock());
+        for (place, (charge, verdict)) in charges.iter().zip(verdicts).enumerate() {
+            let mut verdict = *verdict;
+            if let (Some(debts), Some(before)) = (&debts, untold.get(place).filter(|before| before.until > now)) {
+                verdict.usage.used += before.cost.saturating_sub(debts.untold(&charge.key).cost);
+                verdict.usage.reset_ms = verdict.usage.reset_ms.max(before.until - now);
+            }
             if charge.terms.on_failure == OnFailure::Local && !charge.counts_slots() {
-                self.heard.hear(charge, verdict, now);
+                self.heard.hear(charge, &verdict, now);
             }
         }
     }
@@ -256,3 +270,6 @@ impl Local {
         (debt.owed, debt.in_doubt) = (debt.owed.min(counts as i64), debt.in_doubt.min(counts));
     }
 }
+
+#[cfg(test)]
+mod tests;

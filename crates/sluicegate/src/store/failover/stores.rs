@@ -36,9 +36,10 @@ impl Stores {
         charges: &Arc<[Charge]>,
         allowance: &mut Duration,
     ) -> Result<Vec<Verdict>, Split> {
+        let untold = self.local.untold(charges);
         let doubt = match self.redis.decide(mode, charges, allowance).await {
             Ok(verdicts) => {
-                self.local.hear(charges, &verdicts, self.clock.now_ms());
+                self.local.hear(charges, &verdicts, &untold, self.clock.now_ms());
                 return Ok(verdicts);
             }
             Err(Miss::Split(split)) => return Err(split),
