@@ -1,5 +1,6 @@
 //! Delays in this process are not Redis's fault: they admit nothing more, and degrade nothing.
 
+use std::future::poll_fn;
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -51,6 +52,25 @@ fn more_checks_at_once_than_the_queue_holds_wait_their_turn() {
     let decisions = instance.burst((0..25_000).map(|_| user("a")));
     assert_eq!((admitted(&decisions), degraded(&decisions)), (0, 0));
     assert_eq!(instance.log(), "");
+}
+
+#[test]
+fn checks_that_share_a_task_are_each_polled_a_few_times_however_many_they_are() {
+    const CHECKS: usize = 20_000;
+    let redis = Redis::start();
+    let instance = beside_a_spent_client(&redis);
+    let counted = |_| {
+        let limiter = instance.limiter.clone();
+        let (mut check, mut polls) = (Box::pin(async move { limiter.check(&user("a")).await }), 0);
+        poll_fn(move |context| {
+            polls += 1;
+            check.poll_unpin(context).map(|_| polls)
+        })
+    };
+    let polls = instance.run(instance.runtime.spawn(join_all((0..CHECKS).map(counted)))).unwrap();
+    // To start, when there is room in the queue, and when the reply has come.
+    let most = polls.into_iter().max().unwrap();
+    assert!(most <= 3, "a check was polled {most} times");
 }
 
 #[test]

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use redis::{Cmd, Value};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
+use tokio::task::coop::unconstrained;
 use tokio::time::{Instant, sleep};
 
 use super::Context;
@@ -67,6 +68,9 @@ impl Node {
     }
 
     /// Waits for its turn, and then for Redis, which uses up the `allowance`.
+    ///
+    /// It is exempt from tokio's budget, which lets a task take 128 steps a turn. A task that joins many checks would
+    /// poll all the others in each turn for nothing. Waiting for Redis makes the task yield anyway.
     pub(super) async fn submit(
         &self,
         work: Work,
@@ -74,10 +78,10 @@ impl Node {
         delivery: Delivery,
     ) -> Result<Answer, Setback> {
         let (job, reply) = Job::new(work, *allowance, delivery);
-        if self.server.breaker.is_open() || allowance.is_zero() || self.jobs.send(job).await.is_err() {
+        if self.server.breaker.is_open() || allowance.is_zero() || unconstrained(self.jobs.send(job)).await.is_err() {
             return Err(Setback::NotRun(None));
         }
-        let Reply { outcome, left } = reply.await.map_err(|_| Setback::InDoubt(None, Doubt::default()))?;
+        let Reply { outcome, left } = unconstrained(reply).await.map_err(|_| Setback::InDoubt(None, Doubt::default()))?;
         *allowance = left;
         outcome
     }
