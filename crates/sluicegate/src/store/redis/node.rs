@@ -81,7 +81,8 @@ impl Node {
         if self.server.breaker.is_open() || allowance.is_zero() || unconstrained(self.jobs.send(job)).await.is_err() {
             return Err(Setback::NotRun(None));
         }
-        let Reply { outcome, left } = unconstrained(reply).await.map_err(|_| Setback::InDoubt(None, Doubt::default()))?;
+        let Reply { outcome, left } =
+            unconstrained(reply).await.map_err(|_| Setback::InDoubt(None, Doubt::default()))?;
         *allowance = left;
         outcome
     }
