@@ -4,7 +4,6 @@ mod accounts;
 mod activity;
 mod clients;
 mod status;
-mod tally;
 mod top;
 mod traffic;
 

@@ -14,6 +14,7 @@ mod sync;
 mod table;
 
 pub use self::account::Account;
+pub(crate) use self::account::parse_time;
 pub(crate) use self::billing_day::BillingDay;
 pub(crate) use self::directory::Directory;
 pub(crate) use self::identity::{Identity, parse_digest};

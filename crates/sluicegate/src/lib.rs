@@ -22,6 +22,7 @@
 //! | `tower` | The layer for axum and other tower servers |
 //! | `jwt` | Attributes from a verified bearer JWT |
 //! | `metrics` | Metrics for Prometheus |
+//! | `webhook` | Delivery of [events](Event) to the policy's `events.webhook_url` |
 
 #![forbid(unsafe_code)]
 
@@ -33,10 +34,13 @@ mod clock;
 mod cost;
 mod decision;
 mod error;
+mod events;
 mod fingerprint;
 #[cfg(any(feature = "metrics", feature = "redis"))]
 mod histogram;
 pub mod http;
+#[cfg(any(feature = "jwt", feature = "webhook"))]
+mod https;
 mod limiter;
 pub mod metrics;
 mod policy;
@@ -47,6 +51,7 @@ mod recorder;
 mod request;
 mod shown;
 mod store;
+mod tally;
 mod ticket;
 mod units;
 
@@ -55,11 +60,13 @@ pub use self::algorithm::Algorithm;
 pub use self::clock::Clock;
 pub use self::decision::{Decision, LimitDecision, Reason};
 pub use self::error::{Error, ErrorKind};
+pub use self::events::{Event, EventPage, EventQuery, acting_as};
 pub use self::limiter::{Accounts, BoundLimit, Client, Explanation, Guard, Limiter, Observer};
 pub use self::policy::{LimitBuilder, LimitInfo, Policy, PolicyBuilder};
 pub use self::rate::Rate;
 pub use self::request::Request;
 #[cfg(feature = "redis")]
 pub use self::store::StoreReport;
+pub use self::tally::Tally;
 pub use self::ticket::{Settlement, Ticket};
 pub use self::units::parse_duration;

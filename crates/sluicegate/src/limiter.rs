@@ -3,10 +3,12 @@
 mod accounts;
 mod admin;
 mod attributes;
+mod audit;
 mod bound;
 mod calendar;
 mod client;
 mod compiled;
+mod events;
 mod explain;
 mod guard;
 mod limit;
@@ -33,6 +35,7 @@ use self::observer::Observers;
 use self::plan::Plan;
 use crate::accounts::{Directory, StoredAccounts};
 use crate::bounds::MAX_CHARGES;
+use crate::events::Events;
 use crate::fingerprint::Secret;
 use crate::recorder::{Recorder, Timer};
 use crate::store::{Amendment, Change, MemoryStore, Mode, Outcome, Store};
@@ -59,8 +62,16 @@ struct Shared {
     store: Store,
     secret: Secret,
     accounts: StoredAccounts,
+    events: Events,
     clock: Clock,
     recorder: Recorder,
+}
+
+/// It runs before the store is dropped, so a file gets the last event.
+impl Drop for Shared {
+    fn drop(&mut self) {
+        self.events.close();
+    }
 }
 
 impl Limiter {
@@ -75,7 +86,8 @@ impl Limiter {
     pub fn with_clock(policy: Policy, clock: Clock) -> Result<Self, Error> {
         let store = Store::open(&policy.store, &clock)?;
         let (secret, accounts) = (store.secret()?, StoredAccounts::open(&store));
-        Self::on(policy, Arc::new(Shared { store, secret, accounts, clock, recorder: Recorder::default() }), false)
+        let (events, recorder) = (Events::open(&store, &policy.store, &clock), Recorder::default());
+        Self::on(policy, Arc::new(Shared { store, secret, accounts, events, clock, recorder }), false)
     }
 
     /// A limiter with another policy on this one's store and connection, whatever store that policy names.
@@ -198,6 +210,9 @@ impl Limiter {
             true => CompiledPolicy::new(policy, shared),
             false => Err(Error::policy("a change to the `[store]` table takes a restart; the rest can change live")),
         };
+        let compiled = compiled.and_then(|new| {
+            shared.events.change_webhook(self.policy().webhook.as_ref(), new.policy.webhook.as_ref()).map(|()| new)
+        });
         shared.recorder.reloaded(compiled.is_ok());
         let before = self.0.compiled.swap(Arc::new(compiled?));
         if let Some(note) =
@@ -223,6 +238,7 @@ impl Limiter {
 
     fn on(policy: Policy, shared: Arc<Shared>, is_guest: bool) -> Result<Self, Error> {
         let compiled = CompiledPolicy::new(policy, &shared)?;
+        shared.events.change_webhook(None, compiled.policy.webhook.as_ref())?;
         compiled.policy.restart_note().inspect(|note| tracing::warn!("{note}"));
         Ok(Self(Arc::new(Inner {
             compiled: ArcSwap::from_pointee(compiled),
@@ -280,6 +296,9 @@ impl Limiter {
     ) -> Decision {
         if mode == Mode::Charge {
             compiled.recorder.record(&decision, timer);
+            if !decision.allowed() {
+                self.note_refusal(requests, &decision);
+            }
             self.0.observers.iter().for_each(|observer| observer.decided(self, requests, &decision));
         }
         decision

@@ -5,6 +5,8 @@
 
 #![cfg(feature = "metrics")]
 
+#[cfg(any(feature = "redis", feature = "webhook"))]
+mod events;
 mod prometheus;
 #[cfg(feature = "redis")]
 mod redis;

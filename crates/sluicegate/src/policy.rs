@@ -20,6 +20,7 @@ pub(crate) mod spelling;
 mod store_place;
 mod store_url;
 mod uses;
+mod webhook_settings;
 
 use std::collections::HashSet;
 use std::fmt;
@@ -41,6 +42,7 @@ pub(crate) use self::path::PathPattern;
 use self::problem::Problem;
 pub(crate) use self::readings::{Reading, Readings, normal_path, other_forms, sent_path};
 pub(crate) use self::settings::{OnFailure, PasswordSource, StoreClock, StoreSettings, StoreUrl, Topology};
+pub(crate) use self::webhook_settings::WebhookSettings;
 use crate::cost::Cost;
 use crate::shown::shown;
 use crate::{Error, Rate};
@@ -78,6 +80,7 @@ pub struct Policy {
     pub(crate) store: StoreSettings,
     pub(crate) http: HttpSettings,
     pub(crate) jwt: Option<JwtSettings>,
+    pub(crate) webhook: Option<WebhookSettings>,
     pub(crate) account_files: Vec<PathBuf>,
     /// Where it was read from.
     file: Option<PathBuf>,
@@ -127,6 +130,12 @@ impl Policy {
     pub fn with_store(mut self, url: &str) -> Result<Self, Error> {
         self.store.set_url(url, Path::new("")).map_err(Error::policy)?;
         Ok(self)
+    }
+
+    /// The same policy in memory and with no webhook, for a limiter whose decisions are only a trial.
+    #[doc(hidden)]
+    pub fn for_dry_run(self) -> Result<Self, Error> {
+        Self { webhook: None, ..self }.with_store("memory")
     }
 
     /// Whether two policies have the same `[store]` settings, so that their limiters can share a connection.

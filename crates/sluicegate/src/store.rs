@@ -2,6 +2,7 @@
 
 mod amendment;
 mod charge;
+mod events;
 #[cfg(feature = "redis")]
 mod failover;
 #[cfg(feature = "file")]
@@ -14,6 +15,11 @@ mod verdict;
 
 pub(crate) use self::amendment::{Amendment, Change, Outcome};
 pub(crate) use self::charge::{Charge, Mode, Terms};
+#[cfg(all(feature = "redis", feature = "webhook"))]
+pub(crate) use self::events::Undelivered;
+pub(crate) use self::events::{Entry, LocalLog, Mark, Position, Span};
+#[cfg(feature = "redis")]
+pub(crate) use self::events::{MAX_EVENTS, Marks};
 #[cfg(feature = "redis")]
 use self::failover::Failover;
 #[cfg(feature = "file")]

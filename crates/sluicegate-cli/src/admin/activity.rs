@@ -5,10 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use sluicegate::{Decision, LimitDecision, Limiter, Reason, Request};
+use sluicegate::{Decision, LimitDecision, Limiter, Reason, Request, Tally};
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
-use super::tally::Tally;
 use super::traffic::{STEP, Traffic};
 use crate::server::Server;
 

@@ -51,7 +51,7 @@ struct Described<'a> {
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let described = Described::parse(&args.words)?;
-    let limiter = Limiter::new(Policy::from_file(&args.config)?.with_store("memory")?)?;
+    let limiter = Limiter::new(Policy::from_file(&args.config)?.for_dry_run()?)?;
     let has_http_flag = !args.headers.is_empty() || args.body.is_some() || args.peer.is_some();
     let is_http = has_http_flag || described.method.or(described.target).is_some() || described.attributes.is_empty();
     let request = if is_http { from_http(&args, &described, &limiter)? } else { Request::new() };

@@ -29,7 +29,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     };
     let policy = Policy::from_file(&file)?;
-    let limiter = Limiter::new(policy.clone().with_store("memory")?)?;
+    let limiter = Limiter::new(policy.clone().for_dry_run()?)?;
 
     for line in policy.describe().into_iter().chain(policy.describe_accounts()) {
         writeln!(out, "{line}")?;

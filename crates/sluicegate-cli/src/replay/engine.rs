@@ -13,10 +13,10 @@ pub(super) struct Engine {
 }
 
 impl Engine {
-    /// Whatever store the policy names is left alone.
+    /// Whatever store and webhook the policy names are left alone.
     pub(super) fn new(policy: Policy) -> Result<Self, Error> {
         let clock = Clock::manual(0);
-        Ok(Self { limiter: Limiter::with_clock(policy.with_store("memory")?, clock.clone())?, clock })
+        Ok(Self { limiter: Limiter::with_clock(policy.for_dry_run()?, clock.clone())?, clock })
     }
 
     /// Decides a request, and settles it with its logged status in the same instant.

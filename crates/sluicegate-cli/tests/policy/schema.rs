@@ -16,7 +16,7 @@ struct Table {
     companions: Value,
 }
 
-fn tables() -> [Table; 9] {
+fn tables() -> [Table; 10] {
     let table = |pointer, keys, companions| Table { pointer, keys, companions };
     let rate = |algorithm| json!({"rate": "1/day", "algorithm": algorithm});
     [
@@ -41,6 +41,7 @@ fn tables() -> [Table; 9] {
         ),
         table("/definitions/http", &["http"], json!([{"refusal_body": "a"}])),
         table("/definitions/jwt", &["jwt"], json!([{}, {"secret_env": "A"}])),
+        table("/definitions/events", &["events"], json!([{"webhook_url": "https://example.com/", "secret_env": "A"}])),
     ]
 }
 

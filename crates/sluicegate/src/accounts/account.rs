@@ -162,7 +162,7 @@ impl From<Account> for Json {
 }
 
 /// An ISO 8601 time or date, in UTC unless it has an offset, as Unix milliseconds.
-pub(super) fn parse_time(text: &str) -> Result<u64, String> {
+pub(crate) fn parse_time(text: &str) -> Result<u64, String> {
     let time = text.parse::<Timestamp>().or_else(|_| TimeZone::UTC.to_timestamp(text.parse::<DateTime>()?));
     let advice = |_| format!("`{}` is not a time; write \"2027-01-31\" or \"2027-01-31T18:00:00Z\"", shown(text));
     Ok(time.map_err(advice)?.as_millisecond().max(0) as u64)

@@ -32,9 +32,9 @@ const DIGEST_PREFIX: &str = "sha256:";
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Identity {
-    pub(super) attribute: SmolStr,
+    pub(crate) attribute: SmolStr,
     pub(super) digest: Digest,
-    pub(super) label: SmolStr,
+    pub(crate) label: SmolStr,
 }
 
 impl Identity {

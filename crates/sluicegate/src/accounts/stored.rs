@@ -32,6 +32,16 @@ pub(crate) enum Record {
     Ban(Option<u64>),
 }
 
+impl Record {
+    /// What removes a record of this kind.
+    pub(crate) fn removal(&self) -> Self {
+        match self {
+            Self::Account(_) => Self::Account(None),
+            Self::Ban(_) => Self::Ban(None),
+        }
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Replica {
     table: RwLock<AccountTable>,
@@ -91,8 +101,13 @@ impl StoredAccounts {
         self.replica.occupied.load(Ordering::Acquire).then(|| self.replica.table.read())
     }
 
-    /// Says whether there was such a record before.
-    pub(crate) async fn write(&self, store: &Store, identity: Identity, record: Record) -> Result<bool, Error> {
+    /// Gives the record that was there before, if there was one.
+    pub(crate) async fn write(
+        &self,
+        store: &Store,
+        identity: Identity,
+        record: Record,
+    ) -> Result<Option<Record>, Error> {
         self.write_if(store, identity, record, None).await
     }
 
@@ -113,7 +128,7 @@ impl StoredAccounts {
         identity: Identity,
         record: Record,
         ban_end: Option<u64>,
-    ) -> Result<bool, Error> {
+    ) -> Result<Option<Record>, Error> {
         #[cfg(feature = "redis")]
         if let Some(follower) = &self.follower {
             return follower.write(&identity, record, ban_end.map(|end| Record::Ban(Some(end)))).await;
@@ -122,13 +137,15 @@ impl StoredAccounts {
         if let Some(file) = store.file() {
             let (field, value) = encode(&identity, record.clone());
             let expected = ban_end.map(|end| encode(&identity, Record::Ban(Some(end))).1);
-            let replica = self.replica.clone();
-            let then = Box::new(move || _ = replica.change(|table| table.apply(identity, record)));
-            return file.write(Some(RecordChange { field, value, expected, then })).await;
+            let (replica, removal, (tell, mut before)) =
+                (self.replica.clone(), record.removal(), tokio::sync::oneshot::channel());
+            let then = Box::new(move || _ = tell.send(replica.change(|table| table.replace(identity, record))));
+            let was_there = file.write(Some(RecordChange { field, value, expected, then })).await?;
+            return Ok(was_there.then(|| before.try_recv().ok().flatten().unwrap_or(removal)));
         }
         Ok(self.replica.change(|table| {
-            let own_end = table.bans.get(&identity.attribute).and_then(|bans| bans.get(&identity.digest));
-            ban_end.is_none_or(|end| own_end == Some(&end)) && table.apply(identity, record)
+            let is_made = ban_end.is_none() || ban_end == table.ban_end(&identity);
+            is_made.then(|| table.replace(identity, record))?
         }))
     }
 }

@@ -89,13 +89,14 @@ impl Follower {
         self.first_load.wait().await
     }
 
-    /// Changes a record, if it is now `expected` or that is not given. Says whether there was one before.
+    /// Changes a record, if it is now `expected` or that is not given. Gives the one that was there before.
     pub(super) async fn write(
         &self,
         identity: &Identity,
         record: Record,
         expected: Option<Record>,
-    ) -> Result<bool, Error> {
+    ) -> Result<Option<Record>, Error> {
+        let removal = record.removal();
         let (field, value) = encode(identity, record);
         let expected = expected.map(|record| encode(identity, record).1).unwrap_or_default();
         let mut write = cmd("EVAL");
@@ -104,13 +105,13 @@ impl Follower {
             .arg(2)
             .arg(&self.records)
             .arg(&self.changes)
-            .arg(field)
+            .arg(&field)
             .arg(value)
             .arg(expected);
-        let was_there = self.query(write).await?;
+        let before: Option<Vec<u8>> = self.query(write).await?;
         // The caller's next request should meet the change. If this fails, the next poll brings it.
         drop(self.catch_up().await);
-        Ok(was_there)
+        Ok(before.map(|value| decode(&(field.into(), value)).map_or(removal, |(_, record)| record)))
     }
 
     async fn run(running: Running) {

@@ -132,6 +132,23 @@ impl AccountTable {
         self.kinds.get(attribute)?.accounts.get(digest)
     }
 
+    pub(crate) fn account(&self, identity: &Identity) -> Option<&Account> {
+        self.get(&identity.attribute, &identity.digest).map(|(_, account)| account)
+    }
+
+    /// Applies a record, and gives the one that it replaced.
+    pub(super) fn replace(&mut self, identity: Identity, record: Record) -> Option<Record> {
+        let before = match record {
+            Record::Account(_) => Record::Account(self.account(&identity).cloned()),
+            Record::Ban(_) => Record::Ban(self.ban_end(&identity)),
+        };
+        self.apply(identity, record).then_some(before)
+    }
+
+    pub(super) fn ban_end(&self, identity: &Identity) -> Option<u64> {
+        self.bans.get(&identity.attribute)?.get(&identity.digest).copied()
+    }
+
     /// Some of the bans that are over, each with its end. It looks at a few from a random place, however many there are.
     pub(super) fn lapsed_bans(&self, now: u64) -> Vec<(Identity, u64)> {
         let start = Digest::from_bytes(std::array::from_fn(|_| fastrand::u8(..)));

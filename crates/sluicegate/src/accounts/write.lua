@@ -3,7 +3,7 @@
 --
 -- KEYS     The hash of records, and the stream of changes.
 -- ARGV     The field; its value, or '' to delete it; and the value that it must have now, or '' for any.
--- Returns  1 if the field had a value, or else 0.
+-- Returns  The value that the field had, if any.
 
 local field, value, expected = ARGV[1], ARGV[2], ARGV[3]
 local old = redis.call('HGET', KEYS[1], field)
@@ -11,4 +11,4 @@ if (old or '') ~= value and (expected == '' or expected == old) then
   if value == '' then redis.call('HDEL', KEYS[1], field) else redis.call('HSET', KEYS[1], field, value) end
   redis.call('XADD', KEYS[2], 'MAXLEN', '~', '50000', '*', field, value)
 end
-return old and 1 or 0
+return old

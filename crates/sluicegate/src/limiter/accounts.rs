@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Limiter, Shared};
+use super::Limiter;
 use crate::accounts::{Identity, Record, parse_digest};
 use crate::{Account, Error, ListedAccount};
 
@@ -30,15 +30,13 @@ impl Accounts<'_> {
         let identity = Identity::new(&policy, attribute, value)?;
         account.check(&policy)?;
         self.0.with_directory(|directory| directory.check_room(&identity))?;
-        let Shared { store, accounts, .. } = &*self.0.0.shared;
-        accounts.write(store, identity, Record::Account(Some(account))).await.map(drop)
+        self.0.write_and_log(identity, Record::Account(Some(account))).await.map(drop)
     }
 
     /// Deletes an account that was [set](Self::set), and says whether there was one. A file's account is then in force again.
     pub async fn delete(&self, attribute: &str, value: &str) -> Result<bool, Error> {
         let identity = Identity::new(&self.0.policy(), attribute, value)?;
-        let Shared { store, accounts, .. } = &*self.0.0.shared;
-        accounts.write(store, identity, Record::Account(None)).await
+        self.0.write_and_log(identity, Record::Account(None)).await
     }
 
     /// The account in force on this instance.

@@ -33,14 +33,14 @@ impl Limiter {
     ///
     /// Returns those limits' names. A limit that everyone shares is left alone.
     pub async fn reset(&self, client: &Request<'_>) -> Result<Vec<String>, Error> {
-        self.amend_counters(Change::Reset, client, |limit| !limit.per.is_empty()).await
+        self.reset_under(client, |limit| !limit.per.is_empty()).await
     }
 
     /// The same as [`reset`](Self::reset), under one limit, which may be one that everyone shares.
     pub async fn reset_limit(&self, client: &Request<'_>, limit: &str) -> Result<(), Error> {
         let policy = self.policy();
         let named = &policy.limits[policy.position_of(limit).map_err(Error::input)?];
-        if self.amend_counters(Change::Reset, client, |limit| limit.name == named.name).await?.is_empty() {
+        if self.reset_under(client, |limit| limit.name == named.name).await?.is_empty() {
             let per = named.per.join(" and ");
             return Err(Error::input(format!("`{}` counts by {per}; give the client's value of each", named.name)));
         }
@@ -54,19 +54,33 @@ impl Limiter {
             return Err(Error::input("a ban lasts from 1 ms to 366 days; for longer, use the policy's `block` list"));
         };
         let (Shared { store, accounts, .. }, now) = (&*self.0.shared, self.now_ms());
-        accounts.write(store, identity, Record::Ban(Some(now + ms))).await?;
+        self.write_and_log(identity, Record::Ban(Some(now + ms))).await?;
         accounts.prune_bans(store, now).await;
         Ok(())
     }
 
     /// Ends the bans on a client, by an operator or by a limit. Its usage stays, so a limit may ban it again.
     pub async fn unban(&self, client: &Request<'_>) -> Result<(), Error> {
+        let (policy, before, mut ban_end) = (self.policy(), self.usage(client).await?, None);
         self.amend_counters(Change::Unban, client, |limit| limit.ban_ms > 0).await?;
-        let policy = self.policy();
         for identity in client.attributes().filter_map(|(name, value)| Identity::new(&policy, name, value).ok()) {
-            self.0.shared.accounts.write(&self.0.shared.store, identity, Record::Ban(None)).await?;
+            if let Some(Record::Ban(end)) =
+                self.0.shared.accounts.write(&self.0.shared.store, identity, Record::Ban(None)).await?
+            {
+                ban_end = ban_end.max(end);
+            }
         }
+        self.log_unban(client, &before, ban_end).await;
         Ok(())
+    }
+
+    async fn reset_under(&self, client: &Request<'_>, chosen: impl Fn(&Limit) -> bool) -> Result<Vec<String>, Error> {
+        let before = self.usage(client).await?;
+        let limits = self.amend_counters(Change::Reset, client, chosen).await?;
+        if !limits.is_empty() {
+            self.log_reset(client, &limits, &before).await;
+        }
+        Ok(limits)
     }
 
     /// Makes a change to the client's counters under the chosen limits, and names the limits that it has any under.

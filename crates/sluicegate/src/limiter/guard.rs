@@ -86,13 +86,15 @@ impl Limiter {
     /// Gives back the `concurrency` slots of this limiter's [guards](Guard), for a process that is about to exit.
     ///
     /// Call it once no more requests arrive. It also waits for the guards that were dropped to finish settling, and for
-    /// Redis to be told of an outage that has just ended. It returns how many slots and other settlements the store
+    /// Redis to be told of the last events and of an outage that has just ended. It returns how many slots and other settlements the store
     /// had not answered for within `timeout`. Those expire with their lease.
     pub async fn release_slots(&self, timeout: Duration) -> usize {
         let (stop, began) = (&self.0.guards.stop, Instant::now());
         stop.send_replace(());
         let _ = tokio::time::timeout(timeout, stop.closed()).await;
-        self.0.shared.store.catch_up(timeout.saturating_sub(began.elapsed())).await + stop.receiver_count()
+        let unsettled = self.0.shared.store.catch_up(timeout.saturating_sub(began.elapsed())).await;
+        let _ = tokio::time::timeout(timeout.saturating_sub(began.elapsed()), self.0.shared.events.finish()).await;
+        unsettled + stop.receiver_count()
     }
 }
 

@@ -30,6 +30,8 @@ impl Limiter {
         if let Some(stats) = store.redis_stats() {
             super::redis::write(&mut text, &stats);
         }
+        #[cfg(any(feature = "redis", feature = "webhook"))]
+        super::events::write(&mut text, self.event_log(), clock.now_ms());
         text.finish()
     }
 }

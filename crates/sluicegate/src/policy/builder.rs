@@ -53,6 +53,11 @@ impl PolicyBuilder {
         self.set(&["store", "url"], text(url))
     }
 
+    /// Delivers events to this URL, signed with the secret in the environment variable `secret_env`.
+    pub fn webhook(self, url: &str, secret_env: &str) -> Self {
+        self.set(&["events", "webhook_url"], text(url)).set(&["events", "secret_env"], text(secret_env))
+    }
+
     /// The addresses and ranges of the proxies whose `X-Forwarded-For` is believed.
     pub fn trusted_proxies(self, ranges: impl IntoIterator<Item = impl Display>) -> Self {
         self.set(&["http", "trusted_proxies"], list(ranges))

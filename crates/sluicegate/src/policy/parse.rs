@@ -2,6 +2,7 @@
 
 mod attributes;
 mod conditions;
+mod events;
 mod http;
 mod limits;
 mod store;
@@ -22,7 +23,8 @@ use crate::cost::Cost;
 
 type Parsed<T> = Result<T, Problem>;
 
-const KEYS: &[&str] = &["limits", "exempt", "block", "prices", "attributes", "accounts", "store", "http", "jwt"];
+const KEYS: &[&str] =
+    &["limits", "exempt", "block", "prices", "attributes", "accounts", "store", "http", "jwt", "events"];
 const MAX_NAME_BYTES: usize = 128;
 
 /// Relative paths in the policy start from `folder`.
@@ -36,6 +38,7 @@ pub(super) fn policy(mut document: Node, folder: &Path) -> Parsed<Policy> {
     parser.policy.attributes = parser.attributes(fields.take("attributes").unwrap_or_default())?;
 
     parser.policy.jwt = fields.read("jwt", |node| parser.jwt(node))?;
+    parser.policy.webhook = events::webhook(fields.take("events").unwrap_or_default())?;
     parser.policy.account_files = parser.account_files(fields.take("accounts").unwrap_or_default())?;
     parser.policy.exempt = fields.read("exempt", |node| parser.matcher(node, Purpose::List))?;
     parser.policy.block = fields.read("block", |node| parser.matcher(node, Purpose::List))?;
@@ -76,6 +79,7 @@ impl<'a> Parser<'a> {
             store: StoreSettings::default(),
             http,
             jwt: None,
+            webhook: None,
             account_files: Vec::new(),
             file: None,
         };

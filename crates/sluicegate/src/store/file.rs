@@ -4,6 +4,7 @@
 
 mod backend;
 mod database;
+mod events;
 mod log;
 mod row;
 mod writer;
@@ -18,12 +19,13 @@ use tokio::sync::oneshot;
 use self::backend::LockedFile;
 use self::database::{Contents, Fault};
 use self::writer::{Job, Writer};
-use super::MemoryStore;
+use super::{LocalLog, MemoryStore};
 use crate::fingerprint::Secret;
 use crate::{Clock, Error};
 
 pub(crate) struct FileStore {
     pub(super) memory: Arc<MemoryStore>,
+    pub(crate) events: Arc<LocalLog>,
     /// The file's own, since keys in memory are made with it.
     pub(super) secret: Secret,
     /// The accounts and bans that were in the file, until they are taken.
@@ -66,14 +68,15 @@ impl FileStore {
             }
             Ok((database::read(&file, &memory, clock.now_ms())?, file))
         };
-        let (Contents { secret, records, log }, file) = load().map_err(|fault: Fault| fault.about(path))?;
+        let (Contents { secret, records, log, events }, file) = load().map_err(|fault: Fault| fault.about(path))?;
 
+        let events = Arc::new(LocalLog::restored(events, max_memory));
         let health = Arc::new(Mutex::new(FileHealth { path: path.into(), failure: None, errors: 0 }));
-        let writer = Writer::new(file, log, memory.clone(), clock.clone(), health.clone());
+        let writer = Writer::new(file, log, memory.clone(), events.clone(), clock.clone(), health.clone());
         let (jobs, queue) = mpsc::channel();
         let thread = thread::Builder::new().name("sluicegate-file".into()).spawn(move || writer.run(&queue));
         let writer = Some((jobs, thread.map_err(|error| Fault::from(error).about(path))?));
-        Ok(Self { memory, secret: Secret::from_key(&secret), records: records.into(), health, writer })
+        Ok(Self { memory, events, secret: Secret::from_key(&secret), records: records.into(), health, writer })
     }
 
     /// Says in words how a limiter would find the file, or `None` if one has it open. It changes nothing.

@@ -10,11 +10,11 @@ const ORDER: &[&str] = &[
     // Front doors, and what they show of the limiter.
     "http", "metrics", "advice",
     "limiter", "recorder", "decision", "ticket",
-    "accounts",
+    "events", "accounts",
     "store", "policy", "request",
     "algorithm",
     // Leaves.
-    "rate", "units", "cost", "fingerprint", "histogram", "clock", "random", "shown", "error", "bounds",
+    "rate", "units", "cost", "fingerprint", "histogram", "tally", "https", "clock", "random", "shown", "error", "bounds",
 ];
 
 fn words(text: &str) -> impl Iterator<Item = &str> {

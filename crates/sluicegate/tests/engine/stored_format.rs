@@ -44,7 +44,7 @@ async fn write_state(redis: &Redis) -> State {
     let ticket = f.check(&client().cost_in("tokens", 900).reserve()).await.ticket().unwrap().to_string();
 
     let mut state = State { ticket, ..State::default() };
-    let is_random = |key: &String| key.contains("instances") || key.ends_with(":marker");
+    let is_random = |key: &String| key.contains("instances") || key.ends_with(":marker") || key.contains("{events}");
     for key in redis.run::<Vec<String>>(&["KEYS", "*"]).into_iter().filter(|key| !is_random(key)) {
         match redis.run::<String>(&["TYPE", &key]).as_str() {
             "string" => drop(state.strings.insert(key.clone(), hex::encode(redis.run::<Vec<u8>>(&["GET", &key])))),

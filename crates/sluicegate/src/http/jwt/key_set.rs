@@ -8,7 +8,7 @@ use bytes::Bytes;
 use http::header::{ACCEPT, USER_AGENT};
 use http::{StatusCode, Uri};
 use http_body_util::{BodyExt, Empty, Limited};
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use hyper_rustls::HttpsConnector;
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
@@ -21,7 +21,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use super::key::Key;
 use super::token::Token;
-use crate::Error;
+use crate::{Error, https};
 
 /// Keys this old are fetched again, behind the next request, so that one which was withdrawn stops counting.
 const MAX_AGE_MS: u64 = 300_000;
@@ -57,7 +57,9 @@ struct Fetch {
 
 impl KeySet {
     pub(super) fn open(url: Uri, now_ms: u64) -> Result<Arc<Self>, Error> {
-        let client = Client::builder(TokioExecutor::new()).pool_max_idle_per_host(0).build(connector(&url)?);
+        let connector = https::connector(&url)
+            .map_err(|error| Error::policy(format!("jwt.jwks_url: cannot set up TLS: {error}")))?;
+        let client = Client::builder(TokioExecutor::new()).pool_max_idle_per_host(0).build(connector);
         let set = Arc::new(Self { url, client, keys: ArcSwap::default(), schedule: Mutex::default() });
         set.refresh(now_ms, false);
         Ok(set)
@@ -113,8 +115,7 @@ impl KeySet {
         match timeout(FETCH_TIMEOUT, self.fetch()).await.unwrap_or_else(|_| Err("it did not answer in time".into())) {
             Ok(keys) => self.keys.store(Arc::new(keys)),
             Err(error) => {
-                let first: &dyn std::error::Error = &*error;
-                let cause = std::iter::successors(Some(first), |error| error.source()).last().unwrap_or(first);
+                let cause = https::root_cause(&*error);
                 // The query may hold a credential.
                 let (host, path) = (self.url.host().unwrap_or_default(), self.url.path());
                 let known = self.keys.load().len();
@@ -140,20 +141,4 @@ impl KeySet {
         let keys: Vec<_> = published.keys.into_iter().filter_map(Key::from_jwk).collect();
         if keys.is_empty() { Err("it lists no public key for signatures".into()) } else { Ok(keys) }
     }
-}
-
-fn connector(url: &Uri) -> Result<HttpsConnector<HttpConnector>, Error> {
-    #[allow(deprecated, reason = "it lacks only post-quantum key exchange, and the keys fetched are public")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let tls_error = |error: &dyn std::fmt::Display| Error::policy(format!("jwt.jwks_url: cannot set up TLS: {error}"));
-    let builder = if url.scheme_str() == Some("https") {
-        HttpsConnectorBuilder::new().with_provider_and_native_roots(provider).map_err(|error| tls_error(&error))?
-    } else {
-        // Plain HTTP must work on a machine with no certificates.
-        let versions = rustls::ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
-        let config =
-            versions.map_err(|error| tls_error(&error))?.with_root_certificates(rustls::RootCertStore::empty());
-        HttpsConnectorBuilder::new().with_tls_config(config.with_no_client_auth())
-    };
-    Ok(builder.https_or_http().enable_http1().build())
 }

@@ -8,9 +8,10 @@ use redb::{Database, ReadableDatabase, ReadableTable, StorageBackend, TableDefin
 use super::RecordChange;
 use super::backend::LockedFile;
 use super::log::{Batch, Log};
-use super::row;
+use super::{events, row};
 use crate::Error;
 use crate::store::MemoryStore;
+use crate::store::events::EventChanges;
 
 /// It changes only when this release could no longer use the file. A table that is not known here is left as it is.
 const FORMAT: u32 = 1;
@@ -26,6 +27,7 @@ pub(super) struct Contents {
     pub(super) secret: [u8; 16],
     pub(super) records: Vec<(Vec<u8>, Vec<u8>)>,
     pub(super) log: Log,
+    pub(super) events: EventChanges,
 }
 
 /// Why a file cannot be opened.
@@ -76,7 +78,7 @@ pub(super) fn read(file: &LockedFile, memory: &MemoryStore, now: u64) -> Result<
             records.push((field.value().into(), value.value().into()));
         }
         let log = Log::new(next_row, bytes, memory.stats(now).keys as f64 / copies.max(1) as f64, now);
-        Ok(Ok(Contents { secret: fixed(&about, "secret")?, records, log }))
+        Ok(Ok(Contents { secret: fixed(&about, "secret")?, records, log, events: events::read(&transaction)? }))
     };
     read()?
 }
@@ -114,6 +116,7 @@ pub(super) fn commit(
         outcomes.push(is_made.then_some(before.is_some()));
     }
     drop((counters, accounts));
+    events::write(&transaction, &batch.events)?;
     transaction.commit()?;
     Ok(outcomes)
 }

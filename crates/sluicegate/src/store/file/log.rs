@@ -4,7 +4,8 @@
 //! a key's last copy counts. A rewrite appends every counter once more, and then deletes the rows from before it began.
 
 use super::row::Rows;
-use crate::store::MemoryStore;
+use crate::store::events::EventChanges;
+use crate::store::{LocalLog, MemoryStore};
 
 /// A log is rewritten when it is twice as long as a rewrite left it, and this much more.
 const SLACK_BYTES: usize = 64 << 10;
@@ -34,6 +35,7 @@ pub(super) struct Batch {
     pub(super) rows: Vec<Vec<u8>>,
     /// The rows before this one are to be deleted.
     pub(super) supersedes_before: Option<u64>,
+    pub(super) events: EventChanges,
 }
 
 impl Log {
@@ -44,7 +46,7 @@ impl Log {
     }
 
     /// Takes the store's changes. They are then nowhere else, so this batch must be committed before the next.
-    pub(super) fn next_batch(&mut self, memory: &MemoryStore, now: u64) -> Batch {
+    pub(super) fn next_batch(&mut self, memory: &MemoryStore, events: &LocalLog, now: u64) -> Batch {
         let is_old = self.bytes > 0 && now.abs_diff(self.rewritten_at) >= REWRITE_MS;
         if self.rewrite.is_none() && (is_old || self.bytes > 2 * self.rewritten_bytes + SLACK_BYTES) {
             self.rewrite = Some(Rewrite { first_row: self.next_row, old_bytes: self.bytes, next_shard: 0 });
@@ -68,12 +70,13 @@ impl Log {
             self.bytes -= old_bytes;
             (self.rewritten_bytes, self.rewritten_at) = (self.bytes, now);
         }
-        Batch { first_row, rows, supersedes_before: finished.map(|rewrite| rewrite.first_row) }
+        let supersedes_before = finished.map(|rewrite| rewrite.first_row);
+        Batch { first_row, rows, supersedes_before, events: events.take_changes() }
     }
 }
 
 impl Batch {
     pub(super) fn is_empty(&self) -> bool {
-        self.rows.is_empty() && self.supersedes_before.is_none()
+        self.rows.is_empty() && self.supersedes_before.is_none() && self.events.is_empty()
     }
 }

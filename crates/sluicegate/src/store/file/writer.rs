@@ -12,7 +12,7 @@ use tokio::sync::oneshot;
 use super::backend::LockedFile;
 use super::log::{Batch, Log};
 use super::{FileHealth, RecordChange, database};
-use crate::store::MemoryStore;
+use crate::store::{LocalLog, MemoryStore};
 use crate::{Clock, Error};
 
 /// From the start of one write to that of the next. It leaves half of the promised second for the write itself.
@@ -35,6 +35,7 @@ pub(super) struct Writer {
     /// A batch whose commit failed. Until it is written, later changes stay noted in the memory store.
     unwritten: Option<Batch>,
     memory: Arc<MemoryStore>,
+    events: Arc<LocalLog>,
     clock: Clock,
     health: Arc<Mutex<FileHealth>>,
 }
@@ -44,10 +45,11 @@ impl Writer {
         file: LockedFile,
         log: Log,
         memory: Arc<MemoryStore>,
+        events: Arc<LocalLog>,
         clock: Clock,
         health: Arc<Mutex<FileHealth>>,
     ) -> Self {
-        Self { database: None, file, log, unwritten: None, memory, clock, health }
+        Self { database: None, file, log, unwritten: None, memory, events, clock, health }
     }
 
     /// Writes until the queue is closed, and once more after that. Jobs that arrive together share a commit.
@@ -76,7 +78,7 @@ impl Writer {
     /// Says whether everything was written.
     fn serve(&mut self, jobs: Vec<Job>) -> bool {
         let changes: Vec<_> = jobs.iter().filter_map(|job| job.change.as_ref()).collect();
-        let written = self.write(&changes);
+        let written = self.events.clone().while_writing(|| self.write(&changes));
         let mut outcomes = self.note(written).map(Vec::into_iter);
         for Job { change, reply } in jobs {
             let answer = outcomes.as_mut().map_err(|error| error.clone()).map(|outcomes| {
@@ -95,7 +97,7 @@ impl Writer {
         if let Some(batch) = self.unwritten.take() {
             self.commit(batch, &[])?;
         }
-        let batch = self.log.next_batch(&self.memory, self.clock.now_ms());
+        let batch = self.log.next_batch(&self.memory, &self.events, self.clock.now_ms());
         if batch.is_empty() && changes.is_empty() { Ok(Vec::new()) } else { self.commit(batch, changes) }
     }
 

@@ -13,7 +13,8 @@ const PERIODS: usize = 6;
 const HITS_TO_BE_NAMED: u64 = 3;
 
 /// Counts ids, and keeps a name `T` for each. A count is exact from when the id got its slot, and so never too high.
-pub(super) struct Tally<T>(Box<[Mutex<Vec<Slot<T>>>]>);
+#[doc(hidden)]
+pub struct Tally<T>(Box<[Mutex<Vec<Slot<T>>>]>);
 
 struct Slot<T> {
     id: u64,
@@ -32,7 +33,7 @@ impl<T> Default for Tally<T> {
 
 impl<T> Tally<T> {
     /// `id` must be a hash. `name` is called once in a period for each slot, and not at all for most one-off ids.
-    pub(super) fn add(&self, id: u64, name: impl FnOnce() -> Option<T>) {
+    pub fn add(&self, id: u64, name: impl FnOnce() -> Option<T>) {
         let mut set = self.0[id as usize % SETS].lock();
         let fresh = |name| Slot { id, weight: 1, hits: std::array::from_fn(|period| u64::from(period == 0)), name };
         if let Some(slot) = set.iter_mut().find(|slot| slot.id == id) {
@@ -55,7 +56,7 @@ impl<T> Tally<T> {
     }
 
     /// Starts a new period, and forgets the oldest.
-    pub(super) fn age(&self) {
+    pub fn age(&self) {
         for set in &self.0 {
             set.lock().retain_mut(|slot| {
                 slot.hits.rotate_right(1);
@@ -67,7 +68,7 @@ impl<T> Tally<T> {
     }
 
     /// Each named id and its count, the most frequent first.
-    pub(super) fn ranking(&self) -> Vec<(T, u64)>
+    pub fn ranking(&self) -> Vec<(T, u64)>
     where
         T: Clone,
     {
@@ -75,6 +76,15 @@ impl<T> Tally<T> {
         for set in &self.0 {
             ranking.extend(set.lock().iter().filter_map(|slot| Some((slot.name.as_deref()?.clone(), slot.count()))));
         }
+        ranking.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
+        ranking
+    }
+
+    /// The same, and it starts again from nothing.
+    pub(crate) fn take_ranking(&self) -> Vec<(T, u64)> {
+        let slots = self.0.iter().flat_map(|set| std::mem::take(&mut *set.lock()));
+        let counted = slots.map(|slot| (slot.count(), slot.name));
+        let mut ranking: Vec<_> = counted.filter_map(|(count, name)| Some((*name?, count))).collect();
         ranking.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
         ranking
     }

@@ -1,0 +1,97 @@
+//! What each type of event says, and the JSON in which the log keeps it.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Serialize, Serializer};
+use serde_json::Value;
+use smol_str::{SmolStr, format_smolstr};
+
+/// A longer value is cut short, so that clients cannot fill the log with their own text.
+const MAX_VALUE_BYTES: usize = 256;
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "lowercase")]
+pub(crate) enum Detail {
+    /// A client's usage has reached one of a limit's `notify_at`.
+    #[allow(dead_code, reason = "no limit has thresholds yet")]
+    Threshold {
+        limit: SmolStr,
+        client: Labels,
+        percent: u32,
+        used: u64,
+        rate: u64,
+        unit: SmolStr,
+        period_start: Time,
+        period_end: Time,
+    },
+    /// A limit has banned a client.
+    Ban {
+        limit: SmolStr,
+        client: Labels,
+        until: Time,
+    },
+    Admin {
+        action: &'static str,
+        who: String,
+        client: Labels,
+        limit: Option<SmolStr>,
+        before: Value,
+        after: Value,
+    },
+    /// The clients that one instance refused most in a minute.
+    Refusals {
+        period_start: Time,
+        period_end: Time,
+        clients: Vec<Refused>,
+    },
+}
+
+#[derive(Serialize)]
+pub(crate) struct Refused {
+    pub(super) limit: SmolStr,
+    pub(super) client: Labels,
+    pub(super) count: u64,
+}
+
+/// A client's attributes, with credentials masked already.
+#[derive(Clone, Default, Serialize)]
+pub(crate) struct Labels(BTreeMap<SmolStr, SmolStr>);
+
+/// Unix milliseconds, written as in ISO 8601.
+#[derive(Clone, Copy)]
+pub(crate) struct Time(pub(crate) u64);
+
+impl Detail {
+    pub(super) fn into_text(self, at: u64) -> String {
+        #[derive(Serialize)]
+        struct Stored {
+            /// It ends the event's id, so that those of different logs differ.
+            nonce: String,
+            timestamp: Time,
+            #[serde(flatten)]
+            detail: Detail,
+        }
+        let stored = Stored { nonce: format!("{:08x}", fastrand::u32(..)), timestamp: Time(at), detail: self };
+        serde_json::to_string(&stored).expect("text keys make JSON")
+    }
+}
+
+impl<'a> FromIterator<(&'a str, SmolStr)> for Labels {
+    fn from_iter<I: IntoIterator<Item = (&'a str, SmolStr)>>(labels: I) -> Self {
+        Self(labels.into_iter().map(|(name, label)| (shortened(name), shortened(&label))).collect())
+    }
+}
+
+impl Serialize for Time {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&Timestamp::from_millisecond(self.0 as i64).unwrap_or(Timestamp::MAX))
+    }
+}
+
+pub(crate) fn shortened(text: &str) -> SmolStr {
+    match text.len() {
+        ..=MAX_VALUE_BYTES => text.into(),
+        _ => format_smolstr!("{}…", &text[..text.floor_char_boundary(MAX_VALUE_BYTES)]),
+    }
+}

@@ -1,0 +1,174 @@
+//! Choosing events from the log, a page at a time.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use smol_str::SmolStr;
+
+use super::{Event, Events, shortened};
+use crate::accounts::{Identity, parse_time};
+use crate::request::Text;
+use crate::shown::shown;
+use crate::store::{Position, Span};
+use crate::{Error, Policy, units};
+
+/// Entries in one read, which holds Redis, or the lock that a decision may need, for under a millisecond.
+const PAGE: usize = 500;
+
+/// Which events to read with [`Limiter::events`](crate::Limiter::events). With nothing set, it is all of them.
+///
+/// It deserializes from the body of `POST /v1/admin/events`.
+#[derive(Clone, Default, Deserialize)]
+#[serde(try_from = "Json")]
+#[must_use]
+pub struct EventQuery {
+    attributes: Vec<(String, String)>,
+    since: Option<SystemTime>,
+    pub(crate) until: Option<SystemTime>,
+    pub(crate) after: Option<String>,
+    /// Only this many of the newest.
+    pub(crate) last: Option<usize>,
+    pub(crate) follows: bool,
+}
+
+/// The reply of `POST /v1/admin/events`.
+#[doc(hidden)]
+#[derive(Debug, Serialize)]
+pub struct EventPage {
+    /// Oldest first. There may be none, and yet more.
+    pub(crate) events: Vec<Event>,
+    /// The `after` of the next page.
+    pub(crate) next: String,
+    /// Whether the log already has more to look through.
+    pub(crate) more: bool,
+}
+
+impl EventQuery {
+    /// Every event in the log.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Only those about a client with this value of an attribute. A credential may be in clear or masked.
+    pub fn client(mut self, attribute: &str, value: &str) -> Self {
+        self.attributes.push((attribute.to_ascii_lowercase(), value.into()));
+        self
+    }
+
+    /// Only those that happened at this time or later.
+    pub fn since(self, time: SystemTime) -> Self {
+        Self { since: Some(time), ..self }
+    }
+
+    /// Only those that happened before this time.
+    pub fn until(self, time: SystemTime) -> Self {
+        Self { until: Some(time), ..self }
+    }
+
+    /// Only those that come after the event with this [id](Event::id), even if that one has left the log.
+    pub fn after(self, id: &str) -> Self {
+        Self { after: Some(id.into()), ..self }
+    }
+
+    /// Waits for new events at the log's end, until the time given to [`until`](Self::until) or for ever.
+    pub fn follow(self) -> Self {
+        Self { follows: true, ..self }
+    }
+
+    fn start(&self) -> Result<Position, Error> {
+        if self.since.zip(self.until).is_some_and(|(since, until)| since > until) {
+            return Err(Error::input("`since` is later than `until`, so no event could match"));
+        }
+        let not_an_id = || Error::input("`after` takes an event's `id`, or the `next` of a page");
+        self.after.as_deref().map_or(Ok(Position::default()), |id| Position::parse(id).ok_or_else(not_an_id))
+    }
+
+    fn matcher(&self, policy: &Policy) -> impl Fn(&Event) -> bool {
+        let labels = |(name, value): &(String, String)| {
+            // Either form may be what an event has: the value as it is shown, or as it was given, masked already.
+            let shown = Identity::new(policy, name, value).map_or_else(|_| SmolStr::default(), |own| own.label);
+            (shortened(name), [shortened(&shown), shortened(value)])
+        };
+        let wanted: Vec<_> = self.attributes.iter().map(labels).collect();
+        move |event| {
+            let is_wanted = |client: &Value| {
+                wanted.iter().all(|(name, labels)| labels.iter().any(|label| client[name.as_str()] == label.as_str()))
+            };
+            let mut listed = event.field("clients").as_array().into_iter().flatten();
+            self.since.is_none_or(|since| event.time() >= since)
+                && self.until.is_none_or(|until| event.time() < until)
+                && (is_wanted(event.field("client")) || listed.any(|entry| is_wanted(&entry["client"])))
+        }
+    }
+}
+
+impl Events {
+    /// Events are appended a little after they happen, or long after in an outage, so times cannot narrow the search.
+    pub(crate) async fn page(&self, query: &EventQuery, policy: &Policy) -> Result<EventPage, Error> {
+        let (start, matches) = (query.start()?, query.matcher(policy));
+        let Some(last) = query.last else {
+            let entries = self.read(Span::After(start), PAGE).await?;
+            let next = entries.last().map_or(start, |entry| entry.position).to_string();
+            let events = entries.iter().filter_map(Event::read).filter(matches).collect();
+            return Ok(EventPage { events, next, more: entries.len() == PAGE });
+        };
+        let (mut events, mut newest, mut end) = (Vec::new(), start, Position::END);
+        while events.len() < last && end > start {
+            let entries = self.read(Span::Before(end), if query.attributes.is_empty() { last } else { PAGE }).await?;
+            newest = entries.first().map_or(newest, |entry| newest.max(entry.position));
+            end = entries.last().map_or(start, |entry| entry.position);
+            let unseen = entries.iter().filter(|entry| entry.position > start);
+            events.extend(unseen.filter_map(Event::read).filter(&matches));
+        }
+        events.truncate(last);
+        events.reverse();
+        Ok(EventPage { events, next: newest.to_string(), more: false })
+    }
+}
+
+/// Leaves out the client's values, which may be credentials.
+impl fmt::Debug for EventQuery {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("EventQuery").field("since", &self.since).field("until", &self.until).finish_non_exhaustive()
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "an object such as {\"attributes\": {\"tenant\": \"acme\"}}")]
+struct Json {
+    attributes: BTreeMap<String, Text>,
+    since: Option<String>,
+    until: Option<String>,
+    after: Option<String>,
+    last: Option<usize>,
+}
+
+impl TryFrom<Json> for EventQuery {
+    type Error = String;
+
+    fn try_from(Json { attributes, since, until, after, last }: Json) -> Result<Self, String> {
+        if last.is_some_and(|last| !(1..=PAGE).contains(&last)) {
+            return Err(format!("`last` is from 1 to {PAGE}"));
+        }
+        let [since, until] = [("since", since), ("until", until)].map(|(name, text)| {
+            let advice = "write a date such as 2027-01-31, a time such as 2027-01-31T18:00:00Z, or an age such as 2h";
+            let wrong = |text| format!("`{name}` cannot be `{}`; {advice}", shown(text));
+            text.as_deref().map(|text| time(text.trim()).ok_or_else(|| wrong(text))).transpose()
+        });
+        let query = Self { since: since?, until: until?, after, last, ..Self::default() };
+        let given = attributes.iter().filter_map(|(name, text)| Some((name, text.0.as_ref()?)));
+        Ok(given.fold(query, |query, (name, value)| query.client(name, value)))
+    }
+}
+
+/// An ISO 8601 time or date, or how long ago.
+fn time(text: &str) -> Option<SystemTime> {
+    let ago = || units::duration_ms(text).ok().filter(|_| text.starts_with(|c: char| c.is_ascii_digit()));
+    match parse_time(text) {
+        Ok(ms) => SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(ms)),
+        Err(_) => SystemTime::now().checked_sub(Duration::from_millis(ago()?)),
+    }
+}

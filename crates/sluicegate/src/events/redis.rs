@@ -1,0 +1,145 @@
+//! The event log in Redis: one capped stream. See `docs/stored-format.md`.
+
+mod outbox;
+
+use std::time::Duration;
+
+use redis::{Cmd, FromRedisValue, cmd};
+use tokio::sync::watch;
+
+#[cfg(feature = "metrics")]
+pub(crate) use self::outbox::OutboxStats;
+use self::outbox::{Outbox, Unsent};
+use super::POLL;
+use crate::store::{Entry, Layout, Link, MAX_EVENTS, Marks, Position, Span};
+use crate::{Clock, Error};
+
+/// The hash tag of every key here.
+const TAG: &str = "events";
+/// Events in one call.
+const BATCH: usize = 100;
+/// How long a mark outlasts its end, for instances whose clocks or outboxes are behind.
+const MARK_GRACE_MS: u64 = 300_000;
+/// The pause after a call that failed.
+const RETRY: Duration = Duration::from_millis(500);
+/// After this many in a row while the primary is up, the cause is not an outage, and nothing else would report it.
+const FAILURES_TO_WARN: u32 = 5;
+
+pub(super) struct RedisLog {
+    pub(super) link: Link,
+    /// What this instance has put in its outbox. Redis has the marks that count.
+    pub(super) marks: Marks,
+    pub(super) outbox: Outbox,
+    /// Changes when Redis has taken events from this instance.
+    pub(super) grown: watch::Sender<()>,
+    layout: Layout,
+    stream: String,
+    /// This instance's, and random.
+    name: String,
+}
+
+/// A stream's entry: its id, then its one field and that field's value.
+type Raw = (String, Vec<Vec<u8>>);
+
+impl RedisLog {
+    pub(super) fn new(link: Link, layout: Layout, max_memory: usize) -> Self {
+        Self {
+            link,
+            marks: Marks::new(max_memory),
+            outbox: Outbox::new(max_memory),
+            grown: watch::Sender::new(()),
+            stream: layout.shared_key(TAG, "log"),
+            layout,
+            name: format!("{:032x}", crate::random::bytes().map_or_else(|_| fastrand::u128(..), u128::from_le_bytes)),
+        }
+    }
+
+    pub(super) async fn read(&self, span: Span, count: usize) -> Result<Vec<Entry>, Error> {
+        let (name, from, to) = match span {
+            Span::After(Position::END) => return Ok(Vec::new()),
+            Span::After(start) => ("XRANGE", start, "+"),
+            Span::Before(end) => ("XREVRANGE", end, "-"),
+        };
+        let mut range = cmd(name);
+        range.arg(&self.stream).arg(format!("({from}")).arg(to).arg("COUNT").arg(count);
+        Ok(self.query::<Vec<Raw>>(range).await?.iter().filter_map(entry).collect())
+    }
+
+    /// Waits a while for events, and sends all that there are. With none, it says nothing to Redis.
+    pub(super) async fn send_outbox(&self, clock: &Clock) {
+        let _ = tokio::time::timeout(POLL, self.outbox.filled()).await;
+        let mut failures = 0;
+        while let batch @ [.., newest] = &self.outbox.oldest(BATCH)[..]
+            && !self.link.is_closed()
+        {
+            match self.query::<()>(self.append(batch, clock.now_ms())).await {
+                Ok(()) => {
+                    failures = 0;
+                    self.outbox.remove_through(newest.number);
+                    self.grown.send_replace(());
+                }
+                Err(error) => {
+                    self.outbox.note_failure();
+                    failures += u32::from(self.link.primary_of(&self.stream).is_some_and(|(_, is_up)| is_up));
+                    if failures == FAILURES_TO_WARN {
+                        failures += 1;
+                        tracing::warn!("events cannot be written to Redis, so they wait in memory: {error}");
+                    }
+                    self.link.next_poll(RETRY, false).await;
+                }
+            }
+        }
+    }
+
+    /// Notes what was `delivered`, and says what is left and whether this instance now has the lease to deliver it.
+    #[cfg(feature = "webhook")]
+    pub(super) async fn claim(
+        &self,
+        delivered: Option<Position>,
+        lease: Duration,
+    ) -> Result<(Option<crate::store::Undelivered>, bool), Error> {
+        let mut claim = cmd("EVAL");
+        claim
+            .arg(include_str!("redis/claim.lua"))
+            .arg(3)
+            .arg(&self.stream)
+            .arg(self.key("cursor"))
+            .arg(self.key("lease"));
+        claim.arg(&self.name).arg(lease.as_millis() as u64).arg(delivered.map(|position| position.to_string()));
+        let Some((oldest, count, lost, has_lease)) = self.query::<Option<(Raw, _, _, _)>>(claim).await? else {
+            return Ok((None, false));
+        };
+        Ok((entry(&oldest).map(|oldest| crate::store::Undelivered { oldest, count, lost }), has_lease))
+    }
+
+    fn append(&self, batch: &[Unsent], now: u64) -> Cmd {
+        let marks: Vec<_> = batch.iter().filter_map(|event| event.mark).collect();
+        let mut append = cmd("EVAL");
+        append.arg(include_str!("redis/append.lua")).arg(2 + marks.len());
+        append.arg(&self.stream).arg(self.key(&format!("sent:{}", self.name)));
+        for mark in marks {
+            append.arg(self.key(&format!("once:{}", hex::encode(mark.id))));
+        }
+        append.arg(now).arg(MAX_EVENTS);
+        for Unsent { number, text, at, mark } in batch {
+            let until = mark.map(|mark| mark.until);
+            let lifetime_ms = until.map(|until| until.saturating_sub(now) + MARK_GRACE_MS);
+            append.arg(number).arg(&**text).arg(at).arg(until.unwrap_or(0)).arg(lifetime_ms.unwrap_or(0));
+        }
+        append
+    }
+
+    fn key(&self, name: &str) -> String {
+        self.layout.shared_key(TAG, name)
+    }
+
+    async fn query<T: FromRedisValue>(&self, command: Cmd) -> Result<T, Error> {
+        let reply = self.link.query(&self.stream, command).await?;
+        T::from_redis_value(reply).map_err(|_| Error::store(format!("the key {} holds something else", self.stream)))
+    }
+}
+
+fn entry((id, fields): &Raw) -> Option<Entry> {
+    let text = fields.get(1).map(|text| String::from_utf8_lossy(text)).unwrap_or_default();
+    Some(Entry { position: Position::parse(id)?, text: text.into() })
+}

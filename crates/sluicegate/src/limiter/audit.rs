@@ -1,0 +1,94 @@
+//! What the events of admin changes say was there before and after.
+
+use serde_json::{Map, Value, json};
+
+use super::Limiter;
+use crate::accounts::{Identity, Record};
+use crate::events::{Labels, Time};
+use crate::{Account, Decision, Error, LimitDecision, Request};
+
+impl Limiter {
+    /// A client as an operator named it.
+    pub(super) fn labels_of(&self, client: &Request<'_>) -> Labels {
+        client.attributes().map(|(name, value)| (name, self.label(name, value).into())).collect()
+    }
+
+    /// Logs that a client, who stood as `before` says, was reset under these limits.
+    pub(super) async fn log_reset(&self, client: &Request<'_>, limits: &[String], before: &Decision) {
+        let used_before =
+            |name: &str| standings(before).find(|limit| limit.name() == name).map_or(0, LimitDecision::used);
+        let usage = |used: &dyn Fn(&str) -> u64| json!({"used": limits.iter().map(|name| (name.clone(), used(name).into())).collect::<Map<_, _>>()});
+        // One instance's share says nothing of what Redis held.
+        let before = if before.degraded() { Value::Null } else { usage(&used_before) };
+        let (limit, after) = (limits.first().filter(|_| limits.len() == 1), usage(&|_| 0));
+        self.log_change("reset", self.labels_of(client), limit.map(String::as_str), before, after).await;
+    }
+
+    /// `before` is the client's standing under the limits, and `ban_end` the end of an operator's ban that it had.
+    pub(super) async fn log_unban(&self, client: &Request<'_>, before: &Decision, ban_end: Option<u64>) {
+        let limits: Vec<_> = standings(before).filter(|limit| limit.verdict.banned).map(LimitDecision::name).collect();
+        let mut before = self.ban_as_logged(ban_end);
+        if !limits.is_empty() {
+            before["banned_by"] = limits.into();
+        }
+        self.log_change("unban", self.labels_of(client), None, before, Value::Null).await;
+        self.save_events().await;
+    }
+
+    /// Writes an account or an operator's ban, and logs the change if it is one. Says whether there was such a record.
+    pub(super) async fn write_and_log(&self, identity: Identity, record: Record) -> Result<bool, Error> {
+        let shared = &*self.0.shared;
+        // An account that is named by its digest still shows as its own label.
+        let label = self.with_directory(|directory| directory.find(&identity)).map(|listed| listed.label.into());
+        let client = [(identity.attribute.as_str(), label.unwrap_or_else(|| identity.label.clone()))];
+        let client = client.into_iter().collect();
+        let before = shared.accounts.write(&shared.store, identity.clone(), record.clone()).await?;
+        let action = match record {
+            Record::Account(Some(_)) => "account.set",
+            Record::Account(None) => "account.delete",
+            Record::Ban(_) => "ban",
+        };
+        let as_logged = |record: &Record| match record {
+            Record::Ban(end) => self.ban_as_logged(*end),
+            // Where none is stored, a file's is in force.
+            Record::Account(stored) => {
+                let compiled = self.0.compiled.load();
+                let account = stored.as_ref().or_else(|| compiled.file_accounts.account(&identity));
+                account.map_or(Value::Null, |account| self.account_as_logged(account))
+            }
+        };
+        let old = before.clone().unwrap_or_else(|| record.removal());
+        if old != record {
+            self.log_change(action, client, None, as_logged(&old), as_logged(&record)).await;
+            self.save_events().await;
+        }
+        Ok(before.is_some())
+    }
+
+    /// It waits for Redis, so that a program which ends after its change does not lose the event.
+    async fn log_change(&self, action: &'static str, client: Labels, limit: Option<&str>, before: Value, after: Value) {
+        let events = &self.0.shared.events;
+        events.admin(action, client, limit, before, after);
+        events.sent().await;
+    }
+
+    /// A change that outlasts a crash should not be missing from the log. The change is made, so a failure is not its own.
+    async fn save_events(&self) {
+        drop(self.flush().await);
+    }
+
+    fn ban_as_logged(&self, end: Option<u64>) -> Value {
+        end.filter(|end| *end > self.now_ms()).map_or(Value::Null, |end| json!({"banned_until": Time(end)}))
+    }
+
+    fn account_as_logged(&self, account: &Account) -> Value {
+        let labels: Labels = account.attributes().map(|(name, value)| (name, self.label(name, value).into())).collect();
+        let mut json = json!(account);
+        json["attributes"] = json!(labels);
+        json
+    }
+}
+
+fn standings(decision: &Decision) -> impl Iterator<Item = &LimitDecision> {
+    decision.limits().chain(decision.shadows())
+}

@@ -1,0 +1,127 @@
+//! Reading the event log, and the events that refusals make.
+
+use std::time::{Duration, SystemTime};
+
+use futures_util::{Stream, StreamExt, stream};
+use tokio::sync::watch;
+
+use super::Limiter;
+use super::attributes::Scope;
+use crate::events::{Detail, EventPage, Labels, Time};
+use crate::store::{DecidedBy, short};
+use crate::{Decision, Error, ErrorKind, Event, EventQuery, LimitDecision, Request};
+
+/// How far a stream of events has got.
+struct Reader {
+    limiter: Limiter,
+    query: EventQuery,
+    grown: watch::Receiver<()>,
+    is_at_end: bool,
+}
+
+impl Limiter {
+    /// The events in the store's log, oldest first, from every instance.
+    ///
+    /// An error ends the stream, unless the query [follows](EventQuery::follow) and the store is only away. Following
+    /// needs a tokio runtime.
+    ///
+    /// ```
+    /// use futures_util::TryStreamExt;
+    /// use sluicegate::{Account, EventQuery, Limiter};
+    ///
+    /// # #[tokio::main] async fn main() -> Result<(), sluicegate::Error> {
+    /// let limiter = Limiter::new("limits.api = { per = 'tenant', rate = '60/min' }".parse()?)?;
+    /// limiter.accounts().set("tenant", "acme", Account::new().with("tier", "pro")).await?;
+    ///
+    /// let mut events = limiter.events(EventQuery::new().client("tenant", "acme"));
+    /// while let Some(event) = events.try_next().await? {
+    ///     assert_eq!((event.kind(), event.field("action").as_str()), ("admin", Some("account.set")));
+    /// }
+    /// # Ok(()) }
+    /// ```
+    pub fn events(&self, query: EventQuery) -> impl Stream<Item = Result<Event, Error>> + Send + Unpin + use<> {
+        let reader = Reader { limiter: self.clone(), query, grown: self.0.shared.events.watch(), is_at_end: false };
+        let pages = stream::unfold(Some(reader), async |reader| Some(reader?.next_page().await));
+        Box::pin(pages.flat_map(stream::iter))
+    }
+
+    /// One page of [`events`](Self::events), for the admin API and the npm package.
+    #[doc(hidden)]
+    pub async fn event_page(&self, query: &EventQuery) -> Result<EventPage, Error> {
+        self.0.shared.events.page(query, &self.policy()).await
+    }
+
+    #[cfg(all(feature = "metrics", any(feature = "redis", feature = "webhook")))]
+    pub(crate) fn event_log(&self) -> &crate::events::Events {
+        &self.0.shared.events
+    }
+
+    /// Counts a refused request towards its minute, and tells of a ban that it began.
+    #[cold]
+    pub(super) fn note_refusal(&self, requests: &[Request<'_>], decision: &Decision) {
+        let events = &self.0.shared.events;
+        let is_clients_doing = |limit: &&LimitDecision| limit.verdict.decided_by != DecidedBy::FailingClosed;
+        for limit in decision.limits().filter(|limit| !limit.allowed()).filter(is_clients_doing) {
+            let (name, client) = (&limit.charge.terms.limit, || self.client_under(limit, requests));
+            events.refused(limit.counter_id() as u64, decision.at_ms, || Some((name.clone(), client())));
+            if let Some((id, remembered_ms)) = possible_start_of_ban(limit) {
+                let until = Time(decision.at_ms + limit.charge.terms.ban_ms);
+                let ban = || Detail::Ban { limit: name.clone(), client: client(), until };
+                events.once(id, decision.at_ms + remembered_ms, ban);
+            }
+        }
+    }
+
+    /// Whose counter this is, of a decision on these requests. It is slow.
+    pub(super) fn client_under(&self, limit: &LimitDecision, requests: &[Request<'_>]) -> Labels {
+        let request = requests.iter().enumerate().find(|(index, _)| limit.applies_to(*index));
+        let labels = request.and_then(|(_, request)| {
+            let labels = self.with_attributes(request, Scope::Needed, |compiled, attributes| {
+                // By name, since the policy may have changed while Redis decided.
+                let own = compiled.limits.iter().find(|own| own.limit.name == limit.name())?;
+                let parts = own.per.iter().filter_map(|slot| attributes.part(*slot));
+                Some(parts.map(|(source, value)| (source, compiled.policy.label(source, value))).collect())
+            });
+            labels.ok()?
+        });
+        labels.unwrap_or_default()
+    }
+}
+
+/// The id of the event for a ban that this verdict may have begun, and for how long that id stands for the same ban.
+///
+/// A verdict's wait is the longer of the ban's and the counter's own. So a shorter wait than a whole ban is of one that
+/// began before, and an equal wait is of one that begins now. A longer wait hides the ban's, and then the first refusal
+/// that any instance sees is taken as the start.
+fn possible_start_of_ban(LimitDecision { charge, verdict, .. }: &LimitDecision) -> Option<([u8; 16], u64)> {
+    let ban_ms = charge.terms.ban_ms;
+    let wait_ms = verdict.fit.wait_ms().filter(|wait_ms| verdict.banned && *wait_ms >= ban_ms)?;
+    let mut id = *b"a ban has begun.";
+    id.iter_mut().zip(charge.key.digest).for_each(|(byte, key)| *byte ^= key);
+    if wait_ms > ban_ms {
+        return Some((id, ban_ms));
+    }
+    Some((short(blake3::Hasher::new().update(&id).update(&verdict.at.to_le_bytes())), ban_ms))
+}
+
+impl Reader {
+    /// The next events or an error, and the reader if it goes on.
+    async fn next_page(mut self) -> (Vec<Result<Event, Error>>, Option<Self>) {
+        if self.is_at_end {
+            self.limiter.0.shared.events.news(&mut self.grown).await;
+        }
+        let now = SystemTime::UNIX_EPOCH + Duration::from_millis(self.limiter.now_ms());
+        let follows = self.query.follows && self.query.until.is_none_or(|until| now < until);
+        match self.limiter.event_page(&self.query).await {
+            Ok(EventPage { events, next, more }) => {
+                (self.query.after, self.query.last, self.is_at_end) = (Some(next), None, !more);
+                (events.into_iter().map(Ok).collect(), (more || follows).then_some(self))
+            }
+            Err(error) => {
+                self.is_at_end = true;
+                let goes_on = follows && error.kind() == ErrorKind::Store;
+                (vec![Err(error)], goes_on.then_some(self))
+            }
+        }
+    }
+}
