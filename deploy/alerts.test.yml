@@ -155,6 +155,34 @@ tests:
             exp_annotations:
               summary: "a cannot load its policy, and would not survive a restart."
 
+  # A receiver that catches up does not alert.
+  - interval: 1m
+    input_series:
+      - { series: 'sluicegate_webhook_lag_seconds{job="stuck",instance="a"}', values: 0+60x15 }
+      - { series: 'sluicegate_webhook_lag_seconds{job="stuck",instance="b"}', values: 0+60x15 }
+      - { series: 'sluicegate_webhook_lag_seconds{job="slow",instance="c"}', values: 0+60x7 0x8 }
+      - { series: 'sluicegate_webhook_lost_total{instance="a"}', values: 0x10 7x5 }
+      - { series: 'sluicegate_events_dropped_total{instance="a"}', values: 0x15 }
+      - { series: 'sluicegate_events_dropped_total{instance="b"}', values: 0x10 2x5 }
+    alert_rule_test:
+      - { alertname: SluicegateWebhookBehind, eval_time: 9m }
+      - alertname: SluicegateWebhookBehind
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: stuck }
+            exp_annotations:
+              summary: "Events have waited over 5 minutes for the webhook, whose receiver is slow or failing."
+      - { alertname: SluicegateEventsLost, eval_time: 9m }
+      - alertname: SluicegateEventsLost
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: critical, instance: a }
+            exp_annotations:
+              summary: "a has lost events, because the webhook or Redis was away for too long."
+          - exp_labels: { severity: critical, instance: b }
+            exp_annotations:
+              summary: "b has lost events, because the webhook or Redis was away for too long."
+
   # A minority of refusals does not alert, nor does a trickle.
   - interval: 1m
     input_series:

@@ -73,6 +73,19 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot load its policy, and would not survive a restart."
 
+      - alert: SluicegateWebhookBehind
+        expr: max by (job) (sluicegate_webhook_lag_seconds) > 300
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "Events have waited over 5 minutes for the webhook, whose receiver is slow or failing."
+
+      - alert: SluicegateEventsLost
+        expr: increase(sluicegate_webhook_lost_total[10m]) > 0 or increase(sluicegate_events_dropped_total[10m]) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} has lost events, because the webhook or Redis was away for too long."
+
       - alert: SluicegateLimitRefusesMost
         expr: >-
           sum by (job, limit, tier) (rate(sluicegate_limit_decisions_total{outcome="refused"}[5m])) > 1

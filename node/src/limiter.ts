@@ -1,9 +1,10 @@
 import { Accounts } from './accounts.js';
 import { Engine } from './engine.js';
+import { readEvents } from './events.js';
 import { claim, limitName } from './names.js';
 import { checkIsOptions, policySource } from './policy.js';
 import { encodeCost, encodeRequest } from './request.js';
-import type { Decision, LimiterOptions, LimiterRequest, Settlement } from './types.js';
+import type { Decision, EventQuery, LimiterEvent, LimiterOptions, LimiterRequest, Settlement } from './types.js';
 
 /**
  * Decides requests for any framework or job queue. Where a method takes a request, a string stands for `{ key }`.
@@ -51,6 +52,11 @@ export class Limiter {
   /** Clears a client's usage under every limit that counts by the attributes given, and returns their names. */
   async reset(request: LimiterRequest | string): Promise<string[]> {
     return this.engine.call({ reset: encode(request) });
+  }
+
+  /** The events in the store's log, oldest first and from every instance, for `for await`. */
+  events(query: EventQuery = {}): AsyncGenerator<LimiterEvent, void> {
+    return readEvents(this.engine, query);
   }
 
   /**

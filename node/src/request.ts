@@ -33,7 +33,7 @@ export function encodeValue(value: AttributeValue): unknown {
   }
 }
 
-function encodeAttributes(attributes: Attributes | undefined, key: AttributeValue): unknown {
+export function encodeAttributes(attributes: Attributes | undefined, key: AttributeValue): unknown {
   if (attributes != null && typeof attributes !== 'object') return attributes;
   if (attributes == null && key == null) return undefined;
   const encoded: Record<string, unknown> = {};

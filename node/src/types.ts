@@ -69,6 +69,7 @@ export interface Policy {
   store?: StoreSettings;
   http?: Record<string, unknown>;
   jwt?: Record<string, unknown>;
+  events?: { webhookUrl: string; secretEnv: string };
 }
 
 /** Either one limit, written in place, or a `policy`. */
@@ -162,4 +163,47 @@ export interface Account {
   ratesExpire?: string;
   /** The day of the month on which monthly quotas restart. */
   billingDay?: number | string;
+}
+
+/** Which events to read. With nothing set, it is all of them. */
+export interface EventQuery {
+  /** Only those about the client with this key, or with these attributes. */
+  key?: AttributeValue;
+  attributes?: Attributes;
+  /** A date, an ISO 8601 time, or an age such as `2h`. An event at `since` counts, and one at `until` does not. */
+  since?: Date | string;
+  until?: Date | string;
+  /** Only those after the event with this `id`. */
+  after?: string;
+  /** Wait for new events at the log's end, until `until` has passed, the limiter closes or `signal` is aborted. */
+  follow?: boolean;
+  signal?: AbortSignal;
+}
+
+/** An event, as the body of a webhook has it. Times are in ISO 8601. Later releases may add types and fields. */
+export type LimiterEvent = { id: string; timestamp: string } & (
+  | (AboutClient & {
+      type: 'threshold';
+      percent: number;
+      used: number;
+      rate: number;
+      unit: string;
+      period_start: string;
+      period_end: string;
+    })
+  | (AboutClient & { type: 'ban'; until: string })
+  | (AboutClient<string | null> & {
+      type: 'admin';
+      action: string;
+      who: string;
+      before: object | null;
+      after: object | null;
+    })
+  | { type: 'refusals'; period_start: string; period_end: string; clients: (AboutClient & { count: number })[] }
+);
+
+interface AboutClient<Limit = string> {
+  /** Its attributes, with credentials masked. */
+  client: Record<string, string>;
+  limit: Limit;
 }

@@ -3,6 +3,7 @@
 mod accounts;
 mod activity;
 mod clients;
+mod events;
 mod status;
 mod top;
 mod traffic;
@@ -12,6 +13,7 @@ use axum::response::IntoResponse;
 use http::header::CONTENT_TYPE;
 
 pub(crate) use self::activity::{Activity, keep_sampling};
+pub(crate) use self::events::{ACTOR_HEADER, as_caller};
 use crate::control::Routes;
 use crate::server::Server;
 
@@ -29,6 +31,11 @@ pub(crate) fn routes() -> Routes {
         .operation("getAccount", accounts::get)
         .operation("setAccount", accounts::set)
         .operation("deleteAccount", accounts::delete)
+}
+
+/// Mounted under the admin guard too.
+pub(crate) fn event_routes() -> Routes {
+    Routes::new(include_str!("admin/events.openapi.json")).operation("listEvents", events::page)
 }
 
 /// Mounted with no guard.

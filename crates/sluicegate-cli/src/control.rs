@@ -29,7 +29,7 @@ pub(crate) fn router(server: &Server, address: SocketAddr, names: &[String]) -> 
     let open = mount(probes(), None).merge(mount(admin::open_routes(), None));
     let decisions = mount(decisions::routes(), Some("apiToken"));
     let gateways = mount(forward_auth::routes(), Some("apiToken"));
-    let admin = mount(admin::routes(), Some("adminToken"));
+    let admin = mount(admin::routes(), Some("adminToken")).merge(mount(admin::event_routes(), Some("adminToken")));
     document["info"]["version"] = env!("CARGO_PKG_VERSION").into();
     let document = Bytes::from(format!("{document:#}\n"));
 
@@ -37,6 +37,7 @@ pub(crate) fn router(server: &Server, address: SocketAddr, names: &[String]) -> 
     let (deciders, operators) = (server.tokens().decisions(address), server.tokens().admin(address));
     let decisions = guard(decisions, hosts.clone(), Hosts::check_origin);
     let decisions = guard(decisions.merge(gateways), deciders, |access, request| access.check(request.headers()));
+    let admin = admin.layer(middleware::from_fn(admin::as_caller));
     let admin = guard(admin, (hosts.clone(), operators), |(hosts, access), request| {
         hosts.check_host(request)?;
         hosts.check_origin(request)?;

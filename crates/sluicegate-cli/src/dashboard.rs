@@ -27,6 +27,7 @@ const FILES: &[(&str, &str, &str)] = &[
     asset!("chart.js", SCRIPT),
     asset!("client.js", SCRIPT),
     asset!("dom.js", SCRIPT),
+    asset!("events.js", SCRIPT),
     asset!("format.js", SCRIPT),
     asset!("health.js", SCRIPT),
     asset!("main.js", SCRIPT),

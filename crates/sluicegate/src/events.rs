@@ -31,6 +31,10 @@ use crate::policy::StoreSettings;
 use crate::store::{Entry, LocalLog, Mark, Span, Store};
 use crate::{Clock, Error};
 
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/events.md")]
+struct Guide;
+
 /// How often a reader looks for news that nothing in this process announces, unless `store.poll` is longer.
 const POLL: Duration = Duration::from_secs(1);
 

@@ -3,7 +3,7 @@
 use http::HeaderMap;
 use serde::Deserialize;
 use sluicegate::http::HttpLimiter;
-use sluicegate::{Account, Request, Settlement, Ticket};
+use sluicegate::{Account, EventQuery, Request, Settlement, Ticket};
 
 use crate::answer::{Failure, encode};
 use crate::decision;
@@ -22,6 +22,7 @@ enum Command {
     SetAccount(String, String, Account),
     GetAccount(String, String),
     DeleteAccount(String, String),
+    Events(EventQuery),
     Ready,
     Metrics,
 }
@@ -66,6 +67,7 @@ async fn try_run(front: &HttpLimiter, command: &str) -> Result<String, Failure> 
             }
         }
         Command::DeleteAccount(attribute, value) => encode(Ok(accounts.delete(&attribute, &value).await?)),
+        Command::Events(query) => encode(Ok(limiter.event_page(&query).await?)),
         Command::Ready => {
             limiter.ready().await;
             encode(Ok(()))

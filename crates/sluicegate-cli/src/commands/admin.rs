@@ -2,6 +2,7 @@
 
 mod account;
 mod api;
+mod events;
 mod print;
 
 use std::collections::BTreeMap;
@@ -52,6 +53,8 @@ pub(crate) enum Command {
         #[command(flatten)]
         target: Target,
     },
+    /// List thresholds crossed, bans, admin changes and the most refused clients, from every instance
+    Events(events::Args),
     /// List, show, set and delete accounts
     Account {
         #[command(subcommand)]
@@ -92,6 +95,7 @@ pub(crate) async fn run(command: Command) -> Result<ExitCode> {
             target.print(&target.call(Method::POST, "unban", body).await?, print::unban)
         }
         Command::Top { count, target } => target.print(&target.get(&format!("top?count={count}")).await?, print::top),
+        Command::Events(args) => events::run(args).await,
         Command::Account { command, target } => account::run(command, &target).await,
     }?;
     Ok(ExitCode::SUCCESS)

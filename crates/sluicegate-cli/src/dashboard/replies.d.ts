@@ -82,3 +82,15 @@ export interface Usage {
   limits: Standing[];
   note: string | null;
 }
+
+export type LoggedEvent = { id: string; timestamp: string } & (
+  | { type: "threshold"; client: Attributes; limit: string; percent: number; used: number; rate: number; unit: string }
+  | { type: "ban"; client: Attributes; limit: string; until: string }
+  | { type: "admin"; client: Attributes; limit: string | null; action: string; who: string; before: unknown; after: unknown }
+  | { type: "refusals"; clients: { client: Attributes; limit: string; count: number }[] }
+);
+
+export interface EventPage {
+  events: LoggedEvent[];
+  poll_ms: number | null;
+}

@@ -37,6 +37,21 @@ fn every_command_of_the_operating_page_runs() {
     assert_has(&output, r#""durable":false"#);
 }
 
+#[test]
+fn the_policy_and_the_commands_of_the_events_page_work() {
+    let receiver = test_servers::Receiver::start(0);
+    let events = blocks("docs/events.md", "toml").concat();
+    let events = events.replace("https://billing.example.com", &format!("http://127.0.0.1:{}", receiver.port()));
+    let server = Sluicegate::with_policy(&format!("limits.api.rate = '1/s'\n{events}"));
+    let server = server.env("WEBHOOK_SECRET", crate::webhooks::SECRET).start();
+    server.cli("account set tenant=acme tier=pro");
+    test_servers::wait_until("the event is posted", || receiver.posts().len() == 1);
+    let commands = blocks("docs/events.md", "sh").concat();
+    let commands = commands.lines().map(|line| line["sluicegate ".len()..].split('#').next().unwrap().trim());
+    let outputs: Vec<_> = commands.map(|command| server.cli(command)).collect();
+    outputs[..2].iter().for_each(|output| assert_has(output, "admin      tenant=acme account.set by"));
+}
+
 /// Each `[http]` table of the page, with the test as the last proxy, and a forged address from the client.
 #[test]
 fn behind_each_balancer_the_client_is_found_and_cannot_pose_as_another() {

@@ -8,10 +8,12 @@ mod clients;
 mod dashboard;
 mod deploy;
 mod docs;
+mod events;
 mod guards;
 mod metrics;
 #[path = "../support/mod.rs"]
 mod support;
+mod webhooks;
 
 use std::process::{Command, Output};
 

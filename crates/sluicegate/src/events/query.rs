@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use smol_str::SmolStr;
 
-use super::{Event, Events, shortened};
+use super::{Event, Events, POLL, shortened};
 use crate::accounts::{Identity, parse_time};
 use crate::request::Text;
 use crate::shown::shown;
@@ -27,7 +27,7 @@ const PAGE: usize = 500;
 pub struct EventQuery {
     attributes: Vec<(String, String)>,
     since: Option<SystemTime>,
-    pub(crate) until: Option<SystemTime>,
+    until: Option<SystemTime>,
     pub(crate) after: Option<String>,
     /// Only this many of the newest.
     pub(crate) last: Option<usize>,
@@ -44,6 +44,8 @@ pub struct EventPage {
     pub(crate) next: String,
     /// Whether the log already has more to look through.
     pub(crate) more: bool,
+    /// How long to wait at the log's end before asking again, or `None` if the query's `until` has passed.
+    pub(crate) poll_ms: Option<u64>,
 }
 
 impl EventQuery {
@@ -109,11 +111,14 @@ impl Events {
     /// Events are appended a little after they happen, or long after in an outage, so times cannot narrow the search.
     pub(crate) async fn page(&self, query: &EventQuery, policy: &Policy) -> Result<EventPage, Error> {
         let (start, matches) = (query.start()?, query.matcher(policy));
+        let now = SystemTime::UNIX_EPOCH + Duration::from_millis(self.0.clock.now_ms());
+        let poll = POLL.max(policy.store.poll.unwrap_or_default());
+        let poll_ms = query.until.is_none_or(|until| now < until).then_some(poll.as_millis() as u64);
         let Some(last) = query.last else {
             let entries = self.read(Span::After(start), PAGE).await?;
             let next = entries.last().map_or(start, |entry| entry.position).to_string();
             let events = entries.iter().filter_map(Event::read).filter(matches).collect();
-            return Ok(EventPage { events, next, more: entries.len() == PAGE });
+            return Ok(EventPage { events, next, more: entries.len() == PAGE, poll_ms });
         };
         let (mut events, mut newest, mut end) = (Vec::new(), start, Position::END);
         while events.len() < last && end > start {
@@ -125,7 +130,7 @@ impl Events {
         }
         events.truncate(last);
         events.reverse();
-        Ok(EventPage { events, next: newest.to_string(), more: false })
+        Ok(EventPage { events, next: newest.to_string(), more: false, poll_ms })
     }
 }
 

@@ -1,7 +1,5 @@
 //! Reading the event log, and the events that refusals make.
 
-use std::time::{Duration, SystemTime};
-
 use futures_util::{Stream, StreamExt, stream};
 use tokio::sync::watch;
 
@@ -64,10 +62,10 @@ impl Limiter {
         for limit in decision.limits().filter(|limit| !limit.allowed()).filter(is_clients_doing) {
             let (name, client) = (&limit.charge.terms.limit, || self.client_under(limit, requests));
             events.refused(limit.counter_id() as u64, decision.at_ms, || Some((name.clone(), client())));
-            if let Some((id, remembered_ms)) = possible_start_of_ban(limit) {
-                let until = Time(decision.at_ms + limit.charge.terms.ban_ms);
-                let ban = || Detail::Ban { limit: name.clone(), client: client(), until };
-                events.once(id, decision.at_ms + remembered_ms, ban);
+            if let Some(id) = possible_start_of_ban(limit) {
+                let end = decision.at_ms + limit.charge.terms.ban_ms;
+                let ban = || Detail::Ban { limit: name.clone(), client: client(), until: Time(end) };
+                events.once(id, end, ban);
             }
         }
     }
@@ -88,20 +86,20 @@ impl Limiter {
     }
 }
 
-/// The id of the event for a ban that this verdict may have begun, and for how long that id stands for the same ban.
+/// The id of the event for a ban that this verdict may have begun.
 ///
 /// A verdict's wait is the longer of the ban's and the counter's own. So a shorter wait than a whole ban is of one that
 /// began before, and an equal wait is of one that begins now. A longer wait hides the ban's, and then the first refusal
 /// that any instance sees is taken as the start.
-fn possible_start_of_ban(LimitDecision { charge, verdict, .. }: &LimitDecision) -> Option<([u8; 16], u64)> {
+fn possible_start_of_ban(LimitDecision { charge, verdict, .. }: &LimitDecision) -> Option<[u8; 16]> {
     let ban_ms = charge.terms.ban_ms;
     let wait_ms = verdict.fit.wait_ms().filter(|wait_ms| verdict.banned && *wait_ms >= ban_ms)?;
     let mut id = *b"a ban has begun.";
     id.iter_mut().zip(charge.key.digest).for_each(|(byte, key)| *byte ^= key);
     if wait_ms > ban_ms {
-        return Some((id, ban_ms));
+        return Some(id);
     }
-    Some((short(blake3::Hasher::new().update(&id).update(&verdict.at.to_le_bytes())), ban_ms))
+    Some(short(blake3::Hasher::new().update(&id).update(&verdict.at.to_le_bytes())))
 }
 
 impl Reader {
@@ -110,12 +108,11 @@ impl Reader {
         if self.is_at_end {
             self.limiter.0.shared.events.news(&mut self.grown).await;
         }
-        let now = SystemTime::UNIX_EPOCH + Duration::from_millis(self.limiter.now_ms());
-        let follows = self.query.follows && self.query.until.is_none_or(|until| now < until);
+        let follows = self.query.follows;
         match self.limiter.event_page(&self.query).await {
-            Ok(EventPage { events, next, more }) => {
+            Ok(EventPage { events, next, more, poll_ms }) => {
                 (self.query.after, self.query.last, self.is_at_end) = (Some(next), None, !more);
-                (events.into_iter().map(Ok).collect(), (more || follows).then_some(self))
+                (events.into_iter().map(Ok).collect(), (more || follows && poll_ms.is_some()).then_some(self))
             }
             Err(error) => {
                 self.is_at_end = true;

@@ -6,6 +6,7 @@ mod accounts;
 mod admin;
 mod bound;
 mod counting;
+mod events;
 mod layers;
 mod memory;
 mod observers;

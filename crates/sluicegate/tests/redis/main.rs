@@ -8,6 +8,7 @@ mod cluster;
 mod counting;
 mod data_loss;
 mod degradation;
+mod events;
 mod fallback;
 mod faults;
 mod loading;

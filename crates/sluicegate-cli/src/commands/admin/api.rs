@@ -7,13 +7,15 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail};
 use bytes::Bytes;
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
-use http::{Method, Request, StatusCode, Uri};
+use http::{HeaderValue, Method, Request, StatusCode, Uri};
 use http_body_util::{BodyExt, Full};
 use hyper_rustls::HttpsConnectorBuilder;
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::{Connect, HttpConnector};
 use hyper_util::rt::TokioExecutor;
 use serde_json::Value;
+
+use crate::admin::ACTOR_HEADER;
 
 const TOKEN: &str = "SLUICEGATE_ADMIN_TOKEN";
 const TIMEOUT: Duration = Duration::from_secs(15);
@@ -27,7 +29,7 @@ pub(crate) struct Target {
     control: String,
     /// Print the server's reply as JSON
     #[arg(long, global = true)]
-    json: bool,
+    pub(super) json: bool,
 }
 
 impl Target {
@@ -42,6 +44,7 @@ impl Target {
         if let Some(token) = std::env::var(TOKEN).ok().filter(|token| !token.trim().is_empty()) {
             request = request.header(AUTHORIZATION, format!("Bearer {}", token.trim()));
         }
+        request = request.header(ACTOR_HEADER, operator());
         let body = if body.is_null() { Full::default() } else { Full::from(body.to_string()) };
         let request = request.header(CONTENT_TYPE, "application/json").body(body);
         let request = request.with_context(|| format!("a value or {TOKEN} cannot be sent in HTTP"))?;
@@ -70,6 +73,12 @@ impl Target {
             outcome => Ok(outcome?),
         }
     }
+}
+
+/// Who the event log is to name for a change.
+fn operator() -> HeaderValue {
+    let login = std::env::var("USER").ok().filter(|name| !name.is_empty());
+    login.and_then(|name| name.try_into().ok()).unwrap_or(HeaderValue::from_static("command line"))
 }
 
 async fn send(request: Request<Full<Bytes>>) -> Result<(StatusCode, Bytes)> {

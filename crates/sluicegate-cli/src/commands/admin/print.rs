@@ -101,12 +101,12 @@ fn note(reply: &Value) -> String {
     reply.get("note").filter(|note| note.is_string()).map_or(String::new(), |note| text(note) + "\n")
 }
 
-fn pairs(object: &Value) -> String {
+pub(super) fn pairs(object: &Value) -> String {
     let pair = |(name, value): (&String, _)| format!("{}={}", text(&name.as_str().into()), text(value));
     object.as_object().into_iter().flatten().map(pair).collect::<Vec<_>>().join(" ")
 }
 
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
+pub(super) fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 

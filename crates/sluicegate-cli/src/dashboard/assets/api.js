@@ -32,7 +32,11 @@ export async function call(route, body) {
   const token = sessionStorage.getItem(TOKEN);
   const response = await fetch(`v1/admin/${route}`, {
     method: body ? 'POST' : 'GET',
-    headers: { 'content-type': 'application/json', ...(token && { authorization: `Bearer ${token}` }) },
+    headers: {
+      'content-type': 'application/json',
+      'x-sluicegate-actor': 'dashboard',
+      ...(token && { authorization: `Bearer ${token}` }),
+    },
     body: body && JSON.stringify(body),
     signal: AbortSignal.timeout(TIMEOUT_MS),
   }).catch(() => {

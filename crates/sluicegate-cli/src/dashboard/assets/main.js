@@ -3,6 +3,7 @@
 import { ApiError, call, hasToken, messageOf, rememberToken } from './api.js';
 import { offerAttributes } from './client.js';
 import { byId, input, show } from './dom.js';
+import { refreshEvents } from './events.js';
 import { showHealth, showStore, showUnreachable } from './health.js';
 import { showLimits, showTop, showTotals } from './traffic.js';
 
@@ -21,6 +22,7 @@ async function refresh() {
     showStore(status.store);
     offerAttributes(status.policy.attributes);
     byId('board').hidden = false;
+    refreshEvents();
   } catch (error) {
     if (error instanceof ApiError && error.status === 401) askForToken();
     else showUnreachable(messageOf(error));

@@ -98,7 +98,7 @@ fn trials(doctor: &Doctor<'_>, key: &str) -> Vec<(String, Cmd)> {
         IN_SCRIPTS.iter().filter(is_needed).map(parse).map(|(name, command)| (name, in_script(key, &command)));
     let direct = SENT_DIRECTLY.iter().chain(ON_A_CLUSTER.iter().filter(|_| doctor.is_cluster())).map(parse);
     // An ACL's key patterns may tell these from counters.
-    let shared = [("accounts", "records"), ("accounts", "changes"), ("instances", "live")]
+    let shared = [("accounts", "records"), ("accounts", "changes"), ("instances", "live"), ("events", "log")]
         .map(|(tag, name)| ("mget".into(), harmless_script(&doctor.layout.shared_key(tag, name))));
     scripted.chain(shared).chain(direct).collect()
 }

@@ -1,0 +1,97 @@
+//! `sluicegate events`, its route, and its list on the dashboard.
+
+use serde_json::{Value, json};
+use test_servers::{Process, Redis, wait_until};
+
+use crate::browser::Browser;
+use crate::support::Sluicegate;
+use crate::{KEY, assert_has, fails, launch, succeeds};
+
+impl Sluicegate {
+    pub(crate) fn events(&self, arguments: &str) -> Vec<Value> {
+        let lines = self.cli(format!("events --json {arguments}").trim());
+        let events = lines.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+        // A minute may end during any test.
+        events.filter(|event| event["type"] != "refusals").collect()
+    }
+}
+
+#[test]
+fn any_instance_lists_who_did_what_to_whom() {
+    let redis = Redis::start();
+    let [a, b] = [(); 2].map(|()| launch(&redis.url()).start());
+    assert_eq!((b.cli("events"), b.cli("events --json")), ("No events were found.\n".into(), String::new()));
+    a.admits(&json!({"ip": "192.0.2.1", "path": "/login"}), 2);
+    succeeds(a.command("account set tenant=acme tier=pro").env("USER", "ann"));
+    a.admin("POST", "reset", Some(json!({"attributes": {"api_key": KEY}})));
+
+    let words = b.cli("events");
+    assert_has(&words, "Z  ban        ip=192.0.2.1 is banned by login until 20");
+    assert_has(&words, r#"tenant=acme account.set by ann (127.0.0.1): - -> {"attributes":{"tier":"pro"}}"#);
+    assert_has(&words, "reset by admin API (127.0.0.1)");
+    assert!(!words.contains(KEY));
+    for (arguments, count) in
+        [("tenant=acme", 1), (&format!("api_key={KEY}"), 1), ("--since 1h", 3), ("--until 2020-01-01", 0)]
+    {
+        assert_eq!(b.events(arguments).len(), count, "{arguments}");
+    }
+    let all = b.events("");
+    let page = b.admin("POST", "events", Some(json!({"after": all[1]["id"]}))).json();
+    assert!(page["events"].as_array().unwrap().contains(&all[2]) && page["more"] == false, "{page}");
+
+    a.signal("TERM");
+    wait_until("a stop logs its minute", || {
+        b.cli("events ip=192.0.2.1").contains("refusals   ip=192.0.2.1 1 by login")
+    });
+}
+
+#[test]
+fn a_wrong_time_is_an_error_that_says_what_to_write() {
+    let server = launch("memory").start();
+    for time in ["2027-02-30", "31/01/2027", "yesterday", "day", "1800000000", "2027-01-31T25:00"] {
+        assert_has(
+            &fails(&mut server.command(&format!("events --since {time}"))),
+            &format!("`since` cannot be `{time}`; write a date"),
+        );
+        let problem = server.admin("POST", "events", Some(json!({"until": time})));
+        assert!(problem.status == 400 && problem.body.contains("`until` cannot be"), "{problem:?}");
+    }
+    assert_has(&fails(&mut server.command("events --since 2027-02-01 --until 2027-01-01")), "later than `until`");
+}
+
+#[test]
+fn following_prints_each_event_once_through_an_outage_and_ends_with_until() {
+    let mut redis = Redis::start_durable();
+    let server = launch(&redis.url()).start();
+    server.cli("ban user=first --for 1h");
+    let follower = Process::spawn(&mut server.command("events --follow"));
+    wait_until("the first is printed", || follower.output().contains("user=first"));
+    redis.kill();
+    wait_until("it warns", || follower.output().contains("trying again"));
+    redis.restart();
+    wait_until("a ban works", || {
+        server.command("ban user=\u{1b}[2Jsecond --for 1h").output().unwrap().status.success()
+    });
+    wait_until("the second is printed", || follower.output().contains("user=\u{fffd}[2Jsecond"));
+    assert_eq!(follower.output().matches("user=first").count(), 1);
+    assert_eq!(server.events("--follow --until 2020-01-01"), [] as [Value; 0]);
+}
+
+#[test]
+fn the_dashboard_lists_the_newest_first_as_text() {
+    let server = launch("memory").start();
+    let browser = Browser::open(&format!("http://{}/", server.control));
+    browser.sees("#events", "Nothing has happened yet");
+    server.admits(&json!({"ip": "192.0.2.1", "path": "/login"}), 2);
+    server.cli("ban user=<b>eve</b> --for 1h");
+    browser.sees("#events", "ip=192.0.2.1 is banned by login until");
+    browser.sees("#events", "user=<b>eve</b> ban by");
+
+    browser.click("#events [data-client*=eve]");
+    browser.sees("#usage", "Banned for");
+    browser.click("[data-action=unban]");
+    browser.sees("#events", "user=<b>eve</b> unban by dashboard (127.0.0.1)");
+    let text = browser.evaluate("document.getElementById('events').innerText").to_string();
+    assert!(text.find("unban by") < text.find("is banned by"), "{text}");
+    assert_eq!(browser.errors(), [] as [Value; 0]);
+}

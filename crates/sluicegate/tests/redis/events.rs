@@ -1,0 +1,126 @@
+//! One event log for all instances, through faults.
+
+use std::time::Duration;
+
+use futures_util::{StreamExt, TryStreamExt};
+use serde_json::json;
+use sluicegate::{Account, Clock, Event, EventQuery};
+use test_servers::{Cluster, Redis, Relay, ShardingProxy, wait_until};
+
+use crate::support::{Instance, PATIENT, per_user, user};
+
+const LOG: &str = "sg:1:{events}:log";
+const HOUR: Duration = Duration::from_secs(3600);
+
+/// Its clock stands still, so that no minute ends.
+fn start(url: &str, store: &str) -> Instance {
+    Instance::on_clock(url, store, &per_user("1/day", "ban = '1h'"), Clock::manual(1_800_000_000_000))
+}
+
+impl Instance {
+    /// `None` while Redis is away.
+    fn events(&self) -> Option<Vec<Event>> {
+        self.run(self.limiter.events(EventQuery::new()).try_collect()).ok()
+    }
+
+    fn earn_ban(&self, name: impl ToString) {
+        let client = user(name);
+        (0..2).for_each(|_| drop(self.check(&client)));
+    }
+
+    #[track_caller]
+    fn wait_for_events_of(&self, users: &[&str]) {
+        let logged =
+            || Some(self.events()?.iter().map(|event| event.client("user").unwrap().to_owned()).collect::<Vec<_>>());
+        wait_until(&format!("the log has {users:?}"), || logged().is_some_and(|logged| logged.len() >= users.len()));
+        assert_eq!(logged().unwrap(), users);
+    }
+}
+
+#[test]
+fn a_ban_that_three_instances_meet_is_one_event_on_every_topology_and_under_the_smallest_acl() {
+    let (node, cluster, proxy) = (Redis::start(), Cluster::start(), ShardingProxy::start(false));
+    node.add_documented_user(&[]);
+    for url in [format!("redis://sluicegate:PASSWORD@{}", node.address()), cluster.url(), proxy.url()] {
+        let instances = [(); 3].map(|()| start(&url, PATIENT));
+        for name in ["ann", "bo"] {
+            instances.iter().for_each(|instance| instance.earn_ban(name));
+            instances.iter().for_each(|instance| drop(instance.events()));
+        }
+        instances.iter().for_each(|instance| instance.wait_for_events_of(&["ann", "bo"]));
+    }
+}
+
+#[test]
+fn a_change_says_what_redis_held_even_if_this_instance_had_not_heard() {
+    let redis = Redis::start();
+    let instances = [(); 2].map(|()| start(&redis.url(), &format!("{PATIENT}\npoll = '1h'")));
+    for (instance, tier) in instances.iter().zip(["pro", "max"]) {
+        instance.run(instance.limiter.accounts().set("user", "ann", Account::new().with("tier", tier))).unwrap();
+    }
+    assert_eq!(*instances[0].events().unwrap()[1].field("before"), json!({"attributes": {"tier": "pro"}}));
+}
+
+#[test]
+fn events_of_an_outage_are_added_when_it_ends_and_a_follower_goes_on_after_lost_data() {
+    let mut redis = Redis::start();
+    let instance = Instance::start(&redis.url(), "timeout = '2s'", &per_user("1/day", "ban = '1h'"));
+    let follow = instance.limiter.events(EventQuery::new().follow());
+    let mut bans = follow.filter_map(|event| std::future::ready(event.ok().filter(|event| event.kind() == "ban")));
+    let mut next = || instance.run(bans.next()).unwrap().client("user").unwrap().to_owned();
+    for name in ["ann", "bo"] {
+        instance.earn_ban(name);
+        assert_eq!(next(), name);
+    }
+    redis.kill();
+    instance.earn_ban("cy");
+    assert!(instance.events().is_none());
+    redis.restart();
+    assert_eq!(next(), "cy");
+}
+
+#[test]
+fn events_whose_reply_was_lost_are_not_added_twice() {
+    let redis = Redis::start();
+    let relay = Relay::start(redis.port());
+    let instance = start(&relay.url(), "timeout = '2s'\npoll = '1h'");
+    instance.burst((0..5).map(|_| user("ann")));
+    instance.wait_for_events_of(&["ann"]);
+    relay.lose_replies(true);
+    // This ends the minute, whose event has no mark to keep it from being made again.
+    instance.run(instance.limiter.release_slots(Duration::ZERO));
+    wait_until("Redis has run the call", || redis.run::<u64>(&["XLEN", LOG]) == 2);
+    relay.cut();
+    relay.lose_replies(false);
+    wait_until("Redis answers again", || instance.events().is_some());
+    instance.run(instance.limiter.ban("user", "bo", HOUR)).unwrap();
+    wait_until("the next is there", || instance.events().unwrap().last().unwrap().kind() == "admin");
+    assert_eq!(instance.events().unwrap().iter().map(Event::kind).collect::<Vec<_>>(), ["ban", "refusals", "admin"]);
+}
+
+#[cfg(feature = "metrics")]
+#[test]
+fn a_long_outage_keeps_the_oldest_events_and_counts_the_rest() {
+    let mut redis = Redis::start();
+    let instance = start(&redis.url(), "timeout = '2s'\nmax_memory = '16MiB'");
+    redis.kill();
+    (0..4000).for_each(|number| instance.earn_ban(format!("{number:0>250}")));
+    let metric = |name: &str| -> usize {
+        instance.limiter.metrics().lines().find_map(|line| line.strip_prefix(name)?.trim().parse().ok()).unwrap()
+    };
+    let (unsent, dropped) = (metric("sluicegate_events_unsent"), metric("sluicegate_events_dropped_total"));
+    assert!(unsent > 2000 && dropped > 1000 && unsent + dropped == 4000, "{unsent} and {dropped}");
+    redis.restart();
+    wait_until("they are sent", || metric("sluicegate_events_unsent") == 0);
+    assert_eq!(redis.run::<usize>(&["XLEN", LOG]), unsent);
+}
+
+#[test]
+fn the_log_is_capped_and_entries_that_are_not_events_are_passed_over() {
+    let redis = Redis::start();
+    redis.run::<()>(&["EVAL", "for n = 1, 51000 do redis.call('XADD', KEYS[1], '1-' .. n, 'x', 'y') end", "1", LOG]);
+    let instance = start(&redis.url(), PATIENT);
+    instance.earn_ban("ann");
+    instance.wait_for_events_of(&["ann"]);
+    assert!((50_000..50_200).contains(&redis.run::<u64>(&["XLEN", LOG])));
+}

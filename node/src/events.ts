@@ -1,0 +1,46 @@
+/** Reading the store's event log, a page at a time. */
+
+import { setTimeout } from 'node:timers/promises';
+import type { Engine } from './engine.js';
+import { SluicegateError } from './error.js';
+import { encodeAttributes } from './request.js';
+import type { EventQuery, LimiterEvent } from './types.js';
+
+interface Page {
+  events: LimiterEvent[];
+  next: string;
+  more: boolean;
+  /** `null` once the query's `until` has passed. */
+  poll_ms: number | null;
+}
+
+/** The pause while Redis is away, and the longest that a closed limiter's follower keeps the process alive. */
+const STEP_MS = 1000;
+
+export async function* readEvents(engine: Engine, options: EventQuery): AsyncGenerator<LimiterEvent, void> {
+  const { key, attributes, since, until, follow, signal, ...rest } = options;
+  const query = { ...rest, attributes: encodeAttributes(attributes, key), since: time(since), until: time(until) };
+  const isOver = (): boolean => engine.closed || signal?.aborted === true;
+  do {
+    let page: Page;
+    try {
+      page = await engine.call<Page>({ events: query });
+    } catch (error) {
+      if (!(follow && error instanceof SluicegateError && error.code === 'SLUICEGATE_STORE')) throw error;
+      page = { events: [], next: query.after ?? '0-0', more: false, poll_ms: STEP_MS };
+    }
+    yield* page.events;
+    query.after = page.next;
+    if (page.more) continue;
+    if (!follow || page.poll_ms === null) return;
+    for (let left = page.poll_ms; left > 0 && !isOver(); left -= STEP_MS) {
+      // It rejects only when the signal is aborted, which ends the loop.
+      await setTimeout(Math.min(left, STEP_MS), undefined, { signal }).catch(() => {});
+    }
+  } while (!(follow && isOver()));
+}
+
+/** JSON would turn an invalid date into `null`, which is no bound at all. As text, it is refused. */
+function time(value: Date | string | undefined): unknown {
+  return value instanceof Date ? (value.toJSON() ?? String(value)) : value;
+}
