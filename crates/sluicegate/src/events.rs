@@ -52,7 +52,7 @@ struct Inner {
 enum Log {
     Local(Arc<LocalLog>),
     #[cfg(feature = "redis")]
-    Redis(RedisLog),
+    Redis(Box<RedisLog>),
 }
 
 impl Events {
@@ -67,7 +67,7 @@ impl Events {
         }
         #[cfg(feature = "redis")]
         if let Some((link, layout)) = store.link() {
-            let events = on(Log::Redis(RedisLog::new(link, layout, settings.max_memory)));
+            let events = on(Log::Redis(Box::new(RedisLog::new(link, layout, settings.max_memory))));
             tokio::spawn(events.clone().keep_sending());
             return events;
         }
