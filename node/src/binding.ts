@@ -15,6 +15,7 @@ export interface Traits {
   readsHeaders: boolean;
   readsBodies: boolean;
   readsForms: boolean;
+  pricesBodies: boolean;
   costHeaders: string[];
 }
 
@@ -24,7 +25,7 @@ export interface NativeEngine {
   call(command: string): Reply;
   /** Answers with a list of answers, in one wake-up of the event loop. */
   callAll(commands: string[], inMemory: boolean): Reply;
-  hold(ticket: string): NativeHold;
+  hold(ticket: string, prices: number[]): NativeHold;
   /** Answers with the number of tickets whose slots the store did not take back in time. */
   releaseSlots(): Reply;
   close(): void;
@@ -32,7 +33,14 @@ export interface NativeEngine {
 
 /** Renews a ticket until it is settled or collected. */
 export interface NativeHold {
+  /** For how long the app may keep it after its client has left, or `null` if it may not. */
   afterDisconnectMs(): number | null;
+  /** For how long the app may still give a cost, in a header or `inCode`, or `null` if none is due. */
+  costWaitMs(inCode: boolean): number | null;
+  freeSlots(): void;
+  /** Answers whether a body with these headers is worth reading. */
+  beginBody(headers: string[]): boolean;
+  readBody(bytes: Uint8Array): void;
   settle(outcome: string): Reply;
 }
 

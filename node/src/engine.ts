@@ -1,5 +1,14 @@
 import * as timers from 'node:timers';
-import { type Answer, binding, type NativeEngine, type Reply, read, type Traits, unwrap } from './binding.js';
+import {
+  type Answer,
+  binding,
+  type NativeEngine,
+  type NativeHold,
+  type Reply,
+  read,
+  type Traits,
+  unwrap,
+} from './binding.js';
 import { SluicegateError, warnOnce } from './error.js';
 import type { PolicySource } from './policy.js';
 
@@ -16,8 +25,7 @@ interface Batch {
 
 /** A ticket that is kept open until it is settled. */
 export interface Hold {
-  /** For how long the app may keep it after its client has left, or `null` if it may not. */
-  afterDisconnectMs: number | null;
+  native: Omit<NativeHold, 'settle'>;
   settle(outcome: object): boolean | Promise<boolean>;
 }
 
@@ -63,12 +71,12 @@ export class Engine {
     return (answer as Promise<Answer<T>>).then(unwrap);
   }
 
-  hold(ticket: string): Hold {
-    const hold = this.#native.hold(ticket);
+  hold(ticket: string, prices: number[]): Hold {
+    const hold = this.#native.hold(ticket, prices);
     // It must not throw, or the ticket would stay open.
     const replacer = (_: string, value: unknown): unknown => (typeof value === 'bigint' ? Number(value) : value);
     return {
-      afterDisconnectMs: hold.afterDisconnectMs(),
+      native: hold,
       settle: (outcome: object) => this.#receive<boolean>(hold.settle(JSON.stringify(outcome, replacer))),
     };
   }

@@ -1,9 +1,11 @@
 import type { NextFunction, Request, RequestHandler, Response } from 'express';
 import type { Limiter } from './limiter.js';
 import { withBody } from './middleware/body.js';
+import { earlierHeaders, writeHeaders } from './middleware/headers.js';
 import { describeIncoming } from './middleware/incoming.js';
 import { limiterFor, type RateLimitOptions, requestMaker } from './middleware/options.js';
-import { earlierHeaders, settleAtEnd, writeHeaders } from './middleware/outgoing.js';
+import { settleAtEnd } from './middleware/outgoing.js';
+import { takePricing } from './middleware/pricing.js';
 import { after } from './middleware/sync-or-async.js';
 import { encodeRequest } from './request.js';
 import type { Decision } from './types.js';
@@ -41,7 +43,8 @@ export function rateLimit(options: RateLimitOptions): RateLimitMiddleware {
     res.locals.rateLimit = decision;
     writeHeaders(res, decision.headers);
     if (decision.allowed) {
-      if (decision.ticket) settleAtEnd(limiter, decision.ticket, req, res, actualCost);
+      const pricing = takePricing(decision, req);
+      if (decision.ticket) settleAtEnd(limiter, decision.ticket, pricing, req, res, actualCost);
       // The ticket is the middleware's to settle, and must not reach the client in a handler's reply.
       decision.ticket &&= undefined;
       return next();

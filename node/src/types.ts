@@ -63,7 +63,15 @@ export interface Policy {
   limits?: Record<string, Limit>;
   exempt?: Condition | readonly Condition[];
   block?: Condition | readonly Condition[];
-  prices?: readonly { when: Condition | readonly Condition[]; cost: Cost }[];
+  prices?: readonly {
+    when: Condition | readonly Condition[];
+    cost: Cost;
+    /** By unit, what each byte of the request's body adds to `cost`. */
+    perByte?: Record<string, number>;
+    /** By unit, the field of the response that has the true cost, or several fields with their weights. */
+    actual?: Record<string, string | Record<string, number>>;
+    includeUsage?: boolean;
+  }[];
   attributes?: Record<string, Record<string, unknown>>;
   accounts?: { files: string | readonly string[] };
   store?: StoreSettings;

@@ -6,7 +6,7 @@ import { fileURLToPath } from 'node:url';
 import express from 'express';
 import { Limiter, rateLimit } from 'sluicegate';
 import { clientOf, count, ok, serve } from './support/http.mjs';
-import { folder, start, startRedis, waitFor } from './support/servers.mjs';
+import { binary, folder, start, startRedis, waitFor } from './support/servers.mjs';
 
 const pathOf = (relative) => fileURLToPath(new URL(relative, import.meta.url));
 
@@ -20,7 +20,6 @@ test('two Express processes and sluicegate serve share one limit exactly', async
   const redis = await startRedis(t);
   const text = `store = { url = "${redis.url}", timeout = "30s" }\nlimits.api.rate = "50/hour"`;
   const policy = join(folder(t, { 'policy.toml': text }), 'policy.toml');
-  const binary = join(process.env.CARGO_TARGET_DIR ?? pathOf('../../target'), 'debug/sluicegate');
   const commands = [
     [process.execPath, pathOf('support/policy-app.mjs'), policy],
     [process.execPath, pathOf('support/policy-app.mjs'), policy],

@@ -75,7 +75,8 @@ impl Gate {
             (Ok(()), Some(upstream)) => match policy.decide(&incoming, Ok).await {
                 Ok(decision) if decision.allowed() => {
                     let place = listener::current_place();
-                    let outgoing = Outgoing::new(head, body, &self.peer, &policy, place.activity.clone());
+                    let asking = policy.asking(&decision, &incoming);
+                    let outgoing = Outgoing::new(head, body, asking, &self.peer, &policy, place.activity.clone());
                     let forward = |admitted| outgoing.forward(upstream.clone(), admitted);
                     // A request that is held past a disconnect keeps its client's place, as it keeps the app busy.
                     let Ok(reply) = policy.serve(decision, place.kept_until_cut_off(), forward).await;

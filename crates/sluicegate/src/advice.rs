@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use self::account_files::AccountFiles;
 use crate::cost::Cost;
 use crate::policy::spelling::{closest, joined};
-use crate::policy::{BUILT_IN, Condition, Limit, OnMissing, Policy, Source, Test, Trust, names};
+use crate::policy::{BUILT_IN, Condition, Limit, OnMissing, Policy, Price, Source, Test, Trust, names};
 
 impl Policy {
     /// What is allowed but likely a mistake, a sentence each. It reads the account files.
@@ -29,6 +29,7 @@ fn warnings(policy: &Policy) -> Vec<String> {
     warnings.extend(unsupplied_attributes(policy, &files));
     warnings.extend(stars_in_exact_values(policy));
     warnings.extend(unreachable::rates(&policy.limits));
+    warnings.extend(uncounted_prices(policy));
     warnings.extend(misplaced_trust(policy));
     warnings.extend(files.misnamed_columns(policy));
     warnings.extend(files.mistyped_tiers(policy));
@@ -58,7 +59,7 @@ fn anonymous_callers(policy: &Policy) -> Option<String> {
         });
         let is_charged = limit.unit == Cost::REQUESTS
             || limit.cost_header.is_some()
-            || policy.prices.iter().any(|price| price.cost.get(&limit.unit).is_some());
+            || policy.prices.iter().any(|price| price.of(&limit.unit).is_some());
         has_key && can_match && is_charged && (limit.rate.default.0.is_some() || limit.on_missing == OnMissing::Deny)
     };
     let enforced = || policy.limits.iter().filter(|limit| !limit.shadow);
@@ -109,6 +110,16 @@ fn stars_in_exact_values(policy: &Policy) -> BTreeSet<String> {
         )
     };
     starred.map(warn).collect()
+}
+
+/// A price whose units are all misspelt reads nothing and charges nobody.
+fn uncounted_prices(policy: &Policy) -> BTreeSet<String> {
+    let is_counted = |price: &&Price| policy.limits.iter().any(|limit| price.of(&limit.unit).is_some());
+    let warn = |price: &Price| {
+        let units = joined(price.units.iter().map(|own| format!("`{}`", own.unit)), "and");
+        format!("a price is in {units}, which no limit counts; give a limit that `unit`")
+    };
+    policy.variable_prices().filter(|price| !is_counted(price)).map(warn).collect()
 }
 
 fn misplaced_trust(policy: &Policy) -> Vec<String> {

@@ -9,6 +9,7 @@ use serde::ser::SerializeStruct;
 
 use self::list::LimitList;
 use crate::algorithm::{Algorithm, Fit};
+use crate::policy::OpenPrices;
 use crate::store::{Case, Charge, DecidedBy, Verdict};
 use crate::ticket::Ticket;
 
@@ -22,6 +23,8 @@ pub struct Decision {
     /// A refusal that no counter had a part in, and its wait.
     pub(crate) block: Option<Block>,
     pub(crate) ticket: Option<Ticket>,
+    /// The prices by which the reply gives the true cost, if it does.
+    pub(crate) prices: Option<Box<OpenPrices>>,
     /// When it was asked for, on this process's clock.
     pub(crate) at_ms: u64,
     /// Whether it was made before the accounts and bans in Redis could be loaded.
@@ -107,7 +110,7 @@ impl Decision {
 
     #[inline]
     pub(crate) fn at(at_ms: u64) -> Self {
-        Self { limits: LimitList::default(), block: None, ticket: None, at_ms, lacks_accounts: false }
+        Self { limits: LimitList::default(), block: None, ticket: None, prices: None, at_ms, lacks_accounts: false }
     }
 
     /// An operator's ban speaks for itself alone, with a wait that outlasts every limit's. But if a limit will refuse

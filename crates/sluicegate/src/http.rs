@@ -20,6 +20,7 @@
 //! ```
 
 mod address;
+mod asking;
 mod attributes;
 mod body;
 mod claims;
@@ -31,18 +32,23 @@ mod grpc;
 mod headers;
 #[cfg(feature = "tower")]
 mod hold;
+mod include_usage;
 mod incoming;
 mod json;
 #[cfg_attr(not(feature = "jwt"), path = "http/no_jwt.rs")]
 mod jwt;
 #[cfg(feature = "tower")]
 mod layer;
+mod missing_cost;
+mod priced;
 mod refusal;
+mod reply_costs;
 #[cfg(feature = "tower")]
 mod request_body;
 #[cfg(feature = "tower")]
 mod response_body;
 mod settle;
+mod settling;
 mod sources;
 
 use std::fmt;
@@ -52,11 +58,14 @@ use arc_swap::ArcSwap;
 use http::HeaderName;
 use parking_lot::{Mutex, Once};
 
+pub use self::asking::Asking;
 use self::dependence::Dependents;
 pub use self::grpc::Caller;
 pub use self::incoming::Incoming;
 use self::jwt::Verifier;
+use self::missing_cost::CostWarnings;
 pub use self::refusal::Rejection;
+pub use self::settling::Settling;
 #[cfg(feature = "tower")]
 pub use self::{
     flow::admitted::Admitted,
@@ -64,6 +73,7 @@ pub use self::{
     request_body::RequestBody,
     response_body::ResponseBody,
 };
+use crate::policy::{Place, Price};
 use crate::{Error, Limiter, Policy};
 
 #[cfg(all(doctest, feature = "tower"))]
@@ -142,6 +152,8 @@ pub struct HttpPolicy {
     /// One for each of the policy's attributes, in the same order.
     dependents: Vec<Dependents>,
     request_headers: Vec<HeaderName>,
+    /// The prices with `actual` or `per_byte`. Most policies have none.
+    variable_prices: Vec<Price>,
     warned: Warned,
 }
 
@@ -153,6 +165,9 @@ struct Warned {
     of_missing_header: Once,
     of_unreadable: Once,
     of_object_claim: Once,
+    of_unreadable_prompt: Once,
+    of_fraction: Once,
+    of_costs: CostWarnings,
 }
 
 impl HttpPolicy {
@@ -162,6 +177,7 @@ impl HttpPolicy {
             verifier,
             dependents: policy.attributes.iter().map(|rule| Dependents::of_rule(&policy, rule)).collect(),
             request_headers: sources::headers_read(&policy),
+            variable_prices: policy.variable_prices().cloned().collect(),
             warned: Warned::default(),
             policy,
         }
@@ -172,10 +188,12 @@ impl HttpPolicy {
         &self.request_headers
     }
 
-    /// The response headers that [`record`](Self::record) reads.
+    /// The response headers that may give a true cost.
     #[doc(hidden)]
     pub fn cost_headers(&self) -> impl Iterator<Item = &HeaderName> {
-        self.policy.limits.iter().filter_map(|limit| limit.cost_header.as_ref())
+        let terms = self.policy.unit_prices().flat_map(|price| &price.actual);
+        let of_prices = terms.filter_map(|term| if let Place::Header(name) = &term.place { Some(name) } else { None });
+        self.policy.limits.iter().filter_map(|limit| limit.cost_header.as_ref()).chain(of_prices)
     }
 }
 

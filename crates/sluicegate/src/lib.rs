@@ -32,6 +32,7 @@ mod algorithm;
 mod bounds;
 mod clock;
 mod cost;
+mod decimal;
 mod decision;
 mod error;
 mod events;
@@ -62,7 +63,7 @@ pub use self::decision::{Decision, LimitDecision, Reason};
 pub use self::error::{Error, ErrorKind};
 pub use self::events::{Event, EventPage, EventQuery, acting_as};
 pub use self::limiter::{Accounts, BoundLimit, Client, Explanation, Guard, Limiter, Observer};
-pub use self::policy::{LimitBuilder, LimitInfo, Policy, PolicyBuilder};
+pub use self::policy::{LimitBuilder, LimitInfo, Policy, PolicyBuilder, PriceBuilder};
 pub use self::rate::Rate;
 pub use self::request::Request;
 #[cfg(feature = "redis")]

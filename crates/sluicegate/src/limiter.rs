@@ -15,6 +15,7 @@ mod limit;
 mod loading;
 mod observer;
 mod plan;
+mod prices;
 mod slots;
 
 use std::fmt;

@@ -13,6 +13,7 @@ mod matcher;
 mod normal;
 mod parse;
 mod path;
+mod price;
 mod problem;
 mod readings;
 mod settings;
@@ -30,7 +31,7 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 pub(crate) use self::attribute::{AttributeRule, Source, Trust, names};
-pub use self::builder::{LimitBuilder, PolicyBuilder};
+pub use self::builder::{LimitBuilder, PolicyBuilder, PriceBuilder};
 pub(crate) use self::by_path::LimitsByPath;
 use self::document::Node;
 pub(crate) use self::http_settings::{HeaderFamilies, HttpSettings, JwtKey, JwtSettings, RefusalBody};
@@ -39,11 +40,11 @@ pub(crate) use self::limit::{Allowance, Limit, OnMissing, StatusPattern, Tiers};
 pub(crate) use self::matcher::{Condition, Matcher, Spelling, Subject, Test, Values};
 pub(crate) use self::normal::{NormalForm, address_text, parse_address};
 pub(crate) use self::path::PathPattern;
+pub(crate) use self::price::{OpenPrices, Place, Price, Term, UnitPrice};
 use self::problem::Problem;
 pub(crate) use self::readings::{Reading, Readings, normal_path, other_forms, sent_path};
 pub(crate) use self::settings::{OnFailure, PasswordSource, StoreClock, StoreSettings, StoreUrl, Topology};
 pub(crate) use self::webhook_settings::WebhookSettings;
-use crate::cost::Cost;
 use crate::shown::shown;
 use crate::{Error, Rate};
 
@@ -84,13 +85,6 @@ pub struct Policy {
     pub(crate) account_files: Vec<PathBuf>,
     /// Where it was read from.
     file: Option<PathBuf>,
-}
-
-/// What the requests that match cost.
-#[derive(Clone, Debug)]
-pub(crate) struct Price {
-    pub(crate) when: Matcher,
-    pub(crate) cost: Cost,
 }
 
 impl Policy {
@@ -178,12 +172,13 @@ impl Policy {
         sources
     }
 
-    /// A line of words for each limit, then for what is exempt and what is blocked.
+    /// A line of words for each limit and each price with `actual` or `per_byte`, then for what is exempt and what is blocked.
     pub fn describe(&self) -> Vec<String> {
         let lists = [("exempt", &self.exempt), ("blocked", &self.block)]
             .into_iter()
             .filter_map(|(word, matcher)| Some(format!("{word} when {}", info::in_words(matcher.as_ref()?)?)));
-        self.limits().map(|limit| format!("{}: {limit}", limit.name())).chain(lists).collect()
+        let prices = self.variable_prices().map(Price::to_string);
+        self.limits().map(|limit| format!("{}: {limit}", limit.name())).chain(prices).chain(lists).collect()
     }
 
     /// `memory`, `file:` and its path, or the store's URL without its user and password.

@@ -62,6 +62,7 @@ pub(crate) struct Recorder {
     /// Those that failed, then those that succeeded.
     swaps: [AtomicU64; 2],
     untrusted_forwards: Counters<1>,
+    missing_costs: Counters<1>,
 }
 
 struct Overall {
@@ -89,6 +90,7 @@ pub(crate) struct Totals {
     pub(crate) limits: Vec<((SmolStr, SmolStr), [u64; Outcome::LABELS.len()])>,
     pub(crate) swaps: [(&'static str, u64); 2],
     pub(crate) untrusted_forwards: u64,
+    pub(crate) missing_costs: u64,
 }
 
 impl Recorder {
@@ -124,6 +126,10 @@ impl Recorder {
         self.untrusted_forwards.increment(0);
     }
 
+    pub(crate) fn count_missing_cost(&self) {
+        self.missing_costs.increment(0);
+    }
+
     pub(crate) fn read(&self) -> Totals {
         let Overall { admitted, refused, degraded, latency } = &*self.overall;
         let refused = refused.totals();
@@ -134,6 +140,7 @@ impl Recorder {
             degraded: degraded.totals()[0],
             latency_ns: latency.read(),
             untrusted_forwards: self.untrusted_forwards.totals()[0],
+            missing_costs: self.missing_costs.totals()[0],
             limits: limits.iter().filter_map(|(name, live)| Some((name.clone(), live.upgrade()?.totals()))).collect(),
             swaps: [("succeeded", self.swaps[1].load(Relaxed)), ("failed", self.swaps[0].load(Relaxed))],
         }

@@ -26,6 +26,8 @@ pub struct Request<'a> {
     first: [Option<Attribute<'a>>; 6],
     rest: Vec<Attribute<'a>>,
     pub(crate) cost: Cost,
+    /// The bytes in an HTTP request's body, for a price with `per_byte`.
+    pub(crate) size: u64,
     pub(crate) rates: Vec<(SmolStr, Rate)>,
     pub(crate) reserve: bool,
     pub(crate) ticketless: bool,
@@ -135,9 +137,9 @@ impl<'a> Request<'a> {
     /// The same request, borrowing nothing.
     pub fn into_owned(self) -> Request<'static> {
         let own = |(name, value): Attribute<'_>| (Cow::Owned(name.into_owned()), Cow::Owned(value.into_owned()));
-        let Self { first, rest, cost, rates, reserve, ticketless } = self;
+        let Self { first, rest, cost, size, rates, reserve, ticketless } = self;
         let (first, rest) = (first.map(|slot| slot.map(own)), rest.into_iter().map(own).collect());
-        Request { first, rest, cost, rates, reserve, ticketless }
+        Request { first, rest, cost, size, rates, reserve, ticketless }
     }
 
     /// One past the bound is enough for the limiter to refuse the request, so no more are kept.

@@ -48,7 +48,8 @@ async fn try_run(front: &HttpLimiter, command: &str) -> Result<String, Failure> 
     Ok(match serde_json::from_str(command)? {
         Command::Http(exchange) => {
             let Exchange { incoming, request, earlier } = *exchange;
-            decision::encode(&incoming.decide(request, &policy).await?, &policy, header_map(&earlier, |_| true))
+            let (decision, pricing) = incoming.decide(request, &policy).await?;
+            decision::encode_priced(&decision, pricing, &policy, header_map(&earlier, |_| true))
         }
         Command::BodyLimit(incoming) => encode(Ok(incoming.body_limit(&policy))),
         Command::Check(request) => decision::encode(&limiter.check(&request).await?, &policy, HeaderMap::new()),

@@ -2,7 +2,7 @@
 
 use http::HeaderMap;
 use serde::{Serialize, Serializer};
-use sluicegate::http::HttpPolicy;
+use sluicegate::http::{HttpPolicy, Incoming};
 use sluicegate::{Decision, LimitDecision, Reason, Ticket};
 
 use crate::answer;
@@ -28,6 +28,28 @@ struct View<'a> {
     status: Option<u16>,
     #[serde(skip_serializing_if = "Option::is_none")]
     body: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pricing: Option<Pricing>,
+}
+
+/// `Pricing` in `src/middleware/pricing.ts`: how the middleware is to read a request's true cost.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Pricing {
+    prices: Vec<usize>,
+    reads_body: bool,
+    request_body: Option<String>,
+}
+
+impl Pricing {
+    pub(crate) fn of(decision: &Decision, incoming: &Incoming<'_>, policy: &HttpPolicy) -> Option<Self> {
+        let (prices, asking) = (policy.price_numbers(decision), policy.asking(decision, incoming));
+        (decision.ticket().is_some() && !prices.is_empty()).then(|| Self {
+            prices,
+            reads_body: asking.is_some(),
+            request_body: asking.and_then(|asking| asking.body),
+        })
+    }
 }
 
 #[derive(Serialize)]
@@ -53,7 +75,16 @@ impl<'a> From<&'a LimitDecision> for LimitView<'a> {
 }
 
 /// The decision's headers are merged into `headers`.
-pub(crate) fn encode(decision: &Decision, policy: &HttpPolicy, mut headers: HeaderMap) -> String {
+pub(crate) fn encode(decision: &Decision, policy: &HttpPolicy, headers: HeaderMap) -> String {
+    encode_priced(decision, None, policy, headers)
+}
+
+pub(crate) fn encode_priced(
+    decision: &Decision,
+    pricing: Option<Pricing>,
+    policy: &HttpPolicy,
+    mut headers: HeaderMap,
+) -> String {
     policy.write_headers(decision, &mut headers);
     let (mut status, mut body) = (None, None);
     if !decision.allowed() {
@@ -73,6 +104,7 @@ pub(crate) fn encode(decision: &Decision, policy: &HttpPolicy, mut headers: Head
         reason: decision.reason(),
         status,
         body,
+        pricing,
     }))
 }
 

@@ -8,6 +8,8 @@ use serde::{Deserialize, Deserializer};
 use sluicegate::http::{HttpPolicy, Incoming, Rejection};
 use sluicegate::{Decision, Request};
 
+use crate::decision::Pricing;
+
 /// Stands for a peer with no address, as on a Unix socket. Such requests share a counter rather than escape the limit.
 const NO_ADDRESS: IpAddr = IpAddr::V4(Ipv4Addr::UNSPECIFIED);
 
@@ -56,9 +58,16 @@ impl ExpressRequest {
     }
 
     /// Decides it. What the application's code has put in `request` beats the attributes that are read here.
-    pub(crate) async fn decide(&self, request: Request<'_>, policy: &HttpPolicy) -> Result<Decision, Rejection> {
+    pub(crate) async fn decide(
+        &self,
+        request: Request<'_>,
+        policy: &HttpPolicy,
+    ) -> Result<(Decision, Option<Pricing>), Rejection> {
         let headers = self.headers(policy);
-        policy.decide(&self.incoming(&headers, policy), |found| Ok(self.complete(request, &found))).await
+        let incoming = self.incoming(&headers, policy);
+        let decision = policy.decide(&incoming, |found| Ok(self.complete(request, &found))).await?;
+        let pricing = Pricing::of(&decision, &incoming, policy);
+        Ok((decision, pricing))
     }
 
     fn complete<'a>(&self, mut request: Request<'a>, found: &Request<'_>) -> Request<'a> {

@@ -67,15 +67,13 @@ impl Engine {
         if in_memory { runtime::now_or_later(env, work) } else { runtime::later(env, work) }
     }
 
-    /// Starts renewing a ticket.
+    /// Starts renewing a ticket, whose response is read by the prices with these numbers.
     #[napi(catch_unwind)]
-    pub fn hold(&self, ticket: String) -> napi::Result<Hold> {
-        let front = self.front()?.clone();
+    pub fn hold(&self, ticket: String, prices: Vec<u32>) -> napi::Result<Hold> {
         let ticket = ticket.parse().map_err(runtime::thrown)?;
+        let prices: Vec<_> = prices.into_iter().map(|number| number as usize).collect();
         let _context = runtime::get()?.enter();
-        let after_disconnect = front.policy().hold_time(&ticket);
-        let guard = front.limiter().guard(ticket);
-        Ok(Hold { open: Some((front, guard)), after_disconnect })
+        Ok(Hold(Some(self.front()?.policy().settling(ticket, &prices))))
     }
 
     /// Gives back the slots of every [`Hold`], and answers with how many tickets the store did not take in time.

@@ -42,6 +42,7 @@ pub(crate) struct Traits {
     reads_headers: bool,
     reads_bodies: bool,
     reads_forms: bool,
+    prices_bodies: bool,
     cost_headers: Vec<String>,
 }
 
@@ -54,6 +55,7 @@ impl Traits {
             reads_headers: !policy.request_headers().is_empty(),
             reads_bodies: policy.reads_bodies(),
             reads_forms: policy.reads_forms(),
+            prices_bodies: policy.prices_bodies(),
             cost_headers: policy.cost_headers().map(ToString::to_string).collect(),
         }
     }

@@ -17,13 +17,17 @@ const peeked = new WeakSet<Request>();
 
 /** Adds the body, as a parser left it or else from the stream, if a limit on this request depends on it. */
 export function withBody(incoming: Incoming, req: Request, res: Response, engine: Engine): MaybePromise<Incoming> {
-  const { readsBodies, readsForms } = engine.traits;
-  if (!readsBodies) return incoming;
-  const parsed = parsedBody(req);
+  const { readsBodies, pricesBodies } = engine.traits;
+  if (!readsBodies && !pricesBodies) return incoming;
+  const readsForms = engine.traits.readsForms || pricesBodies;
+  // Few requests have a price that needs the body, so the others are spared turning it into text.
+  const parsed = readsBodies ? parsedBody(req) : undefined;
   if (parsed || !hasBody(req)) return { ...incoming, body: parsed };
 
   return after(engine.call<number | null>({ bodyLimit: incoming }), (limit) => {
     if (limit === null) return incoming;
+    const body = parsedBody(req);
+    if (body) return { ...incoming, body };
     if (isUntouched(req) && (readsForms || req.is(TEXT_TYPES))) {
       return peek(req, res, limit + 1).then((bytes) => ({ ...incoming, body: { raw: bytes.toString('latin1') } }));
     }
@@ -34,6 +38,22 @@ export function withBody(incoming: Incoming, req: Request, res: Response, engine
     );
     return incoming;
   });
+}
+
+/** Puts JSON text in place of the body that `withBody` found. */
+export function replaceBody(req: Request, text: string): void {
+  if (parsedBody(req) === undefined) {
+    // All of it is in the stream's buffer, and the stream does not end if it is refilled in the same turn.
+    req.read();
+    req.unshift(Buffer.from(text));
+    if (req.headers['content-length']) req.headers['content-length'] = String(Buffer.byteLength(text));
+  } else if (Buffer.isBuffer(req.body)) {
+    req.body = Buffer.from(text);
+  } else if (typeof req.body === 'string') {
+    req.body = text;
+  } else {
+    req.body = JSON.parse(text);
+  }
 }
 
 function parsedBody(req: Request): Body | undefined {

@@ -1,5 +1,6 @@
 /** Tells when a handler is done with a response. Node has no event for that once the client has left. */
 
+import { finished, type Readable } from 'node:stream';
 import type { Response } from 'express';
 
 /** The longest wait that a timer takes. */
@@ -12,9 +13,11 @@ export class Handler {
   #onDone: (() => void) | undefined;
   readonly #res: Response;
   readonly #timeoutMs: number;
+  readonly #drains: boolean;
 
-  /** `timeoutMs` is how long it has once the response has closed. */
-  constructor(res: Response, timeoutMs: number) {
+  /** `timeoutMs` is how long it has once the response has closed. If it `drains`, a piped stream goes on to its end. */
+  constructor(res: Response, timeoutMs: number, drains: boolean) {
+    this.#drains = drains;
     this.#res = res;
     this.#timeoutMs = Math.min(timeoutMs, MAX_TIMER_MS);
     for (const name of ['end', 'destroy'] as const) {
@@ -27,16 +30,33 @@ export class Handler {
     }
   }
 
-  /** For a response that has closed. */
+  get isDone(): boolean {
+    return this.#isDone || this.#res.writableEnded;
+  }
+
+  /** For a response that has closed before the handler was done. */
   async done(): Promise<void> {
-    if (this.#isDone) return;
     // A stream that is piped to a closed response stops, and never ends it.
-    for (const event of ['pipe', 'unpipe']) this.#res.once(event, () => this.#finish());
+    if (this.#drains) {
+      this.#res.on('pipe', (source) => process.nextTick(() => source.unpipe(this.#res)));
+      this.#res.on('unpipe', (source) => this.#drain(source));
+    } else {
+      for (const event of ['pipe', 'unpipe']) this.#res.once(event, () => this.#finish());
+    }
     const timer = setTimeout(() => this.#finish(), this.#timeoutMs).unref();
     await new Promise<void>((resolve) => {
       this.#onDone = resolve;
     });
     clearTimeout(timer);
+  }
+
+  /** Writes the rest of a stream to the closed response, where it is read for its cost and dropped. */
+  #drain(source: Readable): void {
+    if (this.#isDone) return;
+    const write = (chunk: Buffer): unknown =>
+      this.#isDone ? source.off('data', write).pause() : this.#res.write(chunk);
+    finished(source, { writable: false }, (error) => (error || this.#isDone ? this.#finish() : this.#res.end()));
+    source.on('data', write).resume();
   }
 
   #finish(): void {

@@ -20,7 +20,7 @@ export interface RateLimitOptions extends Omit<LimiterOptions, 'rate'> {
   /** Values for `per`, `when` and `unless`, and the `tier`. */
   attributes?: FromRequest<Attributes | undefined>;
   cost?: Cost | FromRequest<Cost | undefined>;
-  /** Makes `cost` an estimate. It is called when the response ends, and `undefined` lets the estimate stand. */
+  /** Makes `cost` an estimate. It is called when the handler has ended the response, and `undefined` lets the estimate stand. */
   actualCost?: FromRequest<Cost | undefined>;
   /** Rates for this request alone, by the names of a policy's limits. */
   rates?: FromRequest<LimiterRequest['rates']>;

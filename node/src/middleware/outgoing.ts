@@ -1,43 +1,50 @@
-/** What a decision does to the response, and what the response does to the ticket. */
+/** What the response does to the ticket. */
 
 import type { Request, Response } from 'express';
 import { warnOnce } from '../error.js';
 import type { Limiter } from '../limiter.js';
 import { encodeCost } from '../request.js';
 import { Handler } from './handler.js';
+import { pick } from './headers.js';
 import type { RateLimitOptions } from './options.js';
+import { type Pricing, readResponse } from './pricing.js';
 
-/** The headers that a middleware before this one has set, as names and values in turn, for the engine to merge. */
-export function earlierHeaders(res: Response): string[] | undefined {
-  if (res.locals.rateLimit === undefined) return undefined;
-  const names = res.getHeaderNames().filter((name) => name.includes('ratelimit'));
-  return pick(res, names);
-}
-
-export function writeHeaders(res: Response, headers: Record<string, string>): void {
-  if (res.headersSent) return;
-  for (const name in headers) res.setHeader(name, headers[name] as string);
-}
-
-/** Holds a ticket until the response closes, and with `onDisconnect: 'hold'` until the handler is done with it too. */
+/**
+ * Holds a ticket until the response closes. If the client has left by then, it waits for the handler too: with its slots
+ * under `onDisconnect: 'hold'` or a price with `actual`, and without them for any other true cost.
+ */
 export function settleAtEnd(
   { engine, unit }: Limiter,
   ticket: string,
+  pricing: Pricing | undefined,
   req: Request,
   res: Response,
   actualCost: RateLimitOptions['actualCost'],
 ): void {
-  const { settle, afterDisconnectMs } = engine.hold(ticket);
-  const handler = afterDisconnectMs === null ? undefined : new Handler(res, afterDisconnectMs);
+  const { settle, native } = engine.hold(ticket, pricing?.prices ?? []);
+  const holdMs = native.afterDisconnectMs();
+  const waitMs = holdMs ?? native.costWaitMs(actualCost !== undefined);
+  const readsBody = pricing?.readsBody ?? false;
+  if (readsBody) readResponse(res, native);
+  const handler = waitMs === null ? undefined : new Handler(res, waitMs, readsBody);
   // A pipelined response that is waiting its turn has no socket, and is not told when the connection closes.
   const sources = res.socket ? [res] : [res, req.socket];
 
   async function end(): Promise<void> {
     for (const source of sources) source.removeListener('close', onClose);
-    if (handler) await handler.done();
     // Until the headers are sent, the status is only a default, and must earn no refund.
-    const status = res.headersSent || handler?.hasAnswered ? res.statusCode : undefined;
-    const outcome = { status, headers: pick(res, engine.traits.costHeaders), cost: undefined as unknown };
+    let hasStatus = res.headersSent || (holdMs !== null && handler?.hasAnswered);
+    if (handler && !handler.isDone) {
+      if (holdMs === null) native.freeSlots();
+      await handler.done();
+      if (holdMs !== null) hasStatus = res.headersSent || handler.hasAnswered;
+    }
+    const outcome = {
+      status: hasStatus ? res.statusCode : undefined,
+      headers: pick(res, engine.traits.costHeaders),
+      isWhole: handler?.hasAnswered || res.writableEnded,
+      cost: undefined as unknown,
+    };
     try {
       if (actualCost) outcome.cost = encodeCost(await actualCost(req, res), unit);
     } finally {
@@ -53,8 +60,4 @@ export function settleAtEnd(
 
   if (res.closed || req.socket.destroyed) onClose();
   else for (const source of sources) source.on('close', onClose);
-}
-
-function pick(res: Response, names: string[]): string[] {
-  return names.filter((name) => res.hasHeader(name)).flatMap((name) => [name, String(res.getHeader(name))]);
 }

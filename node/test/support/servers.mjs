@@ -7,6 +7,13 @@ import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
+import { fileURLToPath } from 'node:url';
+
+/** The `sluicegate` program, as `npm test` has built it. */
+export const binary = join(
+  process.env.CARGO_TARGET_DIR ?? fileURLToPath(new URL('../../../target', import.meta.url)),
+  'debug/sluicegate',
+);
 
 /** @typedef {{ after(cleanUp: () => unknown): void }} Scope */
 

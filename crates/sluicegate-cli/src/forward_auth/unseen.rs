@@ -14,7 +14,7 @@ struct Warned {
     lines: BTreeSet<String>,
 }
 
-/// Names each limit that needs the response, at the first check under a policy that has it.
+/// Names each limit and price that needs the response, at the first check under a policy that has it.
 pub(crate) fn warn_of_unseen_responses(limiter: &Limiter) {
     let policy = limiter.policy();
     let mut warned = WARNED.lock().unwrap_or_else(PoisonError::into_inner);
@@ -22,9 +22,10 @@ pub(crate) fn warn_of_unseen_responses(limiter: &Limiter) {
         return;
     }
     warned.policy = Arc::downgrade(&policy);
-    for line in policy.limits().filter_map(shortfall) {
+    let of_limits = policy.limits().filter_map(shortfall).map(|effect| format!("the response, so {effect}"));
+    for line in of_limits.chain(policy.limits().filter_map(|limit| unseen_price(&policy, limit.unit()))) {
         if warned.lines.insert(line.clone()) {
-            tracing::warn!("a gateway's check never sees the response, so {line}; use --upstream, or /v1/settle");
+            tracing::warn!("a gateway's check never sees {line}; use --upstream, or /v1/settle");
         }
     }
 }
@@ -36,6 +37,16 @@ pub(super) fn warn_of_unseen_bodies(policy: &HttpPolicy) {
             tracing::warn!("forward auth never sees the body, so `body` and `json` attributes are absent")
         });
     }
+}
+
+fn unseen_price(policy: &Policy, unit: &str) -> Option<String> {
+    let (unseen, keys) = match (policy.has_actual(unit), policy.has_per_byte(unit)) {
+        (true, true) => ("the whole body or the response", "`per_byte` and `actual`"),
+        (true, false) => ("the response", "`actual`"),
+        (false, true) => ("the whole body", "`per_byte`"),
+        (false, false) => return None,
+    };
+    Some(format!("{unseen}, so {keys} cannot work, and each request in `{unit}` is charged its price's `cost`"))
 }
 
 fn shortfall(limit: LimitInfo<'_>) -> Option<String> {

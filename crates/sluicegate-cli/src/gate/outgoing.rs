@@ -6,7 +6,7 @@ use std::sync::Arc;
 use http::request::Parts;
 use http::{Request, StatusCode, Version};
 use hyper::body::Incoming;
-use sluicegate::http::{Admitted, Caller, HttpPolicy, RequestBody};
+use sluicegate::http::{Admitted, Asking, Caller, HttpPolicy, RequestBody};
 
 use super::forwarding::{self, Peer};
 use super::tunnel::Tunnel;
@@ -25,7 +25,8 @@ impl Outgoing {
     /// Boxed, since each future on its way would otherwise keep a copy.
     pub(super) fn new(
         mut head: Parts,
-        body: RequestBody<Incoming>,
+        mut body: RequestBody<Incoming>,
+        asking: Option<Asking>,
         peer: &Peer,
         policy: &HttpPolicy,
         client: Arc<Activity>,
@@ -33,6 +34,10 @@ impl Outgoing {
         let tunnel = Tunnel::asked_for(&mut head);
         let (caller, version) = (Caller::of(&head.headers), head.version);
         forwarding::prepare_request(&mut head, peer, policy, tunnel.is_some());
+        // Last, or the client could have these headers stripped by naming them in `Connection`.
+        if let Some(asking) = asking {
+            asking.change(&mut head.headers, &mut body);
+        }
         let mut request = Request::from_parts(head, Upload::new(body, &client));
         if version == Version::HTTP_11 {
             forwarding::relay_interim(&mut request, &client);

@@ -1,7 +1,7 @@
 //! What a log cannot tell about a policy.
 
 use foldhash::HashSet;
-use sluicegate::{Algorithm, Limiter, Request};
+use sluicegate::{Algorithm, Limiter, Policy, Request};
 
 use super::input::{Entry, Input};
 use super::tally::Tally;
@@ -35,10 +35,10 @@ impl Coverage {
     }
 
     /// Whether the log puts the limit to the test, and sentences on why not or on how far to trust the result.
-    pub(super) fn notes(&self, tally: &Tally<'_>, span_ms: u64) -> (bool, Vec<String>) {
+    pub(super) fn notes(&self, tally: &Tally<'_>, policy: &Policy, span_ms: u64) -> (bool, Vec<String>) {
         match self.obstacle(tally) {
             Some(obstacle) => (false, vec![format!("This log cannot exercise it: {obstacle}.")]),
-            None => (true, self.caveats(tally, span_ms)),
+            None => (true, self.caveats(tally, policy, span_ms)),
         }
     }
 
@@ -62,7 +62,7 @@ impl Coverage {
         })
     }
 
-    fn caveats(&self, tally: &Tally<'_>, span_ms: u64) -> Vec<String> {
+    fn caveats(&self, tally: &Tally<'_>, policy: &Policy, span_ms: u64) -> Vec<String> {
         let limit = tally.limit;
         let window_ms = limit.window().map_or(0, |window| window.as_millis() as u64);
         let caveats = [
@@ -81,6 +81,9 @@ impl Coverage {
             limit
                 .reads_cost_header()
                 .then(|| "Its `cost_header` is not read from a log; give the cost with --cost.".into()),
+            (policy.has_actual(limit.unit()) || policy.has_per_byte(limit.unit())).then(|| {
+                "A price's `actual` and `per_byte` are not read from a log; give the cost with --cost.".into()
+            }),
         ];
         caveats.into_iter().flatten().collect()
     }

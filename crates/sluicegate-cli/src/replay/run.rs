@@ -77,7 +77,9 @@ impl<'p> Run<'p> {
         let clients = self.tallies.iter().flat_map(Tally::clients);
         let enforced = self.tallies.iter().filter(|tally| !tally.limit.is_shadow()).flat_map(Tally::clients);
         let (from_ms, to_ms) = self.span_ms.unwrap_or_default();
-        let limit = |tally| LimitSummary::new(tally, &self.requests, self.coverage.notes(tally, to_ms - from_ms));
+        let policy = self.engine.limiter.policy();
+        let notes = |tally| self.coverage.notes(tally, &policy, to_ms - from_ms);
+        let limit = |tally| LimitSummary::new(tally, &self.requests, notes(tally));
         Summary {
             requests: self.requests.total(),
             refused: self.refusals.total(),

@@ -69,6 +69,15 @@ fn what_a_check_cannot_see_is_logged_once_each_across_reloads() {
 }
 
 #[test]
+fn a_check_says_once_that_it_cannot_read_a_true_cost_and_turns_nothing_away_for_it() {
+    let price = "[[prices]]\nwhen.path = '/login'\ncost = 1\nper_byte.requests = 1\nactual.requests = 'usage.total'\n";
+    let server = Sluicegate::with_policy(&policy(price)).start();
+    assert_eq!(DIALECTS.map(|own| login(&server, own).header("content-encoding", "gzip").send().status), [200; 3]);
+    server.wait_for_log("`per_byte` and `actual` cannot work");
+    assert_eq!(server.logs().matches("cannot work").count(), 1);
+}
+
+#[test]
 fn no_answer_to_a_check_may_be_cached() {
     let server = Sluicegate::with_policy(&policy("")).start();
     let admitted = DIALECTS.map(|dialect| login(&server, dialect).send());

@@ -26,7 +26,11 @@ fn tables() -> [Table; 10] {
             &["limits", "a"],
             json!([{}, {"concurrency": 1}, rate("token-bucket"), rate("fixed-window")]),
         ),
-        table("/definitions/price", &["prices"], json!([{"when": {"path": "/"}, "cost": 1}])),
+        table(
+            "/definitions/price",
+            &["prices"],
+            json!([{"when": {"path": "/"}, "cost": 1}, {"when": {"path": "/"}, "cost": {"tokens": 1}, "actual": {"tokens": "a"}}]),
+        ),
         table(
             "/definitions/attribute",
             &["attributes", "a"],
@@ -39,7 +43,7 @@ fn tables() -> [Table; 10] {
             &["store"],
             json!([{"sentinel_password_env": "A"}, {"cert_file": "a", "key_file": "b"}]),
         ),
-        table("/definitions/http", &["http"], json!([{"refusal_body": "a"}])),
+        table("/definitions/http", &["http"], json!([{"refusal_body": "a"}, {}])),
         table("/definitions/jwt", &["jwt"], json!([{}, {"secret_env": "A"}])),
         table("/definitions/events", &["events"], json!([{"webhook_url": "https://example.com/", "secret_env": "A"}])),
     ]

@@ -10,7 +10,7 @@ use crate::wire::{CHUNKED, OK, Wire, begin, proxy};
 const HOLD: &str = "limits.exports = { concurrency = 1, lease = '1h', on_disconnect = 'hold' }";
 
 /// Hangs up, and waits until the gate has closed its end too.
-fn leave(mut client: Wire) {
+pub(crate) fn leave(mut client: Wire) {
     client.socket().shutdown(std::net::Shutdown::Write).expect("an open socket");
     client.until_closed();
 }

@@ -20,5 +20,6 @@ mod streams;
 #[path = "../support/mod.rs"]
 mod support;
 mod tickets;
+mod true_costs;
 mod upstream_failures;
 mod wire;

@@ -79,7 +79,7 @@ impl Policy {
                 // A path is in every access log already.
                 Source::PathParameter { .. } => false,
                 _ if rule.trust == Some(Trust::Accounts) => true,
-                Source::Bearer | Source::Cookie(_) => true,
+                Source::Bearer | Source::HeaderOrBearer(_) | Source::Cookie(_) => true,
                 Source::Header(name) => sounds_secret(name.as_str()),
                 Source::Query(name) => sounds_secret(&name.to_ascii_lowercase()),
                 Source::JsonField(keys) | Source::BodyField(keys) => {

@@ -26,6 +26,9 @@ impl HttpPolicy {
             claims = verifier.claims(&token, self.limiter.now_ms()).await;
         }
         let mut request = self.built_ins(incoming)?;
+        if !self.variable_prices.is_empty() {
+            request.size = incoming.size();
+        }
         for (rule, dependents) in self.policy.attributes.iter().zip(&self.dependents) {
             if rule.trust == Some(Trust::SetByProxy) && !incoming.peer.is_some_and(|peer| self.trusts(peer)) {
                 continue;
@@ -60,7 +63,7 @@ impl HttpPolicy {
     pub fn body_limit(&self, incoming: &Incoming<'_>) -> Option<usize> {
         let needed =
             self.body_dependents().any(|dependents| self.dependence(dependents, incoming) > Dependence::Nothing);
-        needed.then_some(self.policy.http.max_body)
+        (needed || self.is_priced_by_body(incoming)).then(|| self.max_body(incoming))
     }
 
     #[inline]
@@ -103,15 +106,16 @@ impl HttpPolicy {
         incoming: &Incoming<'a>,
         claims: Option<&Value>,
     ) -> Found<'a> {
-        let (headers, max_body) = (incoming.headers, self.policy.http.max_body);
+        let (headers, max_body) = (incoming.headers, || self.max_body(incoming));
         let value = match &rule.source {
             Source::Header(name) => sources::header(headers, name)?,
             Source::Bearer => sources::bearer(headers)?,
+            Source::HeaderOrBearer(name) => sources::header_or_bearer(headers, name)?,
             Source::BasicUser => sources::basic_user(headers)?,
             Source::Query(name) => sources::query(incoming.query, name)?,
             Source::Cookie(name) => self.cookie(headers, name, rule, || self.dependence(dependents, incoming))?,
-            Source::JsonField(keys) => json::field(incoming.body_within(max_body)?, keys)?.map(Cow::Owned),
-            Source::BodyField(keys) => body::field(incoming, keys, max_body)?,
+            Source::JsonField(keys) => json::field(incoming.body_within(max_body())?, keys)?.map(Cow::Owned),
+            Source::BodyField(keys) => body::field(incoming, keys, max_body())?,
             Source::Jwt(path) => {
                 sources::bearer(headers)?.and_then(|_| Some(self.claim(claims?, path, dependents)?.into()))
             }

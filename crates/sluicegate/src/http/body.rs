@@ -26,8 +26,12 @@ pub(super) fn field(incoming: &Incoming<'_>, keys: &[SmolStr], max_body: usize) 
     Ok(only(values.into_iter())?.map(Into::into))
 }
 
+pub(super) fn is_compressed(headers: &HeaderMap) -> bool {
+    headers.get_all(CONTENT_ENCODING).iter().any(|coding| !coding.as_bytes().eq_ignore_ascii_case(b"identity"))
+}
+
 fn in_body(body: &[u8], headers: &HeaderMap, keys: &[SmolStr], name: &FieldName) -> Result<Vec<String>, Doubt> {
-    if headers.get_all(CONTENT_ENCODING).iter().any(|coding| !coding.as_bytes().eq_ignore_ascii_case(b"identity")) {
+    if is_compressed(headers) {
         return Err(Doubt::Unreadable);
     }
     let content_type = only(headers.get_all(CONTENT_TYPE).iter()).map_err(|_| Doubt::Unreadable)?;

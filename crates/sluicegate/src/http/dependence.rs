@@ -81,8 +81,7 @@ impl Dependents {
             } else {
                 Dependence::Nothing
             };
-            let priced =
-                policy.prices.iter().any(|price| price.cost.get(&limit.unit).is_some() && brings_on(&price.when));
+            let priced = policy.prices.iter().any(|price| price.of(&limit.unit).is_some() && brings_on(&price.when));
             let dependence = if priced { Dependence::Condition } else { dependence };
             if limit.shadow { dependence.min(Dependence::Noted) } else { dependence }
         };
@@ -125,9 +124,12 @@ impl<'a> BuiltIns<'a> {
         }
     }
 
-    fn may_be_under(&self, limit: &Limit) -> bool {
-        limit.when.as_ref().is_none_or(|when| when.alternatives.iter().any(|all| self.may_meet(all)))
-            && !self.is_let_off_by(&limit.unless)
+    pub(super) fn may_be_under(&self, limit: &Limit) -> bool {
+        limit.when.as_ref().is_none_or(|when| self.may_match(when)) && !self.is_let_off_by(&limit.unless)
+    }
+
+    pub(super) fn may_match(&self, when: &Matcher) -> bool {
+        when.alternatives.iter().any(|all| self.may_meet(all))
     }
 
     fn may_meet(&self, conditions: &[Condition]) -> bool {
@@ -138,7 +140,7 @@ impl<'a> BuiltIns<'a> {
         conditions.iter().filter(is_known).all(|condition| condition.matches(self, Spelling::Any))
     }
 
-    fn is_let_off_by(&self, matcher: &Option<Matcher>) -> bool {
+    pub(super) fn is_let_off_by(&self, matcher: &Option<Matcher>) -> bool {
         matcher.as_ref().is_some_and(|matcher| matcher.matches(self, Spelling::Every))
     }
 }

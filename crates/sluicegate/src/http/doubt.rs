@@ -53,7 +53,7 @@ impl HttpPolicy {
         if may_share
             && dependence < Dependence::Condition
             && let Source::JsonField(keys) = &rule.source
-            && let Ok(Some(value)) = body::field(incoming, keys, self.policy.http.max_body)
+            && let Ok(Some(value)) = body::field(incoming, keys, self.max_body(incoming))
         {
             return Ok(Some(value.into_owned()));
         }
@@ -63,7 +63,7 @@ impl HttpPolicy {
                 self.warn_of_shared_counter(rule);
                 Ok(Some(UNREADABLE.into()))
             }
-            _ => Err(self.turn_away(doubt, rule)),
+            _ => Err(self.turn_away(doubt, rule, incoming)),
         }
     }
 
@@ -79,12 +79,11 @@ impl HttpPolicy {
         });
     }
 
-    fn turn_away(&self, doubt: Doubt, AttributeRule { name, source, .. }: &AttributeRule) -> Rejection {
+    fn turn_away(&self, doubt: Doubt, rule: &AttributeRule, incoming: &Incoming<'_>) -> Rejection {
+        let AttributeRule { name, source, .. } = rule;
         let detail = match (doubt, source) {
             (Doubt::Repeated, _) => format!("the request gives two values for {name}; send one"),
-            (Doubt::Oversized, _) => {
-                format!("the body of this request may be {} bytes at most", self.policy.http.max_body)
-            }
+            (Doubt::Oversized, _) => return Rejection::too_large(self.max_body(incoming)),
             (Doubt::TooLong, _) => format!("{name} may be {MAX_ATTRIBUTE_BYTES} bytes at most"),
             (Doubt::Ambiguous, _) => format!("the path gives two values for {name}; send it without `.` or `..`"),
             (Doubt::Unreadable, Source::BasicUser) => "the Basic credentials are not Base64".to_owned(),
@@ -93,7 +92,6 @@ impl HttpPolicy {
             }
             (Doubt::Unreadable, _) => format!("cannot read {name}; send a JSON object in UTF-8, uncompressed"),
         };
-        let status = if doubt == Doubt::Oversized { StatusCode::PAYLOAD_TOO_LARGE } else { StatusCode::BAD_REQUEST };
-        Rejection::new(status, detail)
+        Rejection::new(StatusCode::BAD_REQUEST, detail)
     }
 }

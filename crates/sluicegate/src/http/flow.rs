@@ -15,7 +15,14 @@ impl HttpPolicy {
         incoming: &Incoming<'a>,
         complete: impl FnOnce(Request<'a>) -> Result<Request<'a>, Rejection>,
     ) -> Result<Decision, Rejection> {
-        let request = complete(self.request(incoming).await?)?;
+        let mut request = complete(self.request(incoming).await?)?;
+        if !self.variable_prices.is_empty() {
+            // `complete` may have made a request of its own.
+            request.size = incoming.size();
+            if !request.ticketless {
+                self.check_priced_body(incoming)?;
+            }
+        }
         Ok(self.limiter.check(&request).await?)
     }
 

@@ -87,7 +87,8 @@ fn code_of(status: StatusCode) -> Code {
 fn trailers_only(code: Code, response: Response<String>) -> Response<String> {
     let (mut head, body) = response.into_parts();
     let problem: Value = serde_json::from_str(&body).unwrap_or_default();
-    let message = problem["detail"].as_str().or(head.status.canonical_reason()).unwrap_or("Refused");
+    let message = problem["detail"].as_str().or(problem["error"]["message"].as_str());
+    let message = message.or(head.status.canonical_reason()).unwrap_or("Refused");
     let message = utf8_percent_encode(message, ESCAPED).to_string();
     head.status = StatusCode::OK;
     head.headers.insert(CONTENT_TYPE, HeaderValue::from_static(GRPC));

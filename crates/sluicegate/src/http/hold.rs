@@ -1,4 +1,4 @@
-//! `on_disconnect = "hold"`: letting the app finish a request whose client has left, with its slots still taken.
+//! Letting the app finish a request whose client has left: for `on_disconnect = "hold"`, or to read its true cost.
 //!
 //! A server says that a client has left by dropping the request's future, or later its response's body. Whichever is
 //! dropped unfinished moves to a task of its own, and takes the request's guard along.

@@ -4,6 +4,7 @@ use std::fmt;
 use std::net::IpAddr;
 
 use http::HeaderMap;
+use http::header::{CONTENT_LENGTH, TRANSFER_ENCODING};
 use http::request::Parts;
 
 use super::doubt::Doubt;
@@ -66,6 +67,17 @@ impl<'a> Incoming<'a> {
     pub(super) fn body_within(&self, max_body: usize) -> Result<&'a [u8], Doubt> {
         let body = self.body.ok_or(Doubt::Unreadable)?;
         if body.len() > max_body { Err(Doubt::Oversized) } else { Ok(body) }
+    }
+
+    /// The body's length, if its framing holds the client to one.
+    pub(super) fn declared_size(&self) -> Option<u64> {
+        let length = self.headers.get(CONTENT_LENGTH).filter(|_| !self.headers.contains_key(TRANSFER_ENCODING))?;
+        length.to_str().ok()?.parse().ok()
+    }
+
+    /// The body's length as far as it is known. What was read is the longer if the server has decompressed it.
+    pub(super) fn size(&self) -> u64 {
+        self.declared_size().unwrap_or(0).max(self.body.map_or(0, |body| body.len() as u64))
     }
 
     #[inline]

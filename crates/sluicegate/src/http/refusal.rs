@@ -1,5 +1,7 @@
 //! The responses that turn a request away, as problem details (RFC 9457).
 
+mod llm;
+
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
 use serde_json::json;
@@ -34,6 +36,10 @@ impl Rejection {
     pub(super) fn new(status: StatusCode, detail: impl Into<Box<str>>) -> Self {
         Self { status, detail: detail.into() }
     }
+
+    pub(super) fn too_large(max_body: usize) -> Self {
+        Self::new(StatusCode::PAYLOAD_TOO_LARGE, format!("the body of this request may be {max_body} bytes at most"))
+    }
 }
 
 impl From<Error> for Rejection {
@@ -61,6 +67,7 @@ impl HttpPolicy {
         };
         let mut response = match &self.policy.http.refusal_body {
             Some(body) => self.response(status, body.content_type.clone(), body.text.clone()),
+            None if self.policy.http.refuses_as_llm => self.llm_refusal(decision, reason, cause, status),
             None => self.response(status, PROBLEM_JSON.clone(), problem(decision, reason, cause, status)),
         };
         self.write_headers(decision, response.headers_mut());
@@ -73,6 +80,9 @@ impl HttpPolicy {
     /// The whole response to a request that could not be decided.
     pub fn rejection(&self, rejection: &Rejection) -> Response<String> {
         let Rejection { status, detail } = rejection;
+        if self.policy.http.refuses_as_llm {
+            return self.llm_error(*status, detail, None);
+        }
         let problem = json!({"type": BLANK, "title": title(*status), "status": status.as_u16(), "detail": detail});
         self.response(*status, PROBLEM_JSON.clone(), format!("{problem}\n"))
     }
@@ -99,11 +109,7 @@ fn problem(decision: &Decision, reason: Reason, cause: Option<&LimitDecision>, s
     body.extend([r#"{"type":""#, problem_type(reason, status), r#"","title":""#, title(status)]);
     body.extend([r#"","status":"#, status.as_str(), r#","detail":""#]);
     body.extend(why(reason, cause));
-    match wait {
-        Some(("1", _)) => body.push_str(" Try again in 1 second."),
-        Some((seconds, _)) => body.extend([" Try again in ", seconds, " seconds."]),
-        None => body.push_str(" Waiting will not help."),
-    }
+    body.extend(what_next(wait.map(|(seconds, _)| seconds)));
     body.extend([r#"","reason":""#, reason.name(), "\""]);
     let mut violated = decision.limits().filter(|limit| !limit.allowed()).map(LimitDecision::name);
     if let Some(first) = violated.next() {
@@ -127,6 +133,15 @@ fn problem_type(reason: Reason, status: StatusCode) -> &'static str {
         Reason::Banned => ABNORMAL_USAGE,
         _ if status.is_server_error() => REDUCED_CAPACITY,
         _ => QUOTA_EXCEEDED,
+    }
+}
+
+/// A sentence in parts, with a space before it.
+fn what_next(seconds: Option<&str>) -> [&str; 3] {
+    match seconds {
+        Some("1") => [" Try again in 1 second.", "", ""],
+        Some(seconds) => [" Try again in ", seconds, " seconds."],
+        None => [" Waiting will not help.", "", ""],
     }
 }
 

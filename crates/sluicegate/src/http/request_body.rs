@@ -39,6 +39,11 @@ impl<B: Body<Data = Bytes> + Unpin> RequestBody<B> {
         &self.start
     }
 
+    /// Puts another text in place of a body that was read whole.
+    pub(super) fn replace(&mut self, text: String) {
+        self.start = text.into();
+    }
+
     /// Reads to the end, or until there is more than `limit`.
     pub(super) async fn read(mut body: B, limit: usize) -> Self {
         let mut start = BytesMut::new();

@@ -10,8 +10,8 @@ use http::Response;
 use http_body::{Body, Frame, SizeHint};
 use pin_project_lite::pin_project;
 
-use super::HttpPolicy;
 use super::hold::Outlasting;
+use super::{HttpPolicy, Settling};
 use crate::algorithm::Algorithm;
 use crate::cost::Cost;
 use crate::ticket::Item;
@@ -23,45 +23,53 @@ pin_project! {
         #[pin]
         inner: Option<B>,
         text: Bytes,
-        held: Option<Box<Held>>,
+        held: Option<Box<Settling>>,
         // In place of all the above, a body that is read to its end even if this one is dropped.
         outlasting: Option<Box<Outlasting<ResponseBody<B>>>>,
     }
 }
 
-struct Held {
-    guard: Guard,
-    /// To read a cost from trailers.
-    policy: Arc<HttpPolicy>,
-}
-
 impl HttpPolicy {
     /// Adds the rate-limit headers to the app's response, and settles the request's ticket.
     ///
-    /// A ticket is held until the body ends if it has slots, or if a streamed body may yet bring its cost. Any other
+    /// A ticket is held until the body ends if it has slots, or if the body may yet bring its cost. Any other
     /// is settled here, so that the client's next request finds the refund made. A [`Settlement`] in the response's
     /// extensions gives the cost as a `cost_header` would.
     pub async fn finish<B: Body>(
         self: &Arc<Self>,
         decision: &Decision,
         guard: Option<Guard>,
+        response: Response<B>,
+    ) -> Response<ResponseBody<B>> {
+        let settling = guard.map(|guard| Settling::new(self.clone(), guard, decision.prices.as_deref()));
+        self.finish_settling(decision, settling, response).await
+    }
+
+    pub(super) async fn finish_settling<B: Body>(
+        &self,
+        decision: &Decision,
+        settling: Option<Box<Settling>>,
         mut response: Response<B>,
     ) -> Response<ResponseBody<B>> {
         self.write_headers(decision, response.headers_mut());
         let mut held = None;
-        if let Some(mut guard) = guard {
-            guard.set_status(response.status().as_u16());
-            let mut costed = self.record_costs(&mut guard, response.headers());
+        if let Some(mut settling) = settling {
+            settling.set_status(response.status());
+            settling.begin_body(response.headers());
+            let mut costed = settling.read_headers(response.headers());
             for (unit, amount) in response.extensions().get::<Settlement>().iter().flat_map(|given| given.cost.iter()) {
-                guard.set_cost(unit, amount);
+                settling.set_cost(unit, amount);
                 costed = true;
             }
             let may_cost_later = !costed && response.body().size_hint().exact().is_none();
-            if decision.ticket().is_some_and(|ticket| self.outlasts_head(ticket, may_cost_later)) {
-                held = Some(Box::new(Held { guard, policy: self.clone() }));
+            if settling.reads_body() && !response.body().is_end_stream()
+                || decision.ticket().is_some_and(|ticket| self.outlasts_head(ticket, may_cost_later))
+            {
+                held = Some(settling);
             } else {
+                settling.end_body();
                 // If the store does not answer, the estimate stands. Boxed, so that other requests do not carry it.
-                let _ = Box::pin(guard.settle()).await;
+                let _ = Box::pin(settling.settle()).await;
             }
         }
         response.map(|body| ResponseBody { inner: Some(body), text: Bytes::new(), held, outlasting: None })
@@ -114,11 +122,16 @@ impl<B: Body<Data = Bytes>> Body for ResponseBody<B> {
         let frame = ready!(inner.as_mut().poll_frame(cx));
         if let Some(held) = this.held {
             let sent = frame.as_ref().and_then(|frame| frame.as_ref().ok());
-            if let Some(trailers) = sent.and_then(Frame::trailers_ref) {
-                held.policy.record_costs(&mut held.guard, trailers);
+            if let Some(data) = sent.and_then(Frame::data_ref) {
+                held.read_body(data);
+            } else if let Some(trailers) = sent.and_then(Frame::trailers_ref) {
+                held.read_headers(trailers);
             }
             // Before the last frame is written, so that a client which has it all finds its slot free.
             if !sent.is_some_and(Frame::is_data) || inner.is_end_stream() {
+                if !matches!(frame, Some(Err(_))) {
+                    held.end_body();
+                }
                 *this.held = None;
             }
         }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
-use http::header::{AUTHORIZATION, CONTENT_ENCODING, CONTENT_TYPE, COOKIE, HOST};
+use http::header::{AUTHORIZATION, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, COOKIE, HOST, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderName};
 
 use super::address::forwarding_header;
@@ -26,12 +26,16 @@ pub(super) type Found<'a> = Result<Option<Cow<'a, str>>, Doubt>;
 pub(super) fn headers_read(policy: &Policy) -> Vec<HeaderName> {
     let of_attributes = policy.attributes.iter().flat_map(|rule| match &rule.source {
         Source::Header(name) => vec![name.clone()],
+        Source::HeaderOrBearer(name) => vec![name.clone(), AUTHORIZATION],
         Source::Bearer | Source::BasicUser | Source::Jwt(_) => vec![AUTHORIZATION],
         Source::Cookie(_) => vec![COOKIE],
         Source::JsonField(_) | Source::BodyField(_) => vec![CONTENT_TYPE, CONTENT_ENCODING],
         Source::Query(_) | Source::PathParameter { .. } | Source::FirstOf(_) => Vec::new(),
     });
     let mut names: Vec<_> = of_attributes.chain([HOST, forwarding_header(policy).clone()]).collect();
+    if policy.variable_prices().next().is_some() {
+        names.extend([CONTENT_ENCODING, CONTENT_LENGTH, TRANSFER_ENCODING]);
+    }
     names.sort_by(|a, b| a.as_str().cmp(b.as_str()));
     names.dedup();
     names
@@ -44,6 +48,11 @@ pub(super) fn header<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Found<'a>
 
 pub(super) fn bearer(headers: &HeaderMap) -> Found<'_> {
     Ok(credentials(headers, "bearer")?.map(String::from_utf8_lossy))
+}
+
+/// The app might go by either, so the two must agree.
+pub(super) fn header_or_bearer<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Found<'a> {
+    only([header(headers, name)?, bearer(headers)?].into_iter().flatten().filter(|value| !value.is_empty()))
 }
 
 pub(super) fn basic_user(headers: &HeaderMap) -> Found<'_> {

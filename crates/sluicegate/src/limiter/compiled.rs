@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use super::Shared;
 use super::attributes::Attributes;
-use super::limit::{CompiledLimit, Prices};
+use super::limit::CompiledLimit;
+use super::prices::Prices;
 use super::slots::{Slot, Slots};
 use crate::accounts::AccountTable;
 use crate::decision::Block;
@@ -34,9 +35,7 @@ impl CompiledPolicy {
 
         let mut prices_by_unit = HashMap::<_, Prices>::new();
         for limit in &policy.limits {
-            let prices = policy.prices.iter().filter_map(|price| Some((&price.when, price.cost.get(&limit.unit)?)));
-            let compile = || prices.map(|(when, cost)| (with_slots(when), cost)).collect();
-            prices_by_unit.entry(&limit.unit).or_insert_with(compile);
+            prices_by_unit.entry(&limit.unit).or_insert_with(|| Prices::new(&policy, &limit.unit, &mut with_slots));
         }
         let limits = policy.limits.iter().enumerate().map(|(position, limit)| {
             CompiledLimit::new(&policy, position, prices_by_unit[&limit.unit].clone(), &mut slots)

@@ -95,7 +95,8 @@ fn effect(policy: &Policy, compiled: &CompiledLimit, attributes: &Attributes<'_>
             };
             let (client, cost) = (label(policy, compiled, attributes), compiled.cost(attributes));
             let shadow = if limit.shadow { ", as a shadow" } else { "" };
-            format!("{terms}{burst} for {client}{shadow}; its cost in {} is {cost}", limit.unit)
+            let actual = compiled.prices.actual_in_words(attributes);
+            format!("{terms}{burst} for {client}{shadow}; its cost in {} is {cost}{actual}", limit.unit)
         }
         Err(Skip::When) => {
             let conditions = compiled.when.iter().flat_map(|when| when.alternatives.iter().flatten());

@@ -51,6 +51,11 @@ impl Guard {
         self.settlement.cost.set(unit, amount.min(crate::bounds::MAX_AMOUNT));
     }
 
+    /// `None` once it is settled.
+    pub(crate) fn ticket(&self) -> Option<&Ticket> {
+        self.ticket.as_ref()
+    }
+
     /// Settles now, and waits for the store to answer as [`Limiter::settle`] does.
     pub async fn settle(mut self) -> Result<bool, Error> {
         let Some(ticket) = self.ticket.clone() else { return Ok(false) };

@@ -4,18 +4,15 @@ use std::sync::Arc;
 
 use super::attributes::Attributes;
 use super::calendar::Calendar;
+use super::prices::Prices;
 use super::slots::{Slot, Slots};
 use crate::Policy;
 use crate::accounts::BillingDay;
 use crate::algorithm::{Algorithm, Rule};
-use crate::cost::Cost;
 use crate::fingerprint::Fingerprint;
 use crate::policy::{Allowance, Limit, Matcher, OnMissing, Spelling, Subject, names};
 use crate::rate::Window;
 use crate::store::{Charge, Key, KeySeed, Terms};
-
-/// The policy's prices in one unit, in order.
-pub(super) type Prices = Arc<[(Matcher<Slot>, u64)]>;
 
 pub(super) struct CompiledLimit {
     /// As the policy has it, but for its conditions, which are below.
@@ -26,9 +23,7 @@ pub(super) struct CompiledLimit {
     pub(super) needs_ticket: bool,
     default_tier: Tier,
     named_tiers: Vec<(Box<str>, Tier)>,
-    prices: Prices,
-    /// The cost of a request that no price matches.
-    unpriced: u64,
+    pub(super) prices: Prices,
     pub(super) seed: KeySeed,
     /// How many partitions the keys are spread over, or `None` if they stay in this process.
     partitions: Option<u16>,
@@ -83,7 +78,6 @@ impl CompiledLimit {
             per: limit.per.iter().map(|name| slot(name)).collect(),
             needs_ticket: limit.needs_ticket(),
             default_tier: tier(None),
-            unpriced: u64::from(limit.unit == Cost::REQUESTS),
             seed: KeySeed::of(&limit),
             partitions: policy.store.url.as_ref().map(|_| policy.store.partitions),
             calendar: Calendar::new(limit.time_zone.clone()),
@@ -192,20 +186,7 @@ impl CompiledLimit {
     #[inline(always)]
     pub(super) fn cost(&self, attributes: &Attributes<'_>) -> u64 {
         let given = attributes.request.cost.iter().find(|(unit, _)| *unit == self.limit.unit);
-        let cost = given.map_or_else(|| self.price(attributes), |(_, cost)| cost);
+        let cost = given.map_or_else(|| self.prices.estimate(attributes), |(_, cost)| cost);
         if self.limit.algorithm == Algorithm::Concurrency { cost.min(1) } else { cost }
-    }
-
-    /// A doubtful spelling pays the most of the prices that it might have.
-    #[inline]
-    fn price(&self, attributes: &Attributes<'_>) -> u64 {
-        let mut doubtful = 0;
-        for (when, cost) in self.prices.iter().filter(|(when, _)| when.matches(attributes, Spelling::Any)) {
-            doubtful = doubtful.max(*cost);
-            if when.matches(attributes, Spelling::Every) {
-                return doubtful;
-            }
-        }
-        doubtful.max(self.unpriced)
     }
 }

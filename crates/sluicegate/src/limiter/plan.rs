@@ -69,7 +69,8 @@ impl Plan {
                 if offer.lacks_attribute && !offer.terms.shadow {
                     self.mode = Mode::Peek;
                 }
-                let ticketed = !request.ticketless && (request.reserve || limit.needs_ticket);
+                let is_estimate = limit.prices.leave_open(&attributes, &mut self.decision.prices);
+                let ticketed = !request.ticketless && (request.reserve || limit.needs_ticket || is_estimate);
                 needs_ticket |= ticketed;
                 self.decision.limits.push(LimitDecision {
                     requests: 1 << number,

@@ -55,6 +55,8 @@ fn decisions(text: &mut Text, totals: &Totals) {
         .by("outcome", totals.swaps);
     text.counter("sluicegate_untrusted_forwards_total", "Requests with a forwarding header from an untrusted peer.")
         .value(totals.untrusted_forwards);
+    text.counter("sluicegate_missing_costs_total", "Requests whose true cost never arrived, errors apart.")
+        .value(totals.missing_costs);
 }
 
 fn memory(text: &mut Text, stats: &MemoryStats, max_bytes: usize) {

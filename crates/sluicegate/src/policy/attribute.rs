@@ -29,6 +29,8 @@ pub(crate) enum Source {
     Header(http::HeaderName),
     /// The token of `Authorization: Bearer`.
     Bearer,
+    /// A key that clients send in either place.
+    HeaderOrBearer(http::HeaderName),
     /// The user name of `Authorization: Basic`.
     BasicUser,
     Query(SmolStr),

@@ -1,8 +1,11 @@
 //! Policies built in code. A builder only writes the document that a file would, so the same checks apply.
 
+mod price;
+
 use std::fmt::{self, Display};
 use std::path::Path;
 
+pub use self::price::PriceBuilder;
 use super::document::{Node, Value};
 use super::{Policy, parse};
 use crate::Error;
@@ -22,8 +25,8 @@ use crate::algorithm::Algorithm;
 /// # Ok::<(), sluicegate::Error>(())
 /// ```
 ///
-/// Attributes read from HTTP requests, prices and the rarer settings have no methods here: write them as TOML in the
-/// code, with [`Policy::from_toml`].
+/// Attributes read from HTTP requests and the rarer settings have no methods here: write them as TOML in the code,
+/// with [`Policy::from_toml`].
 #[derive(Clone, Default)]
 #[must_use]
 pub struct PolicyBuilder {
@@ -83,11 +86,15 @@ impl PolicyBuilder {
         self
     }
 
-    fn add_alternative(mut self, key: &str, condition: Node) -> Self {
+    fn add_alternative(self, key: &str, condition: Node) -> Self {
+        self.add_to_list(key, Node::new("", Value::Table(vec![condition])))
+    }
+
+    fn add_to_list(mut self, key: &str, item: Node) -> Self {
         let node = entry(&mut self.document, &[key]);
-        let mut alternatives = std::mem::take(children(node));
-        alternatives.push(Node::new("", Value::Table(vec![condition])));
-        node.value = Value::List(alternatives);
+        let mut items = std::mem::take(children(node));
+        items.push(item);
+        node.value = Value::List(items);
         self
     }
 }

@@ -19,6 +19,10 @@ pub(crate) struct HttpSettings {
     pub(crate) refusal_headers: HeaderMap,
     /// The most bytes of a body that are read to find a JSON attribute.
     pub(crate) max_body: usize,
+    /// The same where a price has `actual` or `per_byte`. Such a body is a prompt, so the default is larger.
+    pub(crate) max_priced_body: usize,
+    /// Whether `refusal_format` is `"llm"`: errors are shaped for the OpenAI and Anthropic SDKs.
+    pub(crate) refuses_as_llm: bool,
 }
 
 impl Default for HttpSettings {
@@ -30,6 +34,8 @@ impl Default for HttpSettings {
             refusal_body: None,
             refusal_headers: HeaderMap::new(),
             max_body: 16 << 10,
+            max_priced_body: 4 << 20,
+            refuses_as_llm: false,
         }
     }
 }

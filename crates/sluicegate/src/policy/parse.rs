@@ -5,6 +5,7 @@ mod conditions;
 mod events;
 mod http;
 mod limits;
+mod prices;
 mod store;
 mod values;
 
@@ -15,11 +16,9 @@ use smol_str::SmolStr;
 
 use self::conditions::Purpose;
 pub(super) use self::limits::check_tiers;
-use super::document::{Node, Value};
+use super::document::Node;
 use super::problem::Problem;
-use super::{OnFailure, PathPattern, Policy, Price, StoreSettings, names};
-use crate::bounds::{MAX_AMOUNT, MAX_ATTRIBUTES, MAX_LIMITS};
-use crate::cost::Cost;
+use super::{OnFailure, PathPattern, Policy, StoreSettings, names};
 
 type Parsed<T> = Result<T, Problem>;
 
@@ -84,33 +83,6 @@ impl<'a> Parser<'a> {
             file: None,
         };
         Ok(Self { policy, folder, on_failure: OnFailure::default(), names: HashSet::new(), patterns: Vec::new() })
-    }
-
-    fn prices(&mut self, node: Node) -> Parsed<Vec<Price>> {
-        if matches!(&node.value, Value::List(prices) if prices.len() > MAX_LIMITS) {
-            return Err(node.problem(format!("a policy may have {MAX_LIMITS} prices at most")));
-        }
-        node.list(|node| {
-            let mut fields = node.fields(&["when", "cost"])?;
-            let when = self.matcher(fields.one_of(&["when"])?.1, Purpose::When)?;
-            Ok(Price { when, cost: self.cost(fields.one_of(&["cost"])?.1)? })
-        })
-    }
-
-    fn cost(&mut self, node: Node) -> Parsed<Cost> {
-        let mut cost = Cost::default();
-        match &node.value {
-            Value::Table(units) if units.is_empty() || units.len() > MAX_ATTRIBUTES => {
-                return Err(node.problem(format!("name 1 to {MAX_ATTRIBUTES} units, as in {{ tokens = 500 }}")));
-            }
-            Value::Table(_) => {
-                for entry in node.entries("{ tokens = 500 }")? {
-                    cost.set(&self.name_in_key(&entry)?, entry.number(0..=MAX_AMOUNT)?);
-                }
-            }
-            _ => cost.set(Cost::REQUESTS, node.number(0..=MAX_AMOUNT)?),
-        }
-        Ok(cost)
     }
 
     fn account_files(&self, node: Node) -> Parsed<Vec<PathBuf>> {

@@ -14,7 +14,8 @@ const ORDER: &[&str] = &[
     "store", "policy", "request",
     "algorithm",
     // Leaves.
-    "rate", "units", "cost", "fingerprint", "histogram", "tally", "https", "clock", "random", "shown", "error", "bounds",
+    "rate", "units", "cost", "decimal", "fingerprint", "histogram", "tally", "https",
+    "clock", "random", "shown", "error", "bounds",
 ];
 
 fn words(text: &str) -> impl Iterator<Item = &str> {

@@ -212,3 +212,14 @@ async fn a_gateway_can_describe_a_request() {
     assert!(!format!("{incoming:?}").contains("key"));
     assert_eq!(App::new(PLANS).http.policy().request_headers(), ["host", "x-api-key", "x-forwarded-for"]);
 }
+
+#[tokio::test]
+async fn a_key_in_a_header_or_as_a_bearer_token_has_one_counter_and_the_two_must_agree() {
+    let app = App::new(
+        "attributes.key = { header = 'x-key', bearer = true, trust = 'client' }
+         limits.api = { per = 'key', rate = '3/hour' }",
+    );
+    let with = |header, token| get("/").header("x-key", header).header("authorization", format!("Bearer {token}"));
+    let calls = [with("a", "b"), with("a", ""), with("", "a"), with("a", "a"), with("", "a"), with("b", "")];
+    assert_eq!(app.statuses(calls).await, [400, 200, 200, 200, 429, 200]);
+}

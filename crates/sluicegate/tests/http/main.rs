@@ -11,6 +11,8 @@ mod json_body;
 #[cfg(feature = "jwt")]
 mod jwt;
 mod layer;
+mod prompts;
 mod replies;
 mod support;
 mod tickets;
+mod true_costs;

@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use axum::Router;
 use axum::body::{Body, Bytes, to_bytes};
@@ -9,7 +10,7 @@ use axum::extract::ConnectInfo;
 use http::{HeaderMap, HeaderValue};
 use serde_json::Value;
 use sluicegate::http::{HttpLimiter, Incoming, RateLimitLayer};
-use sluicegate::{Clock, Limiter};
+use sluicegate::{Clock, Limiter, Request};
 use tower::ServiceExt;
 use tracing::field::Field;
 use tracing::span;
@@ -56,6 +57,20 @@ impl App {
             statuses.push(self.send(call).await.status);
         }
         statuses
+    }
+
+    /// What [`CLIENT`] has used of the first limit.
+    pub(crate) async fn used(&self) -> u64 {
+        self.http.limiter().usage(&Request::new().with("ip", CLIENT)).await.unwrap().limits().next().unwrap().used()
+    }
+
+    pub(crate) async fn until_used(&self, amount: u64) {
+        let polling = async {
+            while self.used().await != amount {
+                tokio::time::sleep(Duration::from_millis(1)).await;
+            }
+        };
+        tokio::time::timeout(test_servers::PATIENCE, polling).await.expect("the ticket to be settled");
     }
 
     /// What the front door finds for one attribute.

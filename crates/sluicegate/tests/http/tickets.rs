@@ -2,7 +2,6 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::body::{Body, Bytes};
 use axum::extract::{Path, RawQuery};
@@ -12,10 +11,10 @@ use futures_util::{FutureExt, stream};
 use http::{HeaderMap, StatusCode};
 use http_body::Frame;
 use http_body_util::{BodyExt, StreamBody};
-use sluicegate::{LimitBuilder, Policy, Request, Settlement};
+use sluicegate::{LimitBuilder, Policy, Settlement};
 use tokio::sync::Semaphore;
 
-use crate::support::{App, CLIENT, get};
+use crate::support::{App, get};
 
 const LOGIN: &str = "limits.login = { rate = '5/15min', refund_on = ['2xx'] }";
 const SLOT: &str = "limits.exports.concurrency = 1";
@@ -35,19 +34,6 @@ fn with_status() -> Router {
 
 fn streamed(frames: impl IntoIterator<Item = Frame<Bytes>, IntoIter: Send + 'static>) -> Body {
     Body::new(StreamBody::new(stream::iter(frames.into_iter().map(Ok::<_, Infallible>))))
-}
-
-async fn used(app: &App) -> u64 {
-    app.http.limiter().usage(&Request::new().with("ip", CLIENT)).await.unwrap().limits().next().unwrap().used()
-}
-
-async fn until_nothing_is_used(app: &App) {
-    let polling = async {
-        while used(app).await > 0 {
-            tokio::time::sleep(Duration::from_millis(1)).await;
-        }
-    };
-    tokio::time::timeout(test_servers::PATIENCE, polling).await.expect("the slot to be freed");
 }
 
 async fn only_failures_count(app: App) {
@@ -89,7 +75,7 @@ async fn a_cost_header_corrects_the_estimate_up_or_down() {
     for (cost, counted) in cases {
         let app = answering(TOKENS, routes.clone());
         app.send(get(&format!("/?{cost}"))).await;
-        assert_eq!(used(&app).await, counted, "{cost}");
+        assert_eq!(app.used().await, counted, "{cost}");
     }
 }
 
@@ -101,9 +87,9 @@ async fn a_streamed_response_can_give_its_cost_in_a_trailer() {
     for (policy, estimate) in [(TOKENS, 100), (refunding, 1)] {
         let app = answering(policy, Router::new().fallback(handler.clone()));
         let response = app.start(get("/")).await;
-        assert_eq!(used(&app).await, estimate);
+        assert_eq!(app.used().await, estimate);
         assert_eq!(response.into_body().collect().await.unwrap().trailers().unwrap()["x-tokens"], "700");
-        assert_eq!(used(&app).await, 700);
+        assert_eq!(app.used().await, 700);
     }
 }
 
@@ -111,7 +97,7 @@ async fn a_streamed_response_can_give_its_cost_in_a_trailer() {
 async fn a_refund_does_not_wait_for_a_streamed_body() {
     let app = answering(LOGIN, Router::new().fallback(async || streamed([Frame::data("text".into())])));
     let _unread = app.start(get("/")).await;
-    assert_eq!(used(&app).await, 0);
+    assert_eq!(app.used().await, 0);
 }
 
 #[tokio::test]
@@ -121,7 +107,7 @@ async fn a_handler_can_settle_what_the_closure_reserved() {
         routes.layer(layer.identify(|_, request| request.cost_in("tokens", 500).reserve()))
     });
     app.send(get("/")).await;
-    assert_eq!(used(&app).await, 42);
+    assert_eq!(app.used().await, 42);
 }
 
 #[tokio::test]
@@ -139,22 +125,22 @@ async fn a_slot_is_held_until_the_body_ends() {
 async fn a_slot_is_freed_when_the_client_goes_away() {
     let app = answering(SLOT, Router::new().route("/hang", routing::get(std::future::pending::<()>)).fallback("text"));
     let unread = app.start(get("/")).await;
-    assert_eq!(used(&app).await, 1);
+    assert_eq!(app.used().await, 1);
     drop(unread);
-    assert_eq!(used(&app).await, 0);
+    assert_eq!(app.used().await, 0);
 
     let mut unanswered = Box::pin(app.start(get("/hang")));
     assert!((&mut unanswered).now_or_never().is_none());
-    assert_eq!(used(&app).await, 1);
+    assert_eq!(app.used().await, 1);
     drop(unanswered);
-    assert_eq!(used(&app).await, 0);
+    assert_eq!(app.used().await, 0);
 }
 
 #[tokio::test]
 async fn hanging_up_earns_no_refund() {
     let app = answering(LOGIN, Router::new().fallback(std::future::pending::<()>));
     assert!(app.start(get("/")).now_or_never().is_none());
-    assert_eq!(used(&app).await, 1);
+    assert_eq!(app.used().await, 1);
 }
 
 #[tokio::test]
@@ -180,7 +166,7 @@ async fn a_held_slot_outlasts_its_client_until_the_handler_and_its_body_have_fin
         }
         assert_eq!(app.send(get("/")).await.status, 429);
         steps.add_permits(1);
-        until_nothing_is_used(&app).await;
+        app.until_used(0).await;
         assert_eq!(finished.available_permits(), 1);
     }
 }
@@ -198,8 +184,8 @@ async fn a_body_without_end_loses_its_held_slot_after_ten_leases() {
     let policy = "limits.exports = { concurrency = 1, on_disconnect = 'hold', lease = '100ms' }";
     let app = answering(policy, Router::new().fallback(endless));
     drop(app.start(get("/")).await);
-    assert_eq!(used(&app).await, 1);
-    until_nothing_is_used(&app).await;
+    assert_eq!(app.used().await, 1);
+    app.until_used(0).await;
 }
 
 #[test]

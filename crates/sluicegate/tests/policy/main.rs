@@ -9,6 +9,7 @@ mod errors;
 mod example;
 mod paths;
 mod patterns;
+mod prices;
 mod random;
 mod rates;
 mod recipes;

@@ -1,12 +1,13 @@
 //! An admitted request, from its decision until the app has answered.
 
+use std::future::pending;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use http::Response;
 use http_body::Body;
 
-use crate::http::{HttpPolicy, ResponseBody, hold};
+use crate::http::{HttpPolicy, ResponseBody, Settling, hold};
 use crate::{Decision, Guard};
 
 /// A request that the app is answering. If it is dropped, its slots are freed and its estimated cost stands.
@@ -14,13 +15,14 @@ use crate::{Decision, Guard};
 pub struct Admitted {
     policy: Arc<HttpPolicy>,
     decision: Decision,
-    guard: Option<Guard>,
+    settling: Option<Box<Settling>>,
 }
 
 impl HttpPolicy {
     /// Has `app` answer an admitted request, and keeps its ticket open meanwhile.
     ///
-    /// Under `on_disconnect = "hold"` the app goes on if this is dropped, until it is done or `cut_off` resolves.
+    /// Under `on_disconnect = "hold"` the app goes on if this is dropped, until it is done or `cut_off` resolves. Under
+    /// a price with `actual` it goes on even then, or a client could keep the cost from being read by stalling.
     pub async fn serve<F, B, E>(
         self: Arc<Self>,
         decision: Decision,
@@ -31,11 +33,18 @@ impl HttpPolicy {
         F: Future<Output = Result<Response<ResponseBody<B>>, E>> + Send + 'static,
         B: Body<Data = Bytes> + Send + 'static,
     {
-        let hold_time = decision.ticket().and_then(|ticket| self.hold_time(ticket));
         let guard = decision.ticket().map(|ticket| self.limiter.guard(ticket.clone()));
-        let admitted = Admitted { policy: self, decision, guard };
+        let settling = guard.map(|guard| Settling::new(self.clone(), guard, decision.prices.as_deref()));
+        let (hold_time, awaits_cost) = (settling.as_ref().and_then(|own| own.hold_time()), decision.prices.is_some());
+        let admitted = Admitted { policy: self, decision, settling };
         let Some(time) = hold_time else { return app(admitted).await };
-        let give_up = async move { tokio::time::timeout(time, cut_off).await.unwrap_or_default() };
+        let interrupted = async move {
+            cut_off.await;
+            if awaits_cost {
+                pending::<()>().await;
+            }
+        };
+        let give_up = async move { tokio::time::timeout(time, interrupted).await.unwrap_or_default() };
         hold::run(Box::pin(app(admitted)), Box::pin(give_up)).await
     }
 }
@@ -43,7 +52,7 @@ impl HttpPolicy {
 impl Admitted {
     /// Ends with the app's response. See [`HttpPolicy::finish`].
     pub async fn finish<B: Body>(self, response: Response<B>) -> Response<ResponseBody<B>> {
-        self.policy.finish(&self.decision, self.guard, response).await
+        self.policy.finish_settling(&self.decision, self.settling, response).await
     }
 
     /// Ends with the server's own error, such as a proxy's 502, and settles by its status.
@@ -58,7 +67,10 @@ impl Admitted {
 
     /// Records a response, and leaves settling to the caller, as for a WebSocket that outlasts its handshake.
     pub fn take_guard<B>(&mut self, response: &Response<B>) -> Option<Guard> {
-        self.policy.record(self.guard.as_mut()?, response.status(), response.headers());
-        self.guard.take()
+        let mut settling = self.settling.take()?;
+        settling.set_status(response.status());
+        settling.read_headers(response.headers());
+        settling.end_body();
+        settling.conclude()
     }
 }

@@ -16,7 +16,7 @@ use tower_service::Service;
 use super::RateLimitLayer;
 use crate::Decision;
 use crate::http::dependence::{Dependence, Dependents};
-use crate::http::{Admitted, Caller, HttpPolicy, Incoming, Rejection, RequestBody, ResponseBody};
+use crate::http::{Admitted, Asking, Caller, HttpPolicy, Incoming, Rejection, RequestBody, ResponseBody};
 use crate::policy::{Trust, names};
 
 const NO_PEER: &str = "the rate limiter needs the peer's address, and the server gave none. In axum, serve \
@@ -51,10 +51,18 @@ where
         Box::pin(async move {
             let policy = layer.http.policy();
             let (mut parts, mut body) = request.into_parts();
-            let decision = match layer.decide(&policy, &parts, &mut body).await {
-                Ok(decision) if decision.allowed() => decision,
-                refused => return Ok(policy.reply(refused.as_ref(), Caller::of(&parts.headers)).map(Into::into)),
+            let (decision, asking) = match layer.decide(&policy, &parts, &mut body).await {
+                Ok((decision, asking)) if decision.allowed() => (decision, asking),
+                refused => {
+                    let refused = refused.as_ref().map(|(decision, _)| decision);
+                    return Ok(policy.reply(refused, Caller::of(&parts.headers)).map(Into::into));
+                }
             };
+            if let Some(text) = asking.and_then(|asking| asking.change_headers(&mut parts.headers))
+                && let Some(body) = (&mut body as &mut dyn Any).downcast_mut::<axum::body::Body>()
+            {
+                *body = text.into();
+            }
             parts.extensions.insert(decision.clone());
             let request = http::Request::from_parts(parts, body);
             let app = |admitted: Admitted| async move {
@@ -72,7 +80,7 @@ impl RateLimitLayer {
         policy: &HttpPolicy,
         parts: &Parts,
         body: &mut (dyn Any + Send),
-    ) -> Result<Decision, Rejection> {
+    ) -> Result<(Decision, Option<Asking>), Rejection> {
         // A nested router sees its path without the prefix, and the policy speaks of whole paths.
         let uri = parts.extensions.get().map_or(&parts.uri, |OriginalUri(uri)| uri);
         let mut incoming = Incoming::with_uri(parts, uri, peer(&parts.extensions));
@@ -93,7 +101,9 @@ impl RateLimitLayer {
             }
             Ok(request)
         };
-        policy.decide(&incoming, complete).await
+        let decision = policy.decide(&incoming, complete).await?;
+        let asking = policy.asking(&decision, &incoming);
+        Ok((decision, asking))
     }
 }
 

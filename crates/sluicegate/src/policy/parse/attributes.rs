@@ -32,8 +32,15 @@ impl Parser<'_> {
             return Err(node.problem(format!("`{name}` is built in; {advice}")));
         }
         let mut fields = node.fields(&[&SOURCES[..], &["trust", "fold"]].concat())?;
+        let bearer = if fields.has("header") { fields.take("bearer") } else { None };
         let (kind, node) = fields.one_of(&SOURCES)?;
-        let source = self.source(&name, kind, node)?;
+        let source = match (self.source(&name, kind, node)?, bearer) {
+            (Source::Header(header), Some(bearer)) => {
+                self.source(&name, "bearer", bearer)?;
+                Source::HeaderOrBearer(header)
+            }
+            (source, _) => source,
+        };
         let trust = match (fields.take("trust"), &source) {
             (None, Source::Jwt(_) | Source::FirstOf(_)) => None,
             (Some(trust), Source::Jwt(_) | Source::FirstOf(_)) => {

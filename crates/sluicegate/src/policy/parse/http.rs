@@ -16,6 +16,7 @@ const KEYS: &[&str] = &[
     "ipv6_prefix",
     "client_ip_header",
     "headers",
+    "refusal_format",
     "refusal_body",
     "refusal_content_type",
     "refusal_headers",
@@ -30,14 +31,22 @@ const MAX_REFUSAL_HEADERS: usize = 64;
 pub(super) fn settings(node: Node) -> Parsed<(HttpSettings, u8)> {
     let mut fields = node.fields(KEYS)?;
     let max_body = |node: Node| node.size(64..=16 << 20, "from 64 bytes to 16MiB, such as \"16KiB\"");
+    let max_body = fields.read("max_body", max_body)?;
+    let refusal_body = refusal_body(&mut fields)?;
+    let refuses_as_llm = fields.read("refusal_format", |node| match refusal_body {
+        Some(_) => Err(node.problem("write `refusal_body` or `refusal_format`, not both")),
+        None => node.choice(&[("problem", false), ("llm", true)]),
+    })?;
     let default = HttpSettings::default();
     let settings = HttpSettings {
         trusted_proxies: fields.read("trusted_proxies", |node| node.list(Node::range))?.unwrap_or_default(),
         client_ip_header: fields.read("client_ip_header", Node::header_name)?,
         headers: fields.read("headers", header_families)?.unwrap_or(default.headers),
-        refusal_body: refusal_body(&mut fields)?,
+        refusal_body,
+        refuses_as_llm: refuses_as_llm.unwrap_or_default(),
         refusal_headers: fields.read("refusal_headers", refusal_headers)?.unwrap_or_default(),
-        max_body: fields.read("max_body", max_body)?.unwrap_or(default.max_body),
+        max_body: max_body.unwrap_or(default.max_body),
+        max_priced_body: max_body.unwrap_or(default.max_priced_body),
     };
     Ok((settings, fields.read("ipv6_prefix", |node| node.number(1..=128))?.unwrap_or(DEFAULT_IPV6_PREFIX)))
 }

@@ -20,6 +20,10 @@ pub(super) struct Fields {
 }
 
 impl Fields {
+    pub(super) fn has(&self, key: &str) -> bool {
+        self.entries.iter().any(|(own, _)| *own == key)
+    }
+
     pub(super) fn take(&mut self, key: &str) -> Option<Node> {
         let index = self.entries.iter().position(|(own, _)| *own == key)?;
         Some(self.entries.remove(index).1)
