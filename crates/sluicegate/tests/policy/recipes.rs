@@ -70,7 +70,7 @@ fn login_locks_the_owner_out_only_when_many_addresses_guess() {
 
 #[test]
 fn an_llm_budget_reserves_an_estimate_and_settles_the_true_cost() {
-    let (engine, chat) = (recipe("llm-budget"), call("POST", "/v1/chat").with("api_key", "demo-hobby"));
+    let (engine, chat) = (recipe("llm-budget"), call("POST", "/v1/chat/completions").with("api_key", "demo-hobby"));
     let used = |tokens| Settlement::new().status(200).cost_in("tokens", tokens);
     let (first, second) = (engine.check(&chat), engine.check(&chat));
     let third = engine.check(&chat);
