@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use self::account_files::AccountFiles;
 use crate::cost::Cost;
 use crate::policy::spelling::{closest, joined};
-use crate::policy::{BUILT_IN, Condition, Limit, OnMissing, Policy, Price, Source, Test, Trust, names};
+use crate::policy::{BUILT_IN, Condition, Limit, OnMissing, Policy, Price, Source, Test, Trust, info, names};
 
 impl Policy {
     /// What is allowed but likely a mistake, a sentence each. It reads the account files.
@@ -30,6 +30,7 @@ fn warnings(policy: &Policy) -> Vec<String> {
     warnings.extend(stars_in_exact_values(policy));
     warnings.extend(unreachable::rates(&policy.limits));
     warnings.extend(uncounted_prices(policy));
+    warnings.extend(policy.limits.iter().filter_map(short_metered_window));
     warnings.extend(misplaced_trust(policy));
     warnings.extend(files.misnamed_columns(policy));
     warnings.extend(files.mistyped_tiers(policy));
@@ -120,6 +121,20 @@ fn uncounted_prices(policy: &Policy) -> BTreeSet<String> {
         format!("a price is in {units}, which no limit counts; give a limit that `unit`")
     };
     policy.variable_prices().filter(|price| !is_counted(price)).map(warn).collect()
+}
+
+fn short_metered_window(limit: &Limit) -> Option<String> {
+    const HOUR_MS: u64 = 3_600_000;
+    let rates = limit.rate.named.iter().map(|(_, rate)| rate).chain([&limit.rate.default]);
+    let shortest = rates.filter_map(|rate| Some(rate.0?.1.nominal_ms())).min()?;
+    (limit.metering.is_some() && shortest < HOUR_MS).then(|| {
+        format!(
+            "limit `{}` is metered in windows of {}, and each is kept for 400 days for each client, which takes much \
+             memory; meter a longer one, such as \"1000/month\" or \"0/month\"",
+            limit.name,
+            info::duration(shortest)
+        )
+    })
 }
 
 fn misplaced_trust(policy: &Policy) -> Vec<String> {

@@ -4,6 +4,7 @@
 
 mod fixed_window;
 mod holds;
+mod meter;
 mod sliding_log;
 mod sliding_window;
 mod token_bucket;
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::fixed_window::FixedWindow;
 pub(crate) use self::holds::{Hold, HoldName, Holds};
+pub(crate) use self::meter::{Balance, Credit, Lot, Run, Source, Totals, Used, period_at};
 pub(crate) use self::sliding_log::SlidingLog;
 pub(crate) use self::sliding_window::SlidingWindow;
 pub(crate) use self::token_bucket::TokenBucket;

@@ -18,5 +18,9 @@ pub(crate) const MAX_LIMITS: usize = 1000;
 pub(crate) const MAX_CHARGES: usize = 32;
 /// Debt stops growing here, so that every stored number is exact as a Lua double.
 pub(crate) const MAX_USED: u64 = 1 << 50;
+/// How long a meter keeps a period's totals after its end.
+pub(crate) const METER_KEPT_MS: u64 = 400 * DAY_MS;
+/// The most different times at which one client's credit under one limit may expire.
+pub(crate) const MAX_EXPIRIES: usize = 64;
 /// The last millisecond of the year 9000. Stored times have 48 bits, and a window or a refill is added to them.
 pub(crate) const MAX_TIME_MS: u64 = 221_876_927_999_999;

@@ -2,13 +2,14 @@
 
 mod list;
 
-use std::time::Duration;
+use std::ops::Range;
+use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
 use serde::ser::SerializeStruct;
 
 use self::list::LimitList;
-use crate::algorithm::{Algorithm, Fit};
+use crate::algorithm::{Algorithm, Fit, period_at};
 use crate::policy::OpenPrices;
 use crate::store::{Case, Charge, DecidedBy, Verdict};
 use crate::ticket::Ticket;
@@ -41,7 +42,7 @@ pub enum Reason {
     Unavailable,
     /// The client is banned for a time, by a limit or by an operator.
     Banned,
-    /// It costs more than a limit's capacity, or the rate is 0.
+    /// It costs more than a limit's capacity, with any credit and overage, or that is 0.
     NeverFits,
     /// It lacks an attribute that a limit with `on_missing = "deny"` is keyed by.
     MissingAttribute,
@@ -89,18 +90,25 @@ impl Decision {
 
     /// Whether the store was away, so that `on_failure` decided or its accounts and bans were not yet known.
     pub fn degraded(&self) -> bool {
-        self.lacks_accounts || self.limits().any(|limit| limit.verdict.decided_by != DecidedBy::Store)
+        let mut enforced = self.limits.iter().filter(|limit| !limit.charge.terms.shadow);
+        self.lacks_accounts || enforced.any(|limit| limit.verdict.decided_by != DecidedBy::Store)
     }
 
     /// The enforced limits that applied, in the policy's order.
     #[inline]
     pub fn limits(&self) -> impl Iterator<Item = &LimitDecision> + Clone {
-        self.limits.iter().filter(|limit| !limit.charge.terms.shadow)
+        self.limited().filter(|limit| !limit.charge.terms.shadow)
     }
 
     /// The shadow limits that applied, and what they would have said.
     pub fn shadows(&self) -> impl Iterator<Item = &LimitDecision> + Clone {
-        self.limits.iter().filter(|limit| limit.charge.terms.shadow)
+        self.limited().filter(|limit| limit.charge.terms.shadow)
+    }
+
+    /// The metered limits under which the client's rate is `"unlimited"`. They only count, so their
+    /// [`limit`](LimitDecision::limit) and [`remaining`](LimitDecision::remaining) are merely very large.
+    pub fn unlimited(&self) -> impl Iterator<Item = &LimitDecision> + Clone {
+        self.limits.iter().filter(|limit| limit.charge.terms.is_unlimited)
     }
 
     /// What to [settle](crate::Limiter::settle) once the request is over, if there is anything.
@@ -111,6 +119,11 @@ impl Decision {
     #[inline]
     pub(crate) fn at(at_ms: u64) -> Self {
         Self { limits: LimitList::default(), block: None, ticket: None, prices: None, at_ms, lacks_accounts: false }
+    }
+
+    #[inline]
+    fn limited(&self) -> impl Iterator<Item = &LimitDecision> + Clone {
+        self.limits.iter().filter(|limit| !limit.charge.terms.is_unlimited)
     }
 
     /// An operator's ban speaks for itself alone, with a wait that outlasts every limit's. But if a limit will refuse
@@ -187,14 +200,39 @@ impl LimitDecision {
         self.verdict.capacity
     }
 
-    /// What is used, rounded up. Debt can take it past the capacity.
+    /// What is used, rounded up. Debt, credit and overage can take it past the capacity.
     pub fn used(&self) -> u64 {
         self.verdict.usage.used
     }
 
-    /// What is left of the capacity: nothing during a ban.
+    /// What is left of the capacity and of any [credit](Self::credit): nothing during a ban.
     pub fn remaining(&self) -> u64 {
-        if self.verdict.banned { 0 } else { self.limit().saturating_sub(self.used()) }
+        match self.verdict.balance {
+            _ if self.verdict.banned => 0,
+            Some(balance) => balance.remaining(self.limit()),
+            None => self.limit().saturating_sub(self.used()),
+        }
+    }
+
+    /// What is left of the client's [grants](crate::Limiter::grant). It is `None` if the limit is not metered, or the
+    /// store is away.
+    pub fn credit(&self) -> Option<u64> {
+        self.verdict.balance.map(|balance| balance.credit)
+    }
+
+    /// A fixed window's current period. The other algorithms have none, and it is unknown if nothing could count.
+    pub fn period(&self) -> Option<Range<SystemTime>> {
+        let (Verdict { at, usage, balance, decided_by, .. }, rule) = (self.verdict, &self.charge.rule);
+        if rule.algorithm != Algorithm::FixedWindow || !matches!(decided_by, DecidedBy::Store | DecidedBy::LocalShare) {
+            return None;
+        }
+        let [start, end] = match (balance, period_at(rule, at)) {
+            (Some(balance), _) => [balance.start, balance.end],
+            // A window that has begun keeps its end when the calendar changes.
+            (None, [start, end, _]) => [start, if usage.used > 0 { at + usage.reset_ms } else { end }],
+        };
+        let time = |ms| SystemTime::UNIX_EPOCH + Duration::from_millis(ms);
+        Some(time(start)..time(end))
     }
 
     /// The wait until nothing is used, with no more traffic.

@@ -62,7 +62,9 @@ pub use self::clock::Clock;
 pub use self::decision::{Decision, LimitDecision, Reason};
 pub use self::error::{Error, ErrorKind};
 pub use self::events::{Event, EventPage, EventQuery, acting_as};
-pub use self::limiter::{Accounts, BoundLimit, Client, Explanation, Guard, Limiter, Observer};
+pub use self::limiter::{
+    Accounts, BoundLimit, Client, Explanation, Grant, Granted, Guard, Limiter, Observer, Report, ReportRow,
+};
 pub use self::policy::{LimitBuilder, LimitInfo, Policy, PolicyBuilder, PriceBuilder};
 pub use self::rate::Rate;
 pub use self::request::Request;

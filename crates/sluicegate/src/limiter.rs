@@ -8,15 +8,19 @@ mod bound;
 mod calendar;
 mod client;
 mod compiled;
+mod dates;
 mod events;
 mod explain;
+mod grant;
 mod guard;
 mod limit;
 mod loading;
 mod observer;
 mod plan;
 mod prices;
+mod report;
 mod slots;
+mod thresholds;
 
 use std::fmt;
 use std::sync::Arc;
@@ -29,11 +33,13 @@ pub use self::bound::BoundLimit;
 pub use self::client::Client;
 use self::compiled::CompiledPolicy;
 pub use self::explain::Explanation;
+pub use self::grant::{Grant, Granted};
 pub use self::guard::Guard;
 use self::guard::Guards;
 pub use self::observer::Observer;
 use self::observer::Observers;
 use self::plan::Plan;
+pub use self::report::{Report, ReportRow};
 use crate::accounts::{Directory, StoredAccounts};
 use crate::bounds::MAX_CHARGES;
 use crate::events::Events;
@@ -88,6 +94,8 @@ impl Limiter {
         let store = Store::open(&policy.store, &clock)?;
         let (secret, accounts) = (store.secret()?, StoredAccounts::open(&store));
         let (events, recorder) = (Events::open(&store, &policy.store, &clock), Recorder::default());
+        let log = events.clone();
+        store.watch_write_back(move |amendment, outcome| thresholds::after_amendment(&log, amendment, outcome));
         Self::on(policy, Arc::new(Shared { store, secret, accounts, events, clock, recorder }), false)
     }
 
@@ -145,7 +153,8 @@ impl Limiter {
         let mut plan = Plan::new(Mode::Peek, self.now_ms());
         self.plan(&self.0.compiled.load(), requests, &mut plan)?;
         let charges = plan.decision.limits.iter().map(|limit| &limit.charge);
-        let counted = charges.filter(|charge| charge.rule.capacity > 0 && !charge.counts_slots());
+        let counted =
+            charges.filter(|charge| (charge.rule.capacity > 0 || charge.meter.is_some()) && !charge.counts_slots());
         let added: Vec<_> =
             counted.map(|charge| Amendment::of(charge, Change::Add { cost: charge.cost, until: None })).collect();
         let recorded = self.amend(&added).await;
@@ -300,6 +309,9 @@ impl Limiter {
             if !decision.allowed() {
                 self.note_refusal(requests, &decision);
             }
+            if compiled.has_thresholds {
+                thresholds::after_decision(&self.0.shared.events, &decision);
+            }
             self.0.observers.iter().for_each(|observer| observer.decided(self, requests, &decision));
         }
         decision
@@ -307,14 +319,21 @@ impl Limiter {
 
     /// Says whether any of them changed something.
     async fn amend(&self, amendments: &[Amendment]) -> Result<bool, Error> {
-        let mut outcomes = Vec::new();
+        Ok(self.outcomes_of(amendments).await?.into_iter().any(Outcome::is_done))
+    }
+
+    async fn outcomes_of(&self, amendments: &[Amendment]) -> Result<Vec<Outcome>, Error> {
+        let (Shared { store, events, .. }, mut outcomes) = (&*self.0.shared, Vec::new());
         for amendments in amendments.chunks(MAX_CHARGES) {
-            outcomes.extend(self.0.shared.store.amend(amendments, self.now_ms()).await);
+            for (amendment, outcome) in amendments.iter().zip(store.amend(amendments, self.now_ms()).await) {
+                thresholds::after_amendment(events, amendment, outcome);
+                outcomes.push(outcome);
+            }
             if outcomes.contains(&Outcome::Unanswered) {
                 return Err(Error::store("the store did not answer; it is safe to try again"));
             }
         }
-        Ok(outcomes.contains(&Outcome::Done))
+        Ok(outcomes)
     }
 
     fn with_directory<T>(&self, look: impl FnOnce(&Directory<'_>) -> T) -> T {

@@ -36,7 +36,7 @@ pub(crate) use self::by_path::LimitsByPath;
 use self::document::Node;
 pub(crate) use self::http_settings::{HeaderFamilies, HttpSettings, JwtKey, JwtSettings, RefusalBody};
 pub use self::info::LimitInfo;
-pub(crate) use self::limit::{Allowance, Limit, OnMissing, StatusPattern, Tiers};
+pub(crate) use self::limit::{Allowance, Limit, Metering, OnMissing, StatusPattern, Tiers};
 pub(crate) use self::matcher::{Condition, Matcher, Spelling, Subject, Test, Values};
 pub(crate) use self::normal::{NormalForm, address_text, parse_address};
 pub(crate) use self::path::PathPattern;

@@ -9,11 +9,12 @@ mod failover;
 mod file;
 mod key;
 mod memory;
+mod meter;
 #[cfg(feature = "redis")]
 mod redis;
 mod verdict;
 
-pub(crate) use self::amendment::{Amendment, Change, Outcome};
+pub(crate) use self::amendment::{Amendment, Change, GrantOutcome, Outcome};
 pub(crate) use self::charge::{Charge, Mode, Terms};
 #[cfg(all(feature = "redis", feature = "webhook"))]
 pub(crate) use self::events::Undelivered;
@@ -26,6 +27,7 @@ use self::failover::Failover;
 pub(crate) use self::file::{FileStore, RecordChange};
 pub(crate) use self::key::{Key, KeySeed, short};
 pub(crate) use self::memory::{MemoryStats, MemoryStore};
+pub(crate) use self::meter::{BookId, Bookmark, ClientLabels, Meter, Selection, Statement};
 #[cfg(all(feature = "redis", feature = "metrics"))]
 pub(crate) use self::redis::ServerInfo;
 #[cfg(feature = "redis")]
@@ -96,6 +98,42 @@ impl Store {
             Self::File(file) => amendments.iter().map(|amendment| file.memory.amend(amendment, now)).collect(),
             #[cfg(feature = "redis")]
             Self::Redis(failover) => failover.amend(amendments).await,
+        }
+    }
+
+    /// The next few statements in a metered limit's book, and where to go on from unless they are the last.
+    #[cfg_attr(not(feature = "redis"), expect(unused_variables))]
+    pub(crate) async fn read_book(
+        &self,
+        (limit, book): (&str, BookId),
+        selection: Selection,
+        from: &Bookmark,
+    ) -> Result<(Vec<Statement>, Option<Bookmark>), Error> {
+        match self {
+            Self::Memory(memory) => Ok(memory.read_book(book, selection, from)),
+            #[cfg(feature = "file")]
+            Self::File(file) => Ok(file.memory.read_book(book, selection, from)),
+            #[cfg(feature = "redis")]
+            Self::Redis(failover) => failover.redis().read_book((limit, book), selection, from).await,
+        }
+    }
+
+    /// Whether all of a client's meter is found by its key, which a proxy that ignores hash tags prevents.
+    pub(crate) async fn check_books(&self) -> Result<(), Error> {
+        self.ready().await;
+        #[cfg(feature = "redis")]
+        if let Self::Redis(failover) = self {
+            return failover.redis().check_books();
+        }
+        Ok(())
+    }
+
+    /// Has `watch` hear of each meter that an outage's usage is added to afterwards.
+    #[cfg_attr(not(feature = "redis"), expect(unused_variables))]
+    pub(crate) fn watch_write_back(&self, watch: impl Fn(&Amendment, Outcome) + Send + Sync + 'static) {
+        #[cfg(feature = "redis")]
+        if let Self::Redis(failover) = self {
+            failover.watch_write_back(Box::new(watch));
         }
     }
 

@@ -15,13 +15,15 @@ use smol_str::SmolStr;
 
 use crate::Error;
 use crate::algorithm::{Algorithm, Hold, HoldName, Rule};
-use crate::bounds::{MAX_AMOUNT, MAX_CHARGES, MAX_WINDOW_MS};
+use crate::bounds::{MAX_AMOUNT, MAX_CHARGES, MAX_USED, MAX_WINDOW_MS};
 use crate::cost::Cost;
 use crate::policy::{OnFailure, StatusPattern};
-use crate::store::{Amendment, Change, Charge, Key, Terms, short};
+use crate::store::{Amendment, Change, Charge, Key, Meter, Terms, short};
 
 /// Starts every ticket's text, and gives its format's version.
 const PREFIX: &str = "t1.";
+/// A ticket with a metered charge has this instead, and each charge's meter after the rest.
+const METERED_PREFIX: &str = "t2.";
 const MAX_TEXT_BYTES: usize = 32 << 10;
 
 /// The right to [settle](crate::Limiter::settle) one admitted request, once, on any instance.
@@ -49,6 +51,8 @@ pub(crate) struct Item {
     pub(crate) lease_ms: u64,
     pub(crate) refund_on: Vec<StatusPattern>,
     pub(crate) on_failure: OnFailure,
+    #[serde(skip)]
+    meter: Option<Arc<Meter>>,
 }
 
 /// How a request turned out. With nothing set, its estimate stands and its slots are freed.
@@ -127,9 +131,15 @@ impl Ticket {
         let amendment = |(item, until): &(Item, u64)| {
             let Item { key, rule, cost, on_failure, .. } = *item;
             let change = change(item, Hold { name: item.hold_name(&self.0.nonce), until: *until, cost });
-            Amendment { limit: item.limit.clone(), key, rule, on_failure, change }
+            Amendment { limit: item.limit.clone(), key, rule, on_failure, change, meter: item.meter.clone() }
         };
         self.0.items.iter().map(amendment).collect()
+    }
+}
+
+impl Contents {
+    fn prefix(&self) -> &'static str {
+        if self.items.iter().any(|(item, _)| item.meter.is_some()) { METERED_PREFIX } else { PREFIX }
     }
 }
 
@@ -138,18 +148,22 @@ impl Item {
         let Charge { key, rule, cost, .. } = *charge;
         let Terms { lease_ms, on_failure, .. } = *charge.terms;
         let (limit, unit) = (charge.terms.limit.clone(), charge.terms.unit.clone());
-        Self { limit, unit, key, rule, cost, lease_ms, refund_on, on_failure }
+        Self { limit, unit, key, rule, cost, lease_ms, refund_on, on_failure, meter: charge.meter.clone() }
     }
 
     pub(crate) fn hold_name(&self, nonce: &[u8; 16]) -> HoldName {
-        short(blake3::Hasher::new().update(nonce).update(&encode(self)))
+        let meter = self.meter.as_deref().map(encode).unwrap_or_default();
+        short(blake3::Hasher::new().update(nonce).update(&encode(self)).update(&meter))
     }
 
     /// A forged item finds no hold, but its numbers still pass through the stores' encodings on the way.
     fn is_in_bounds(&self, until: u64) -> bool {
         let Rule { amount, window_ms, capacity, calendar, .. } = self.rule;
-        [amount, capacity].iter().all(|amount| (1..=MAX_AMOUNT).contains(amount))
-            && self.cost <= capacity
+        let has_amounts = match &self.meter {
+            None => [amount, capacity].iter().all(|amount| (1..=MAX_AMOUNT).contains(amount)) && self.cost <= capacity,
+            Some(meter) => amount.max(capacity).max(meter.overage) <= MAX_USED && self.cost <= MAX_AMOUNT,
+        };
+        has_amounts
             && [window_ms, self.lease_ms].iter().all(|ms| (1..=2 * MAX_WINDOW_MS).contains(ms))
             && calendar.into_iter().flatten().chain([until]).all(|time| time < 1 << 48)
     }
@@ -160,10 +174,15 @@ impl FromStr for Ticket {
 
     fn from_str(text: &str) -> Result<Self, Error> {
         let parse = || {
-            let bytes =
-                URL_SAFE_NO_PAD.decode(text.strip_prefix(PREFIX).filter(|_| text.len() <= MAX_TEXT_BYTES)?).ok()?;
-            let (contents, rest) = postcard::take_from_bytes::<Contents>(&bytes).ok()?;
+            let (prefix, code) = text.split_at_checked(PREFIX.len()).filter(|_| text.len() <= MAX_TEXT_BYTES)?;
+            let bytes = URL_SAFE_NO_PAD.decode(code).ok()?;
+            let (mut contents, mut rest) = postcard::take_from_bytes::<Contents>(&bytes).ok()?;
+            for (item, _) in contents.items.iter_mut().filter(|_| prefix == METERED_PREFIX) {
+                let (meter, after) = postcard::take_from_bytes::<Option<Meter>>(rest).ok()?;
+                (item.meter, rest) = (meter.map(Arc::new), after);
+            }
             let sound = rest.is_empty()
+                && prefix == contents.prefix()
                 && (1..=MAX_CHARGES).contains(&contents.items.len())
                 && contents.items.iter().all(|(item, until)| item.is_in_bounds(*until));
             sound.then(|| Self(Arc::new(contents)))
@@ -174,7 +193,9 @@ impl FromStr for Ticket {
 
 impl fmt::Display for Ticket {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{PREFIX}{}", URL_SAFE_NO_PAD.encode(encode(&*self.0)))
+        let (prefix, mut bytes) = (self.0.prefix(), encode(&*self.0));
+        bytes.extend(self.items().filter(|_| prefix == METERED_PREFIX).flat_map(|item| encode(&item.meter.as_deref())));
+        write!(f, "{prefix}{}", URL_SAFE_NO_PAD.encode(bytes))
     }
 }
 

@@ -3,7 +3,7 @@
 //! A cell may be a credential, even in the wrong column, so a message gives its place and never its text.
 
 mod columns;
-mod dates;
+pub(crate) mod dates;
 mod header;
 mod key_column;
 mod row;

@@ -69,6 +69,16 @@ impl Policy {
         if self.is_credential(attribute) { masked(&digest(value)) } else { value.into() }
     }
 
+    /// The same for a record that is kept for long, where a value that is too long for a name is masked too.
+    pub(crate) fn short_label(&self, attribute: &str, value: &str) -> SmolStr {
+        const MAX_BYTES: usize = 256;
+        match value.len() {
+            0 => SmolStr::default(),
+            1..=MAX_BYTES => self.label(attribute, value),
+            _ => masked(&digest(value)),
+        }
+    }
+
     /// Whether knowing a value could be enough to pass for its owner, going by its name and where it is read from.
     fn is_credential(&self, attribute: &str) -> bool {
         const SECRETS: [&str; 9] =

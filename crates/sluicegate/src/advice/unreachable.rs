@@ -38,7 +38,8 @@ fn allowances(limit: &Limit) -> Allowances {
 
 /// Whether all that one counter of `limit` is charged is also charged, for good, to one counter of `other`.
 fn covers(other: &Limit, limit: &Limit) -> bool {
-    !other.shadow
+    // Credit and overage take a client past a meter's rate.
+    (!other.shadow && other.metering.is_none())
         && other.unit == limit.unit
         && (other.algorithm == Algorithm::Concurrency) == (limit.algorithm == Algorithm::Concurrency)
         && (other.refund_on.is_empty() || other.refund_on == limit.refund_on)

@@ -1,6 +1,7 @@
 //! What each type of event says, and the JSON in which the log keeps it.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use jiff::Timestamp;
 use serde::{Serialize, Serializer};
@@ -14,7 +15,6 @@ const MAX_VALUE_BYTES: usize = 256;
 #[serde(tag = "type", rename_all = "lowercase")]
 pub(crate) enum Detail {
     /// A client's usage has reached one of a limit's `notify_at`.
-    #[allow(dead_code, reason = "no limit has thresholds yet")]
     Threshold {
         limit: SmolStr,
         client: Labels,
@@ -83,9 +83,15 @@ impl<'a> FromIterator<(&'a str, SmolStr)> for Labels {
     }
 }
 
+impl fmt::Display for Time {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Timestamp::from_millisecond(self.0 as i64).unwrap_or(Timestamp::MAX).fmt(f)
+    }
+}
+
 impl Serialize for Time {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(&Timestamp::from_millisecond(self.0 as i64).unwrap_or(Timestamp::MAX))
+        serializer.collect_str(self)
     }
 }
 

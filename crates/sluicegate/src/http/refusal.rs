@@ -152,6 +152,9 @@ fn why(reason: Reason, cause: Option<&LimitDecision>) -> [&str; 3] {
         Reason::OverLimit => ["The limit '", name, "' has no room for this request."],
         Reason::Unavailable => ["The limit '", name, "' cannot be checked just now."],
         Reason::Banned => ["This client is banned for a time.", "", ""],
+        Reason::NeverFits if cause.is_some_and(|limit| limit.limit() == 0 && limit.credit().is_some()) => {
+            ["This client has too little credit left under the limit '", name, "'."]
+        }
         Reason::NeverFits if cause.is_some_and(|limit| limit.limit() == 0) => {
             ["The limit '", name, "' allows this client nothing."]
         }

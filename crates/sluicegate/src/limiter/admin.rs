@@ -41,8 +41,7 @@ impl Limiter {
         let policy = self.policy();
         let named = &policy.limits[policy.position_of(limit).map_err(Error::input)?];
         if self.reset_under(client, |limit| limit.name == named.name).await?.is_empty() {
-            let per = named.per.join(" and ");
-            return Err(Error::input(format!("`{}` counts by {per}; give the client's value of each", named.name)));
+            return Err(lacks_client(named));
         }
         Ok(())
     }
@@ -83,6 +82,14 @@ impl Limiter {
         Ok(limits)
     }
 
+    /// A client's account says which of a limit's counters is its own, so a remedy must not go without.
+    pub(super) async fn need_accounts(&self) -> Result<(), Error> {
+        match self.await_accounts().await {
+            true => Ok(()),
+            false => Err(Error::store("the accounts in Redis are not loaded yet; it is safe to try again")),
+        }
+    }
+
     /// Makes a change to the client's counters under the chosen limits, and names the limits that it has any under.
     async fn amend_counters(
         &self,
@@ -90,9 +97,7 @@ impl Limiter {
         client: &Request<'_>,
         chosen: impl Fn(&Limit) -> bool,
     ) -> Result<Vec<String>, Error> {
-        if !self.await_accounts().await {
-            return Err(Error::store("the accounts in Redis are not loaded yet; it is safe to try again"));
-        }
+        self.need_accounts().await?;
         let now = self.now_ms();
         let (mut names, mut amendments) = (Vec::new(), Vec::<Amendment>::new());
         self.with_attributes(client, Scope::Needed, |compiled, attributes| {
@@ -110,4 +115,8 @@ impl Limiter {
         self.amend(&amendments).await?;
         Ok(names)
     }
+}
+
+pub(super) fn lacks_client(limit: &Limit) -> Error {
+    Error::input(format!("`{}` counts by {}; give the client's value of each", limit.name, limit.per.join(" and ")))
 }

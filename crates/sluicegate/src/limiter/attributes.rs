@@ -21,7 +21,7 @@ use crate::{Policy, Request};
 
 pub(super) struct Attributes<'a> {
     pub(super) request: &'a Request<'a>,
-    policy: &'a Policy,
+    pub(super) policy: &'a Policy,
     slots: &'a Slots,
     /// By slot. After the policy's own come any others that accounts or bans go by.
     values: SmallVec<[Value<'a>; 8]>,

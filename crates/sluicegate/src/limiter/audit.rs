@@ -66,7 +66,14 @@ impl Limiter {
     }
 
     /// It waits for Redis, so that a program which ends after its change does not lose the event.
-    async fn log_change(&self, action: &'static str, client: Labels, limit: Option<&str>, before: Value, after: Value) {
+    pub(super) async fn log_change(
+        &self,
+        action: &'static str,
+        client: Labels,
+        limit: Option<&str>,
+        before: Value,
+        after: Value,
+    ) {
         let events = &self.0.shared.events;
         events.admin(action, client, limit, before, after);
         events.sent().await;
@@ -90,5 +97,5 @@ impl Limiter {
 }
 
 fn standings(decision: &Decision) -> impl Iterator<Item = &LimitDecision> {
-    decision.limits().chain(decision.shadows())
+    decision.limits.iter()
 }

@@ -7,6 +7,7 @@ use super::attributes::{Attributes, Scope};
 use super::compiled::CompiledPolicy;
 use super::limit::{CompiledLimit, Offer};
 use crate::accounts::{BillingDay, Directory};
+use crate::policy::Limit;
 use crate::request::check_length;
 use crate::store::{Charge, KeySeed, Mode, Verdict};
 use crate::{Algorithm, Error, Request};
@@ -30,7 +31,7 @@ enum Standing<'a> {
 }
 
 impl Limiter {
-    /// A handle on the named limit, which must be a rate that counts by one attribute and has no `ban`.
+    /// A handle on the named limit, which must be a rate that counts by one attribute, with no `ban` or meter.
     ///
     /// It shares its counters with [`check`](Self::check), and follows changes of policy.
     ///
@@ -79,7 +80,7 @@ impl BoundLimit {
             if let Some(memory) = store.memory() {
                 return Ok(memory.charge_one(&offer.terms.limit, &key, &rule, now) || offer.terms.shadow);
             }
-            Charge { terms: offer.terms.clone(), rule, key, cost: 1, hold: None }
+            Charge { terms: offer.terms.clone(), rule, key, cost: 1, hold: None, meter: None }
         };
         let mut cases = Box::new([(charge, Verdict::PENDING)]);
         Box::pin(store.decide(Mode::Charge, &mut *cases, now)).await;
@@ -102,8 +103,9 @@ impl BoundLimit {
             Some(limit) => limit,
             None => &compiled.limits[compiled.policy.position_of(&self.name).map_err(Error::input)?],
         };
-        if limit.per.len() != 1 || limit.limit.ban_ms > 0 || limit.limit.algorithm == Algorithm::Concurrency {
-            let advice = "only a rate that counts by one attribute and has no `ban` can be bound; use `check`";
+        let Limit { ban_ms, algorithm, metering, .. } = &limit.limit;
+        if limit.per.len() != 1 || *ban_ms > 0 || *algorithm == Algorithm::Concurrency || metering.is_some() {
+            let advice = "only a rate that counts by one attribute and has no `ban` or meter can be bound; use `check`";
             return Err(Error::input(format!("`{}` cannot be bound: {advice}", self.name)));
         }
         Ok(limit)

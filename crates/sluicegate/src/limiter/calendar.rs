@@ -8,6 +8,7 @@ use jiff::{Timestamp, ToSpan};
 use parking_lot::RwLock;
 
 use crate::accounts::BillingDay;
+use crate::bounds::DAY_MS;
 use crate::rate::Period;
 
 /// The start of the period that holds some time, its end, and the next one's end, in Unix milliseconds.
@@ -22,6 +23,17 @@ pub(super) struct Calendar {
 impl Calendar {
     pub(super) fn new(zone: TimeZone) -> Self {
         Self { zone, current: RwLock::default() }
+    }
+
+    /// The day that holds a time, counted from 1970.
+    pub(super) fn day(&self, now: u64) -> u32 {
+        let offset = self.zone.to_offset(Timestamp::from_millisecond(now as i64).unwrap_or(Timestamp::MAX));
+        (now.saturating_add_signed(i64::from(offset.seconds()) * 1000) / DAY_MS) as u32
+    }
+
+    /// When such a day starts.
+    pub(super) fn start_of_day(&self, day: u32) -> u64 {
+        start_of(Date::constant(1970, 1, 1).saturating_add(i64::from(day).days()), &self.zone)
     }
 
     pub(super) fn boundaries(&self, period: Period, billing_day: Option<BillingDay>, now: u64) -> Boundaries {
@@ -52,8 +64,7 @@ fn boundaries(period: Period, zone: &TimeZone, billing_day: Option<BillingDay>, 
                 day_of(today.first_of_year().saturating_add(months.months()), day)
             }
         };
-        // Where daylight saving skips midnight, the day starts when the clocks land.
-        zone.to_timestamp(date.into()).map_or(0, |start| start.as_millisecond().max(0) as u64)
+        start_of(date, zone)
     };
     // Boundaries can coincide, where a zone has skipped a whole day.
     let mut periods_on = 0;
@@ -64,6 +75,11 @@ fn boundaries(period: Period, zone: &TimeZone, billing_day: Option<BillingDay>, 
         periods_on += 1;
     }
     [start(periods_on), start(periods_on + 1), start(periods_on + 2)]
+}
+
+/// Where daylight saving skips midnight, the day starts when the clocks land.
+pub(super) fn start_of(date: Date, zone: &TimeZone) -> u64 {
+    zone.to_timestamp(date.into()).map_or(0, |start| start.as_millisecond().max(0) as u64)
 }
 
 /// The day of a month, or its last if it is too short.
@@ -126,7 +142,7 @@ mod tests {
         for _ in 0..2000 {
             let period = [Period::Day, Period::Week, Period::Month, Period::Year][rng.usize(..4)];
             let billing_day = ["", "15", "2026-03-15"][rng.usize(..3)].parse().ok();
-            let now = (20_000 + rng.u64(..90)) * crate::bounds::DAY_MS - rng.u64(..2);
+            let now = (20_000 + rng.u64(..90)) * DAY_MS - rng.u64(..2);
             let expected = boundaries(period, &TimeZone::UTC, billing_day, now);
             assert_eq!(calendar.boundaries(period, billing_day, now), expected);
         }

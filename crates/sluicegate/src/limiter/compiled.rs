@@ -21,6 +21,8 @@ pub(super) struct CompiledPolicy {
     pub(super) by_path: LimitsByPath,
     pub(super) file_accounts: AccountTable,
     pub(super) recorder: PolicyRecorder,
+    /// Whether any limit has `notify_at`.
+    pub(super) has_thresholds: bool,
     exempt: Option<Matcher<Slot>>,
     block: Option<Matcher<Slot>>,
 }
@@ -44,6 +46,7 @@ impl CompiledPolicy {
             limits: limits.collect(),
             by_path: LimitsByPath::new(&policy.limits),
             recorder: shared.recorder.for_policy(&policy),
+            has_thresholds: policy.limits.iter().flat_map(|limit| &limit.metering).any(|own| !own.notify_at.is_empty()),
             policy,
             slots,
             file_accounts,
@@ -56,6 +59,14 @@ impl CompiledPolicy {
     pub(super) fn check_input(&self, request: &Request<'_>) -> Result<(), Error> {
         request.check_bounds()?;
         request.rates.iter().try_for_each(|(name, rate)| self.policy.check_rate(name, *rate))
+    }
+
+    /// The error says what the limit lacks.
+    pub(super) fn metered_limit(&self, name: &str) -> Result<&CompiledLimit, Error> {
+        let limit = &self.limits[self.policy.position_of(name).map_err(Error::input)?];
+        let advice = "give it `metered = true`, with algorithm = \"fixed-window\"";
+        let unmetered = || Error::input(format!("the limit `{}` is not metered; {advice}", limit.limit.name));
+        limit.limit.metering.as_ref().map(|_| limit).ok_or_else(unmetered)
     }
 
     /// What refuses a request before any limit is asked.

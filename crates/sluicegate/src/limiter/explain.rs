@@ -82,6 +82,9 @@ fn effect(policy: &Policy, compiled: &CompiledLimit, attributes: &Attributes<'_>
         Ok(offer) if offer.lacks_attribute => {
             "refuses it, for lack of a `per` attribute (on_missing = \"deny\")".into()
         }
+        Ok(offer) if offer.terms.is_unlimited => {
+            format!("its rate is unlimited, and the usage of {} is metered", label(policy, compiled, attributes))
+        }
         Ok(offer) => {
             let allowance = offer.allowance;
             let terms = match limit.algorithm {

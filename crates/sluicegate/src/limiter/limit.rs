@@ -8,11 +8,11 @@ use super::prices::Prices;
 use super::slots::{Slot, Slots};
 use crate::Policy;
 use crate::accounts::BillingDay;
-use crate::algorithm::{Algorithm, Rule};
+use crate::algorithm::{Algorithm, Rule, period_at};
 use crate::fingerprint::Fingerprint;
-use crate::policy::{Allowance, Limit, Matcher, OnMissing, Spelling, Subject, names};
+use crate::policy::{Allowance, Limit, Matcher, Metering, OnMissing, Spelling, Subject, names};
 use crate::rate::Window;
-use crate::store::{Charge, Key, KeySeed, Terms};
+use crate::store::{Charge, Key, KeySeed, Meter, Terms};
 
 pub(super) struct CompiledLimit {
     /// As the policy has it, but for its conditions, which are below.
@@ -34,6 +34,9 @@ struct Tier {
     terms: Arc<Terms>,
     /// `None` is unlimited.
     allowance: Option<Allowance>,
+    overage: u64,
+    /// How a client with no rate is counted, if the limit is metered.
+    unlimited: Option<(Arc<Terms>, Allowance)>,
 }
 
 /// What a limit offers the client of one request.
@@ -41,6 +44,7 @@ struct Tier {
 pub(super) struct Offer<'a> {
     pub(super) terms: &'a Arc<Terms>,
     pub(super) allowance: Allowance,
+    overage: u64,
     /// Whether `on_missing = "deny"` refuses the request.
     pub(super) lacks_attribute: bool,
 }
@@ -57,7 +61,16 @@ pub(super) enum Skip {
 impl Tier {
     #[inline]
     fn offer(&self) -> Option<Offer<'_>> {
-        Some(Offer { terms: &self.terms, allowance: self.allowance?, lacks_attribute: false })
+        self.offer_of(self.allowance)
+    }
+
+    #[inline]
+    fn offer_of(&self, allowance: Option<Allowance>) -> Option<Offer<'_>> {
+        let (terms, allowance) = match allowance {
+            Some(allowance) => (&self.terms, allowance),
+            None => self.unlimited.as_ref().map(|(terms, allowance)| (terms, *allowance))?,
+        };
+        Some(Offer { terms, allowance, overage: self.overage, lacks_attribute: false })
     }
 }
 
@@ -66,9 +79,14 @@ impl CompiledLimit {
         let mut limit = policy.limits[position].clone();
         let mut slot = |name: &str| slots.assign(policy, name);
         let [when, unless] = [limit.when.take(), limit.unless.take()].map(|own| Some(own?.map(|name| slot(name))));
-        let tier = |name: Option<&str>| Tier {
-            terms: Arc::new(Terms::of(&limit, position, name)),
-            allowance: limit.allowance(*limit.rate.pick(name), name).ok().flatten(),
+        let tier = |name: Option<&str>| {
+            let terms = Terms::of(&limit, position, name);
+            Tier {
+                allowance: limit.allowance(*limit.rate.pick(name), name).ok().flatten(),
+                overage: limit.overage(name),
+                unlimited: limit.unlimited_allowance().map(|allowance| (Arc::new(terms.unlimited()), allowance)),
+                terms: Arc::new(terms),
+            }
         };
         let named_tiers: Vec<_> = limit.tiers().map(|name| (name.into(), tier(Some(name)))).collect();
         if !named_tiers.is_empty() {
@@ -105,7 +123,8 @@ impl CompiledLimit {
             (Some(slot), OnMissing::Skip) => return Err(Skip::Lacks(slot)),
             (missing, on_missing) => missing.is_some() && on_missing == OnMissing::Deny,
         };
-        self.offer(attributes, now).map(|offer| Offer { lacks_attribute, ..offer }).ok_or(Skip::Unlimited)
+        let offer = self.offer(attributes, now).filter(|offer| !(lacks_attribute && offer.terms.is_unlimited));
+        offer.map(|offer| Offer { lacks_attribute, ..offer }).ok_or(Skip::Unlimited)
     }
 
     /// The first `per` attribute that a request lacks.
@@ -114,7 +133,7 @@ impl CompiledLimit {
         self.per.iter().copied().find(|slot| attributes.value(slot).is_none())
     }
 
-    /// By the calling code's rate, or else an account's, or else the tier's. `None` is unlimited.
+    /// By the calling code's rate, or else an account's, or else the tier's. `None` is unlimited and not metered.
     #[inline(always)]
     pub(super) fn offer(&self, attributes: &Attributes<'_>, now: u64) -> Option<Offer<'_>> {
         let name = attributes.tier();
@@ -125,10 +144,7 @@ impl CompiledLimit {
         }
         // An account's rate that the limit has since outgrown, as by a change of algorithm, gives way to the tier's.
         let own = attributes.own_rate(&self.limit.name, now).and_then(|rate| self.limit.allowance(rate, name).ok());
-        own.map_or_else(
-            || tier.offer(),
-            |own| Some(Offer { terms: &tier.terms, allowance: own?, lacks_attribute: false }),
-        )
+        tier.offer_of(own.unwrap_or(tier.allowance))
     }
 
     /// Every tier's. Tiers with different windows have different counters, and an operator may not know a client's.
@@ -151,7 +167,34 @@ impl CompiledLimit {
         // All requests that lack an attribute have the same empty part in its place.
         let parts = self.per.iter().map(|slot| attributes.part(*slot).unwrap_or_default());
         let key = self.key(offer.allowance.window, parts, || attributes.fingerprint_of(&self.per));
-        Charge { terms: offer.terms.clone(), rule, key, cost: self.cost(attributes), hold: None }
+        let meter = self.limit.metering.as_ref().filter(|_| !offer.lacks_attribute);
+        let meter = meter.map(|metering| self.meter(metering, offer, &rule, attributes, now));
+        Charge { terms: offer.terms.clone(), rule, key, cost: self.cost(attributes), hold: None, meter }
+    }
+
+    #[inline(never)]
+    fn meter(
+        &self,
+        metering: &Metering,
+        offer: Offer<'_>,
+        rule: &Rule,
+        attributes: &Attributes<'_>,
+        now: u64,
+    ) -> Arc<Meter> {
+        let parts = || self.per.iter().map(|slot| attributes.part(*slot).unwrap_or_default());
+        Arc::new(Meter {
+            digest: self.key_from(self.seed.for_meters(), parts(), || attributes.fingerprint_of(&self.per)).digest,
+            book: self.seed.book(),
+            client: parts()
+                .map(|(source, value)| (source.into(), attributes.policy.short_label(source, value)))
+                .collect(),
+            window_ms: offer.allowance.window.nominal_ms(),
+            end: period_at(rule, now)[1],
+            day: self.calendar.day(now),
+            overage: offer.overage,
+            unit: self.limit.unit.clone(),
+            notify_at: metering.notify_at.clone(),
+        })
     }
 
     #[inline(always)]
@@ -175,7 +218,16 @@ impl CompiledLimit {
         parts: impl Iterator<Item = (&'p str, &'p str)>,
         fingerprint: impl FnOnce() -> Fingerprint,
     ) -> Key {
-        let seed = self.seed.in_window(self.limit.algorithm, window);
+        self.key_from(self.seed.in_window(self.limit.algorithm, window), parts, fingerprint)
+    }
+
+    #[inline(always)]
+    fn key_from<'p>(
+        &self,
+        seed: KeySeed,
+        parts: impl Iterator<Item = (&'p str, &'p str)>,
+        fingerprint: impl FnOnce() -> Fingerprint,
+    ) -> Key {
         match self.partitions {
             None => seed.local_key(fingerprint()),
             Some(partitions) => seed.shared_key(parts, partitions),

@@ -7,7 +7,7 @@ use super::compiled::CompiledPolicy;
 use crate::accounts::Directory;
 use crate::bounds::MAX_CHARGES;
 use crate::decision::{Block, LimitDecision};
-use crate::store::Mode;
+use crate::store::{Charge, Mode};
 use crate::ticket::Item;
 use crate::{Decision, Error, Policy, Request, Ticket};
 
@@ -107,13 +107,17 @@ impl Plan {
     fn merge_last(&mut self) {
         let limits = &mut self.decision.limits;
         let Some(new) = limits.pop() else { return };
-        let Some(own) = limits.iter_mut().find(|own| own.charge.key == new.charge.key) else {
+        let Some(own) = limits.iter_mut().find(|own| own.charge.identity() == new.charge.identity()) else {
             let place = limits.partition_point(|own| own.charge.terms.position <= new.charge.terms.position);
             return limits.insert(place, new);
         };
         own.charge.cost = own.charge.cost.max(new.charge.cost);
         if new.charge.rule.capacity < own.charge.rule.capacity {
-            own.charge.rule = new.charge.rule;
+            let Charge { rule, key, meter, .. } = new.charge;
+            (own.charge.rule, own.charge.key, own.charge.meter) = (rule, key, meter);
+            if own.charge.terms.is_unlimited {
+                own.charge.terms = new.charge.terms;
+            }
         }
         own.requests |= new.requests;
         own.ticketed |= new.ticketed;
@@ -139,7 +143,7 @@ impl Draft {
     fn issue(self, decision: &Decision) -> Option<Ticket> {
         let made = self.items.into_iter().filter_map(|(place, item)| {
             let LimitDecision { charge, verdict, .. } = &decision.limits[place];
-            verdict.fits().then(|| (item, verdict.until(charge)))
+            verdict.is_counted().then(|| (item, verdict.until(charge)))
         });
         let items: Vec<_> = made.collect();
         (decision.allowed() && !items.is_empty()).then(|| Ticket::new(self.nonce, items))

@@ -196,6 +196,21 @@ impl LimitBuilder {
         self.set(&["cost_header"], text(name))
     }
 
+    /// Keeps each client's totals for [reports](crate::Limiter::report), and allows [grants](crate::Limiter::grant).
+    pub fn metered(self, metered: bool) -> Self {
+        self.set(&["metered"], Value::Flag(metered))
+    }
+
+    /// How much a tier is admitted past its rate, which may be `"unlimited"`. One of the tiers must be `default`.
+    pub fn overage(self, tier: &str, amount: impl Display) -> Self {
+        self.set(&["overage", tier], text(amount))
+    }
+
+    /// Gives an event when a client has used each of these percentages of its rate.
+    pub fn notify_at(self, percents: impl IntoIterator<Item = u32>) -> Self {
+        self.set(&["notify_at"], list(percents.into_iter().map(|percent| format!("{percent}%"))))
+    }
+
     /// How long a ticket stays open without being renewed, such as `"30s"`.
     pub fn lease(self, duration: &str) -> Self {
         self.set(&["lease"], text(duration))

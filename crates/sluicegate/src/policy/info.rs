@@ -4,8 +4,9 @@ use std::fmt;
 use std::time::Duration;
 
 use super::spelling::joined;
-use super::{Condition, Limit, Matcher, OnFailure, OnMissing, PathPattern, StatusPattern, Test, names};
+use super::{Condition, Limit, Matcher, Metering, OnFailure, OnMissing, PathPattern, StatusPattern, Test, names};
 use crate::algorithm::Algorithm;
+use crate::bounds::MAX_USED;
 use crate::cost::Cost;
 use crate::rate::{Rate, Window};
 use crate::shown::shown;
@@ -65,6 +66,11 @@ impl<'a> LimitInfo<'a> {
     /// Whether it only reports what it would refuse.
     pub fn is_shadow(self) -> bool {
         self.0.shadow
+    }
+
+    /// Whether it keeps each client's totals, and takes grants.
+    pub fn is_metered(self) -> bool {
+        self.0.metering.is_some()
     }
 
     /// Whether it gives the cost back for some statuses.
@@ -132,7 +138,12 @@ impl<'a> LimitInfo<'a> {
             (limit.on_failure == OnFailure::Deny).then(|| "refuses everything while the store is down".into()),
             limit.shadow.then(|| "shadow only, so it never refuses".into()),
         ];
-        tiers.into_iter().map(tier).chain(others.into_iter().flatten()).collect()
+        tiers
+            .into_iter()
+            .map(tier)
+            .chain(limit.metering.as_ref().map(metering))
+            .chain(others.into_iter().flatten())
+            .collect()
     }
 }
 
@@ -164,6 +175,26 @@ impl fmt::Display for LimitInfo<'_> {
 impl fmt::Debug for LimitInfo<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: {self}", self.name())
+    }
+}
+
+/// As in "metered, with overage (up to 500, pro: unlimited) and an event at 80%".
+fn metering(Metering { overage, notify_at }: &Metering) -> String {
+    let amount = |amount: u64| match amount {
+        0 => "none".into(),
+        MAX_USED => "unlimited".into(),
+        _ => format!("up to {}", grouped(amount)),
+    };
+    let tiers = overage.named.iter().map(|(name, own)| format!(", {}: {}", shown(name), amount(*own)));
+    let percents = joined(notify_at.iter().map(|percent| format!("{percent}%")), "and");
+    let has_overage = overage.default > 0 || !overage.named.is_empty();
+    let parts = [
+        has_overage.then(|| format!("overage ({}{})", amount(overage.default), tiers.collect::<String>())),
+        (!notify_at.is_empty()).then(|| format!("an event at {percents}")),
+    ];
+    match joined(parts.into_iter().flatten(), "and").as_str() {
+        "" => "metered".into(),
+        parts => format!("metered, with {parts}"),
     }
 }
 

@@ -6,7 +6,7 @@ use smol_str::SmolStr;
 
 use super::{Matcher, OnFailure};
 use crate::algorithm::Algorithm;
-use crate::bounds::{DAY_MS, MAX_REFILL_MS};
+use crate::bounds::{DAY_MS, MAX_REFILL_MS, MAX_USED};
 use crate::rate::{Period, Rate, Window};
 
 #[derive(Clone, Debug)]
@@ -39,6 +39,16 @@ pub(crate) struct Limit {
     pub(crate) status: u16,
     /// Whether clients are told of this limit in headers.
     pub(crate) in_headers: bool,
+    pub(crate) metering: Option<Metering>,
+}
+
+/// What a metered limit allows past its rate, and when it tells of a client's usage.
+#[derive(Clone, Debug)]
+pub(crate) struct Metering {
+    /// [`MAX_USED`] is unlimited.
+    pub(crate) overage: Tiers<u64>,
+    /// Percentages of the rate, in ascending order.
+    pub(crate) notify_at: Vec<u32>,
 }
 
 impl Limit {
@@ -47,10 +57,22 @@ impl Limit {
         self.algorithm == Algorithm::Concurrency || !self.refund_on.is_empty() || self.cost_header.is_some()
     }
 
-    /// The tiers that have a rate or a burst of their own. One that has both comes twice.
+    /// The tiers that have a rate, a burst or an overage of their own. One that has two comes twice.
     pub(crate) fn tiers(&self) -> impl Iterator<Item = &str> {
-        let by_burst = self.burst.iter().flat_map(|burst| &burst.named).map(|(name, _)| name.as_str());
-        self.rate.named.iter().map(|(name, _)| name.as_str()).chain(by_burst)
+        let amounts = self.burst.iter().chain(self.metering.iter().map(|metering| &metering.overage));
+        let others = amounts.flat_map(|amounts| &amounts.named).map(|(name, _)| name.as_str());
+        self.rate.named.iter().map(|(name, _)| name.as_str()).chain(others)
+    }
+
+    pub(crate) fn overage(&self, tier: Option<&str>) -> u64 {
+        self.metering.as_ref().map_or(0, |metering| *metering.overage.pick(tier))
+    }
+
+    /// How a meter counts a client with no rate: in the window of the first tier that has one, or else by the month.
+    pub(crate) fn unlimited_allowance(&self) -> Option<Allowance> {
+        let mut rates = [&self.rate.default].into_iter().chain(self.rate.named.iter().map(|(_, rate)| rate));
+        let window = rates.find_map(|rate| rate.0).map_or(Window::Period(Period::Month), |(_, window)| window);
+        self.metering.as_ref().map(|_| Allowance { amount: MAX_USED, window, capacity: MAX_USED })
     }
 
     /// What `rate` allows under this limit's algorithm and `tier`'s burst, or `None` if it is unlimited.

@@ -5,6 +5,7 @@ mod conditions;
 mod events;
 mod http;
 mod limits;
+mod metering;
 mod prices;
 mod store;
 mod values;

@@ -1,9 +1,11 @@
 //! Changes to counters that are no decision: settling, renewing, and an operator's remedies.
 
+use std::sync::Arc;
+
 use smol_str::SmolStr;
 
-use super::{Charge, Key};
-use crate::algorithm::{Hold, Rule};
+use super::{Charge, Key, Meter};
+use crate::algorithm::{Balance, Hold, Lot, Rule};
 use crate::policy::OnFailure;
 
 /// One change to one counter. It does not depend on any other.
@@ -15,6 +17,7 @@ pub(crate) struct Amendment {
     pub(crate) rule: Rule,
     pub(crate) on_failure: OnFailure,
     pub(crate) change: Change,
+    pub(crate) meter: Option<Arc<Meter>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,19 +27,24 @@ pub(crate) enum Change {
     /// Give a hold that is still open a new lease.
     Renew { hold: Hold, lease_ms: u64 },
     /// Charge for work that is already done, even past the capacity, unless it has stopped counting by `until`.
+    /// A meter adds it all the same, to the period that ended then.
     Add { cost: u64, until: Option<u64> },
     /// Take back a charge that stops counting at `until`.
     #[cfg_attr(not(feature = "redis"), allow(dead_code, reason = "only Redis charges in parts, and so undoes them"))]
     Refund { cost: u64, until: u64 },
-    /// Forget the counter, with its holds and its ban.
+    /// Forget the counter, with its holds and its ban. A meter keeps its record, and the holds that will correct it.
     Reset,
     /// End the counter's ban, and keep its usage.
     Unban,
+    /// Add credit to a meter, unless it has had a grant with this id.
+    Grant { id: [u8; 16], lot: Lot },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Outcome {
-    Done,
+    /// With the meter as it then stands, if it concerned one.
+    Done(Option<Balance>),
+    Granted(GrantOutcome),
     /// Nothing changed, because the hold was settled before, has expired or never existed.
     NotOpen,
     /// The store did not answer, and may or may not have made the change.
@@ -44,11 +52,45 @@ pub(crate) enum Outcome {
     Unanswered,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum GrantOutcome {
+    Made {
+        credit: u64,
+    },
+    Repeated {
+        credit: u64,
+    },
+    /// Its id has been used for another amount.
+    OtherAmount,
+    /// It would pass the bound on a client's credit, or on the number of its expiries.
+    TooMuch,
+}
+
+impl Outcome {
+    pub(crate) fn is_done(self) -> bool {
+        matches!(self, Self::Done(_))
+    }
+}
+
 impl Amendment {
     /// A change to the counter of `charge`.
     pub(crate) fn of(charge: &Charge, change: Change) -> Self {
-        let Charge { terms, key, rule, .. } = charge;
-        Self { limit: terms.limit.clone(), key: *key, rule: *rule, on_failure: terms.on_failure, change }
+        let Charge { terms, key, rule, meter, .. } = charge;
+        let (limit, meter) = (terms.limit.clone(), meter.clone());
+        Self { limit, key: *key, rule: *rule, on_failure: terms.on_failure, change, meter }
+    }
+
+    /// Its meter, unless the change concerns only the holds.
+    pub(super) fn changed_meter(&self) -> Option<&Meter> {
+        self.meter.as_deref().filter(|_| !matches!(self.change, Change::Renew { .. } | Change::Unban))
+    }
+
+    /// The end of the period whose totals it changes, if it names one. A charge of nothing left no trace of its period.
+    pub(super) fn period_end(&self) -> Option<u64> {
+        match self.change {
+            Change::Settle { hold: Hold { cost: 0, .. }, .. } => self.meter.as_ref().map(|meter| meter.end),
+            change => change.until(),
+        }
     }
 
     /// What takes back a charge that was made. The refund stands apart, so that it does not need the hold to be open.
@@ -60,7 +102,6 @@ impl Amendment {
     }
 }
 
-#[cfg(feature = "redis")]
 impl Change {
     /// What it adds to a counter that it finds open.
     pub(super) fn difference(self) -> i64 {
@@ -68,7 +109,7 @@ impl Change {
             Self::Settle { hold, cost } => cost as i64 - hold.cost as i64,
             Self::Add { cost, .. } => cost as i64,
             Self::Refund { cost, .. } => -(cost as i64),
-            Self::Renew { .. } | Self::Reset | Self::Unban => 0,
+            Self::Renew { .. } | Self::Reset | Self::Unban | Self::Grant { .. } => 0,
         }
     }
 
@@ -77,7 +118,7 @@ impl Change {
         match self {
             Self::Settle { hold: Hold { until, .. }, .. } | Self::Refund { until, .. } => Some(until),
             Self::Add { until, .. } => until,
-            Self::Renew { .. } | Self::Reset | Self::Unban => None,
+            Self::Renew { .. } | Self::Reset | Self::Unban | Self::Grant { .. } => None,
         }
     }
 }

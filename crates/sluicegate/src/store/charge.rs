@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use smol_str::SmolStr;
 
-use super::Key;
-use crate::algorithm::{Algorithm, HoldName, Rule};
+use super::{Key, Meter};
+use crate::algorithm::{Algorithm, Balance, HoldName, Rule};
 use crate::policy::{Limit, OnFailure};
 
 /// Whether deciding also charges.
@@ -27,6 +27,7 @@ pub(crate) struct Charge {
     pub(crate) cost: u64,
     /// The name of the hold to write with the charge, if it goes on a ticket.
     pub(crate) hold: Option<HoldName>,
+    pub(crate) meter: Option<Arc<Meter>>,
 }
 
 /// What is the same for all of a limit's clients in one tier. It is worked out at load, and decisions share it.
@@ -46,6 +47,8 @@ pub(crate) struct Terms {
     /// The HTTP status of a refusal.
     pub(crate) status: u16,
     pub(crate) in_headers: bool,
+    /// Whether there is no rate, so that the charge is there only to be metered.
+    pub(crate) is_unlimited: bool,
 }
 
 impl Terms {
@@ -62,7 +65,13 @@ impl Terms {
             lease_ms,
             status,
             in_headers,
+            is_unlimited: false,
         }
+    }
+
+    /// The same tier's terms for a client with no rate, whom nothing may refuse.
+    pub(crate) fn unlimited(&self) -> Self {
+        Self { on_failure: OnFailure::Local, ban_ms: 0, in_headers: false, is_unlimited: true, ..self.clone() }
     }
 }
 
@@ -78,10 +87,27 @@ impl Charge {
         self.rule.algorithm == Algorithm::Concurrency
     }
 
+    /// What tells its state in the store from that of every other charge. A meter is the same in every window.
+    #[inline]
+    pub(crate) fn identity(&self) -> &[u8; 16] {
+        self.meter.as_ref().map_or(&self.key.digest, |meter| &meter.digest)
+    }
+
+    /// What is used of a plain fixed window that would judge it as its meter does, and that window's capacity.
+    pub(super) fn as_window(&self, balance: &Balance) -> (u64, u64) {
+        balance.as_window(self.rule.capacity, self.meter.as_ref().map_or(0, |meter| meter.overage))
+    }
+
+    /// How much its meter goes on counting past the rate and the credit. A shadow's never stops.
+    #[cfg(feature = "redis")]
+    pub(super) fn counted_overage(&self, meter: &Meter) -> u64 {
+        if self.terms.shadow { crate::bounds::MAX_USED } else { meter.overage }
+    }
+
     /// Whether a store would judge the two alike. Holds are left out, since each request names its own.
     #[cfg(feature = "redis")]
     pub(crate) fn is_like(&self, other: &Self) -> bool {
         let judged_by = |Self { key, cost, rule, terms, .. }: &Self| (*key, *cost, *rule, terms.shadow, terms.ban_ms);
-        judged_by(self) == judged_by(other)
+        judged_by(self) == judged_by(other) && self.meter == other.meter
     }
 }

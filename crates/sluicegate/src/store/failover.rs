@@ -27,7 +27,7 @@ use self::instances::Instances;
 use self::local::Local;
 use self::refusals::Refusals;
 use self::stores::Stores;
-use self::write_back::Backlog;
+use self::write_back::{Backlog, Watch};
 use super::redis::{Layout, Link, RedisStats, RedisStore};
 use super::{Amendment, Charge, MemoryStats, Mode, Outcome, Verdict};
 use crate::policy::{StoreClock, StoreSettings};
@@ -57,6 +57,7 @@ impl Failover {
             timeout: settings.timeout,
             clock,
             runtime,
+            watch: std::sync::OnceLock::new(),
             ids: (u128::from_le_bytes(crate::random::bytes()?), 0.into()),
         });
         let (is_ready, ready) = watch::channel(false);
@@ -109,6 +110,14 @@ impl Failover {
         while self.unsettled() > 0 || (redis.is_healthy() && local.owes(clock.now_ms())) {
             sleep(Duration::from_millis(10)).await;
         }
+    }
+
+    pub(super) fn watch_write_back(&self, watch: Watch) {
+        drop(self.stores.watch.set(watch));
+    }
+
+    pub(super) fn redis(&self) -> &RedisStore {
+        &self.stores.redis
     }
 
     pub(crate) fn link(&self) -> Link {

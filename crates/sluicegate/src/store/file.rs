@@ -6,6 +6,7 @@ mod backend;
 mod database;
 mod events;
 mod log;
+mod meters;
 mod row;
 mod writer;
 

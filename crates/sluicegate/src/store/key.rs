@@ -5,6 +5,7 @@ use std::hash::Hasher;
 use serde::{Deserialize, Serialize};
 use siphasher::sip128::{Hasher128, SipHasher13};
 
+use super::BookId;
 use crate::algorithm::Algorithm;
 use crate::fingerprint::Fingerprint;
 use crate::policy::Limit;
@@ -47,6 +48,15 @@ impl KeySeed {
             Window::Period(Period::Year) => 1 << 63 | 3,
         };
         Self { window, ..self }
+    }
+
+    /// A client has one meter, whatever its window.
+    pub(crate) fn for_meters(self) -> Self {
+        Self { window: 1 << 63 | 4, ..self }
+    }
+
+    pub(crate) fn book(self) -> BookId {
+        (self.limit as u64).to_le_bytes()
     }
 
     /// A key for this process and its file, from the fingerprint of all the `per` attributes.

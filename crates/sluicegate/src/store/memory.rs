@@ -4,6 +4,7 @@ mod changes;
 mod entry;
 mod index;
 mod judge;
+mod meters;
 mod owners;
 #[cfg(feature = "file")]
 mod saving;
@@ -21,7 +22,7 @@ use self::owners::Owners;
 #[cfg(feature = "file")]
 pub(super) use self::saving::{Saved, Value};
 use self::shard::Shard;
-use super::{Amendment, Case, Key, Mode, Outcome};
+use super::{Amendment, BookId, Bookmark, Case, Key, Mode, Outcome, Selection, Statement};
 use crate::algorithm::Rule;
 use crate::bounds::MAX_CHARGES;
 
@@ -39,6 +40,8 @@ pub(crate) struct MemoryStore {
     bytes: AtomicUsize,
     /// The part of `bytes` in holds and bans, which are never evicted.
     pinned: AtomicUsize,
+    /// The part in meters, which are never evicted either.
+    metered: AtomicUsize,
     evictions: AtomicUsize,
 }
 
@@ -66,6 +69,7 @@ impl MemoryStore {
             budget: max_memory - max_memory / 8,
             bytes: AtomicUsize::new(0),
             pinned: AtomicUsize::new(0),
+            metered: AtomicUsize::new(0),
             evictions: AtomicUsize::new(0),
         }
     }
@@ -105,8 +109,8 @@ impl MemoryStore {
             let ((charge, verdict), position) = (case.open(), (*found as usize).checked_sub(1));
             match mode {
                 _ if self.shard_of(&charge.key) != number => {}
+                Mode::Charge if admits && verdict.is_counted() => judge.admit(shard, position, charge, verdict),
                 Mode::Charge if !verdict.fits() => judge.refuse(shard, position, charge, verdict),
-                Mode::Charge if admits => judge.admit(shard, position, charge, verdict),
                 _ => judge.describe(shard, position, charge, verdict),
             }
         }
@@ -138,11 +142,24 @@ impl MemoryStore {
         self.tidy(&mut shard, now);
     }
 
+    /// The next few statements in a book, and where to go on from unless they are the last.
+    pub(crate) fn read_book(
+        &self,
+        book: BookId,
+        selection: Selection,
+        from: &Bookmark,
+    ) -> (Vec<Statement>, Option<Bookmark>) {
+        let (statements, after) = self.shards[from.part].0.lock().meters.page(book, selection, from.after);
+        let next = if after.is_some() { Bookmark { after, ..*from } } else { from.next_part() };
+        (statements, Some(next).filter(|next| next.part < self.shards.len()))
+    }
+
     /// Also reclaims some expired keys, so that the figures fall when traffic stops.
     pub(crate) fn stats(&self, now: u64) -> MemoryStats {
         let keys = self.shards.iter().map(|shard| {
             let mut shard = shard.0.lock();
             shard.sweep(64, now);
+            shard.meters.sweep(4, now);
             self.publish(&mut shard);
             shard.len()
         });
@@ -151,7 +168,8 @@ impl MemoryStore {
 
     #[inline]
     fn judge(&self, now: u64) -> Judge {
-        Judge { now, may_pin: self.pinned.load(Relaxed) <= self.budget / 2 }
+        let has_room = |part: &AtomicUsize| part.load(Relaxed) <= self.budget / 2;
+        Judge { now, may_pin: has_room(&self.pinned), may_meter: has_room(&self.metered) }
     }
 
     #[inline]
@@ -183,11 +201,13 @@ impl MemoryStore {
     }
 
     fn publish(&self, shard: &mut Shard) {
-        let Weight { bytes, pinned } = shard.take_growth();
+        let (Weight { bytes, pinned }, metered) = shard.take_growth();
         // A fall is a wrapped-around rise.
-        self.bytes.fetch_add(bytes, Relaxed);
-        if pinned != 0 {
-            self.pinned.fetch_add(pinned, Relaxed);
+        self.bytes.fetch_add(bytes.wrapping_add(metered), Relaxed);
+        for (part, growth) in [(&self.pinned, pinned), (&self.metered, metered)] {
+            if growth != 0 {
+                part.fetch_add(growth, Relaxed);
+            }
         }
     }
 }

@@ -4,6 +4,7 @@
 //! [`session`]. What to do when Redis does not answer is the business of [`failover`](super::failover).
 
 mod address;
+mod book;
 mod breaker;
 mod connection;
 mod connector;
@@ -119,20 +120,24 @@ impl RedisStore {
 
     /// The same for amendments.
     pub(super) async fn amend(&self, amendments: &[Amendment], allowance: &mut Duration) -> Result<Vec<Outcome>, Miss> {
-        match self.run(Work::Amend(amendments.into()), allowance).await? {
-            Some(Answer::Outcomes(outcomes)) => Ok(outcomes),
-            _ => Ok(Vec::new()),
-        }
+        self.outcomes(Work::Amend(amendments.into()), allowance).await
     }
 
     /// Makes amendments of one [group](Self::group_of), unless a call with this `id` has.
-    pub(super) async fn amend_once(&self, id: u128, amendments: &Arc<[Amendment]>) -> Result<(), Miss> {
-        self.run(Work::AmendOnce(id, amendments.clone()), &mut self.context.timeout.clone()).await.map(drop)
+    pub(super) async fn amend_once(&self, id: u128, amendments: &Arc<[Amendment]>) -> Result<Vec<Outcome>, Miss> {
+        self.outcomes(Work::AmendOnce(id, amendments.clone()), &mut self.context.timeout.clone()).await
     }
 
     /// Counters of one group may share a call.
     pub(super) fn group_of(&self, key: &Key) -> u128 {
         self.context.grouping.in_force().group(key)
+    }
+
+    async fn outcomes(&self, work: Work, allowance: &mut Duration) -> Result<Vec<Outcome>, Miss> {
+        match self.run(work, allowance).await? {
+            Some(Answer::Outcomes(outcomes)) => Ok(outcomes),
+            _ => Ok(Vec::new()),
+        }
     }
 
     /// Work with no keys needs no call, and has no answer.

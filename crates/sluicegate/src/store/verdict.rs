@@ -1,7 +1,7 @@
 //! What a store says of each charge, and the steps by which every store works that out from a counter's state.
 
 use super::Charge;
-use crate::algorithm::{Count, Counter, Fit, Hold, Usage};
+use crate::algorithm::{Balance, Count, Counter, Fit, Hold, Usage};
 use crate::policy::OnFailure;
 
 /// Nobody knows when a request in flight will end, so a client with no slot is told to try again after this.
@@ -34,6 +34,8 @@ pub(crate) struct Verdict {
     pub(crate) at: u64,
     pub(crate) banned: bool,
     pub(crate) decided_by: DecidedBy,
+    /// For a metered limit, if the store reached the client's meter.
+    pub(crate) balance: Option<Balance>,
 }
 
 /// What gave a verdict. All but the first make a decision degraded.
@@ -41,8 +43,8 @@ pub(crate) struct Verdict {
 pub(crate) enum DecidedBy {
     /// The store that the policy names.
     Store,
-    /// This instance's share, counted in memory while that store is away.
-    #[cfg_attr(not(feature = "redis"), allow(dead_code, reason = "only Redis can be away"))]
+    /// A plain counter in memory that stands in: this instance's share while that store is away, or for a meter that
+    /// there is no room for.
     LocalShare,
     /// Nothing counted it, and the limit admits in that case.
     FailingOpen,
@@ -68,6 +70,7 @@ impl Verdict {
         at: 0,
         banned: false,
         decided_by: DecidedBy::Store,
+        balance: None,
     };
 
     /// Whether a charge fits. `counter` is `None` for concurrency, and may be for a client that has used nothing.
@@ -82,31 +85,58 @@ impl Verdict {
             (None, Some(room)) if held.slots.used <= room => Fit::Now,
             (None, Some(_)) => Fit::After(RETRY_SLOT_MS.min(held.slots.reset_ms)),
         };
-        let mut verdict = Self {
-            fit,
-            usage: held.slots,
-            capacity: rule.capacity,
-            at: now,
-            banned: false,
-            decided_by: DecidedBy::Store,
-        };
+        let mut verdict = Self { fit, usage: held.slots, capacity: rule.capacity, at: now, ..Self::PENDING };
         verdict.ban(held.ban_ms);
         verdict
+    }
+
+    /// The same for a metered charge, which credit and overage may also pay for. Its usage is filled in.
+    pub(super) fn judge_meter(charge: &Charge, balance: Balance, held: Held, now: u64) -> Self {
+        let fit = match charge.as_window(&balance) {
+            (_, capacity) if capacity < charge.cost.max(1) => Fit::Never,
+            (used, capacity) if used + charge.cost <= capacity => Fit::Now,
+            _ => Fit::After(balance.end.saturating_sub(now)),
+        };
+        let mut verdict = Self { fit, capacity: charge.rule.capacity, at: now, ..Self::PENDING };
+        verdict.show(balance);
+        verdict.ban(held.ban_ms);
+        verdict
+    }
+
+    /// Takes its usage from a meter.
+    pub(super) fn show(&mut self, balance: Balance) {
+        let used = balance.used.total();
+        let reset_ms = if used > 0 { balance.end.saturating_sub(self.at) } else { 0 };
+        let refill_ms = if self.capacity > 0 { reset_ms } else { 0 };
+        (self.usage, self.balance) = (Usage { used, refill_ms, reset_ms }, Some(balance));
     }
 
     /// The verdict of a charge that nothing could count. A shadow never fails closed.
     #[cold]
     pub(super) fn uncounted(charge: &Charge) -> Self {
-        let verdict = Self { decided_by: DecidedBy::FailingOpen, ..Self::judge(charge, None, Held::default(), 0) };
-        if verdict.fits() && charge.terms.on_failure == OnFailure::Deny && !charge.terms.shadow {
-            return Self { fit: Fit::After(RETRY_STORE_MS), decided_by: DecidedBy::FailingClosed, ..verdict };
+        let mut verdict = Self { decided_by: DecidedBy::FailingOpen, ..Self::judge(charge, None, Held::default(), 0) };
+        if charge.meter.is_some() {
+            // Credit may pay for any cost.
+            verdict.fit = Fit::Now;
         }
-        verdict
+        let fails_closed = verdict.fits() && charge.terms.on_failure == OnFailure::Deny && !charge.terms.shadow;
+        if fails_closed { verdict.failing_closed() } else { verdict }
+    }
+
+    /// A refusal that only the store's absence is to blame for.
+    pub(super) fn failing_closed(self) -> Self {
+        Self { fit: Fit::After(RETRY_STORE_MS), decided_by: DecidedBy::FailingClosed, ..self }
     }
 
     #[inline]
     pub(crate) fn fits(&self) -> bool {
         matches!(self.fit, Fit::Now)
+    }
+
+    /// Whether its charge is made if the request is admitted. Then one that does not fit is a shadow's.
+    #[inline]
+    pub(crate) fn is_counted(&self) -> bool {
+        self.fits() || self.balance.is_some()
     }
 
     /// Whether it turns the whole request away.

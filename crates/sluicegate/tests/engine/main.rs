@@ -9,6 +9,7 @@ mod counting;
 mod events;
 mod layers;
 mod memory;
+mod meters;
 mod observers;
 mod properties;
 mod stored_format;

@@ -32,6 +32,11 @@ pub(super) fn time_ms(cell: &str, order: &dyn Fn() -> Order) -> Result<u64, &'st
     parse_time(&iso(cell, order, NOT_A_DATE)?).map_err(|_| NOT_A_DATE)
 }
 
+/// The same spellings for a date on its own, such as a command's, in ISO 8601.
+pub(crate) fn respelled(text: &str) -> Result<String, &'static str> {
+    iso(text.trim(), &Order::default, NOT_A_DATE)
+}
+
 /// A date counts as it is written, whatever its time and offset.
 pub(super) fn billing_day(cell: &str, order: &dyn Fn() -> Order) -> Result<BillingDay, &'static str> {
     let day = without_ordinal(cell);

@@ -6,6 +6,7 @@ use jiff::tz::TimeZone;
 use smol_str::SmolStr;
 
 use super::conditions::Purpose;
+use super::metering::metering;
 use super::store::FAILURE_MODES;
 use super::values::Fields;
 use super::{MAX_NAME_BYTES, Parsed, Parser};
@@ -38,6 +39,9 @@ const KEYS: &[&str] = &[
     "on_failure",
     "status",
     "headers",
+    "metered",
+    "overage",
+    "notify_at",
 ];
 const ALGORITHMS: [Algorithm; 4] =
     [Algorithm::SlidingLog, Algorithm::SlidingWindow, Algorithm::TokenBucket, Algorithm::FixedWindow];
@@ -87,6 +91,7 @@ impl Parser<'_> {
             on_failure: fields.read("on_failure", |node| node.choice(FAILURE_MODES))?.unwrap_or(self.on_failure),
             status: fields.read("status", |node| node.number(400..=599))?.unwrap_or(429),
             in_headers: fields.read("headers", Node::flag)?.unwrap_or(true),
+            metering: metering(&mut fields, algorithm)?,
         };
         check_tiers(&limit).map_err(|message| amount_place.problem(message))?;
         Ok(limit)
@@ -132,7 +137,8 @@ fn limit_name(node: &Node) -> Parsed<SmolStr> {
 /// Also refuses the keys that mean nothing to this algorithm.
 fn algorithm(fields: &mut Fields, kind: &str) -> Parsed<Algorithm> {
     if kind == "concurrency" {
-        let of_rates = ["algorithm", "burst", "time_zone", "ban", "refund_on", "cost_header"];
+        let of_rates =
+            ["algorithm", "burst", "time_zone", "ban", "refund_on", "cost_header", "metered", "overage", "notify_at"];
         return match of_rates.iter().find_map(|key| fields.take(key)) {
             Some(node) => Err(node.problem("this goes with `rate`, not `concurrency`; move it to a second limit")),
             None => Ok(Algorithm::Concurrency),
@@ -149,7 +155,7 @@ fn algorithm(fields: &mut Fields, kind: &str) -> Parsed<Algorithm> {
 }
 
 /// One value for everyone, or a table by tier.
-fn tiers<T>(node: Node, read: impl Fn(Node) -> Parsed<T>) -> Parsed<Tiers<T>> {
+pub(super) fn tiers<T>(node: Node, read: impl Fn(Node) -> Parsed<T>) -> Parsed<Tiers<T>> {
     match &node.value {
         Value::Table(tiers) if tiers.len() > MAX_TIERS => {
             return Err(
@@ -184,7 +190,7 @@ fn slots(node: Node, lease_ms: u64) -> Parsed<Rate> {
     Ok(Rate(count_or_unlimited(node)?.map(|slots| (slots, Window::Millis(lease_ms)))))
 }
 
-fn count_or_unlimited(node: Node) -> Parsed<Option<u64>> {
+pub(super) fn count_or_unlimited(node: Node) -> Parsed<Option<u64>> {
     node.parse(|text| if text.eq_ignore_ascii_case("unlimited") { Ok(None) } else { units::count(text).map(Some) })
 }
 

@@ -15,7 +15,9 @@ pub(super) struct HeardCounts(Box<[Mutex<Table<Heard>>]>);
 /// Its times are on the limiter's clock.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Heard {
+    /// For a meter, of the [window](Charge::as_window) that would judge as it does.
     pub(super) used: u64,
+    pub(super) credit: u64,
     pub(super) at: u64,
     /// When nothing will be used any more.
     pub(super) until: u64,
@@ -43,6 +45,7 @@ impl HeardCounts {
         };
         let heard = Heard {
             used: verdict.usage.used,
+            credit: verdict.balance.map_or(0, |balance| balance.credit),
             at: now,
             until: now + verdict.usage.reset_ms,
             banned_until: if ban_ms > 0 { now + ban_ms.min(charge.terms.ban_ms) } else { 0 },
@@ -64,6 +67,9 @@ impl HeardCounts {
         match (amendment.change, entries.get_mut(&amendment.key)) {
             (Change::Reset, _) => drop(entries.swap_remove(&amendment.key)),
             (Change::Unban, Some(heard)) => heard.banned_until = 0,
+            (Change::Grant { lot, .. }, Some(heard)) => {
+                (heard.credit, heard.is_news) = (heard.credit + lot.amount, true)
+            }
             (change, Some(heard)) => heard.used = heard.used.saturating_add_signed(change.difference()),
             (_, None) => {}
         }
@@ -87,7 +93,8 @@ impl Heard {
     /// Whether this would undo newer knowledge. The other way round is harmless: the count is only too high for a while.
     fn is_older_than(&self, other: &Self) -> bool {
         const LONGEST_OVERTAKING_MS: u32 = 1000;
-        let is_less = self.used < other.used || self.banned_until == 0 && other.banned_until > 0;
+        let is_less =
+            self.used < other.used || self.credit > other.credit || self.banned_until == 0 && other.banned_until > 0;
         is_less && other.stamp.wrapping_sub(self.stamp) < LONGEST_OVERTAKING_MS
     }
 }
@@ -95,6 +102,6 @@ impl Heard {
 impl Worth for Heard {
     /// Long windows stay first, since they are the ones that an outage would renew for longest.
     fn worth(&self, now: u64) -> Option<(u64, u64)> {
-        (self.until.max(self.banned_until) > now).then_some((self.span.into(), self.used))
+        (self.until.max(self.banned_until) > now || self.credit > 0).then_some((self.span.into(), self.used))
     }
 }

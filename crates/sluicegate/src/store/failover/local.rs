@@ -5,16 +5,15 @@
 //! instance never has more than one share of a limit that Redis does not know of, however many outages there are.
 
 use parking_lot::Mutex;
-use smol_str::SmolStr;
 use tokio::sync::Notify;
 
 use super::debts::{Debt, Debts, Untold};
 use super::heard::{Heard, HeardCounts};
 use super::shares::Shares;
 use super::table::Worth;
-use crate::algorithm::{Algorithm, Rule};
+use crate::algorithm::Algorithm;
 use crate::policy::{OnFailure, StoreSettings};
-use crate::store::{Amendment, Change, Charge, Key, MemoryStats, Mode, Outcome, Verdict};
+use crate::store::{Amendment, Change, Charge, GrantOutcome, Key, MemoryStats, Mode, Outcome, Verdict};
 
 pub(super) struct Local {
     pub(super) shares: Shares,
@@ -47,7 +46,7 @@ impl Local {
     /// What Redis may lack of each counter as a call to it begins. It is empty if Redis has never been away.
     pub(super) fn untold(&self, charges: &[Charge]) -> Vec<Untold> {
         let Some(debts) = self.shares.is_used().then(|| self.debts.lock()) else { return Vec::new() };
-        charges.iter().map(|charge| debts.untold(&charge.key)).collect()
+        charges.iter().map(|charge| debts.untold(charge)).collect()
     }
 
     /// Takes note of that call's verdicts. Slots are left out, since nobody here can know when they are given back.
@@ -57,8 +56,9 @@ impl Local {
         let debts = untold.iter().any(|untold| untold.cost > 0).then(|| self.debts.lock());
         for (place, (charge, verdict)) in charges.iter().zip(verdicts).enumerate() {
             let mut verdict = *verdict;
+            verdict.usage.used = verdict.balance.map_or(verdict.usage.used, |balance| charge.as_window(&balance).0);
             if let (Some(debts), Some(before)) = (&debts, untold.get(place).filter(|before| before.until > now)) {
-                verdict.usage.used += before.cost.saturating_sub(debts.untold(&charge.key).cost);
+                verdict.usage.used += before.cost.saturating_sub(debts.untold(charge).cost);
                 verdict.usage.reset_ms = verdict.usage.reset_ms.max(before.until - now);
             }
             if charge.terms.on_failure == OnFailure::Local && !charge.counts_slots() {
@@ -77,10 +77,8 @@ impl Local {
         now: u64,
     ) -> (Vec<Verdict>, Vec<Amendment>) {
         let debts = &mut *self.debts.lock();
-        let heard: Vec<_> = charges
-            .iter()
-            .map(|charge| self.catch_up(debts, &charge.terms.limit, charge.key, charge.rule, now))
-            .collect();
+        let added = |charge: &Charge, until| Amendment::of(charge, Change::Add { cost: charge.cost, until });
+        let heard: Vec<_> = charges.iter().map(|charge| self.catch_up(debts, &added(charge, None), now)).collect();
         let verdicts = self.shares.decide(mode, charges, &heard, now);
         let is_admitted = mode == Mode::Charge && Verdict::admit(&verdicts, charges);
         let made = charges
@@ -89,7 +87,7 @@ impl Local {
             .filter(|(charge, verdict)| is_admitted && verdict.fits() && charge.cost > 0 && !charge.counts_slots());
         let mut costs = Vec::new();
         for (charge, verdict) in made {
-            let cost = Amendment::of(charge, Change::Add { cost: charge.cost, until: Some(verdict.until(charge)) });
+            let cost = added(charge, Some(verdict.until(charge)));
             self.owe(debts, &cost, in_doubt, now);
             costs.push(cost);
             if let Some(hold) = verdict.hold(charge).filter(|_| in_doubt) {
@@ -103,7 +101,7 @@ impl Local {
     /// Counts finished work that Redis did not answer for, in the same way.
     pub(super) fn record(&self, amendment: &Amendment, in_doubt: bool, now: u64) -> Amendment {
         let (debts, cost) = (&mut *self.debts.lock(), amendment.change.difference().unsigned_abs());
-        self.catch_up(debts, &amendment.limit, amendment.key, amendment.rule, now);
+        self.catch_up(debts, amendment, now);
         self.shares.amend(amendment, now);
         let (_, until) = self.shares.usage(amendment.key, (amendment.rule, amendment.on_failure), now);
         let cost = Amendment { change: Change::Add { cost, until: Some(until) }, ..amendment.clone() };
@@ -118,7 +116,7 @@ impl Local {
         }
         let debts = &mut *self.debts.lock();
         let outcome = self.shares.amend(amendment, now);
-        if outcome == Outcome::Done {
+        if outcome.is_done() {
             let name = if let Change::Settle { hold, .. } = amendment.change { Some(hold.name) } else { None };
             match name.and_then(|name| debts.tickets_in_doubt.get_mut(&name)) {
                 Some(settlement) => *settlement = Some(amendment.change),
@@ -131,14 +129,14 @@ impl Local {
     /// Follows an amendment that was meant for Redis. An operator's remedy holds here even if Redis is away.
     pub(super) fn follow(&self, amendment: &Amendment, on_redis: Outcome, now: u64) {
         let is_remedy = matches!(amendment.change, Change::Reset | Change::Unban);
-        if is_remedy || on_redis == Outcome::Done {
+        if is_remedy || matches!(on_redis, Outcome::Done(_) | Outcome::Granted(GrantOutcome::Made { .. })) {
             self.heard.amend(amendment);
         }
         if is_remedy {
             self.amend(amendment, now);
         }
-        if amendment.change == Change::Reset && on_redis == Outcome::Done {
-            self.debts.lock().table.entries.swap_remove(&amendment.key);
+        if amendment.change == Change::Reset && on_redis.is_done() && amendment.meter.is_none() {
+            self.debts.lock().forget(amendment);
         }
     }
 
@@ -162,8 +160,8 @@ impl Local {
         for amendment in costs {
             let Change::Add { cost, until: Some(until) } = amendment.change else { continue };
             // What was heard before this arrived left it out, and so must be used while it is still in the debt.
-            self.catch_up(debts, &amendment.limit, amendment.key, amendment.rule, now);
-            let Some(debt) = debts.table.entries.get_mut(&amendment.key).filter(|_| until > now) else { continue };
+            self.catch_up(debts, amendment, now);
+            let Some(debt) = debts.of(amendment).filter(|_| until > now || amendment.meter.is_some()) else { continue };
             let cost = cost.min(debt.pending);
             debt.pending -= cost;
             match arrival {
@@ -172,7 +170,7 @@ impl Local {
                 Arrival::Unknown => debt.in_doubt += cost,
             }
             if debt.worth(now).is_none() {
-                debts.table.entries.swap_remove(&amendment.key);
+                debts.forget(amendment);
             }
         }
         self.owing.notify_one();
@@ -193,7 +191,7 @@ impl Local {
             let Some((&key, debt)) = debts.table.entries.get_index_mut(place) else { continue };
             if can_send(&key) {
                 self.age(debt, key, now);
-                if let Some(payment) = debt.payment(key).filter(|_| debt.until > now) {
+                if let Some(payment) = debt.payment(key).filter(|_| debt.is_payable(now)) {
                     debt.pending = debt.pending.saturating_add_signed(std::mem::take(&mut debt.owed).max(0));
                     payments.push(payment);
                 }
@@ -210,8 +208,7 @@ impl Local {
 
     /// Whether a debt is still to be sent, or waits for a reply.
     pub(super) fn owes(&self, now: u64) -> bool {
-        let is_open = |debt: &Debt| debt.until > now && (debt.owed != 0 || debt.pending > 0);
-        self.debts.lock().table.entries.values().rev().any(is_open)
+        self.debts.lock().table.entries.values().rev().any(|debt| debt.is_unpaid(now))
     }
 
     pub(super) fn stats(&self, now: u64) -> MemoryStats {
@@ -240,17 +237,18 @@ impl Local {
         self.owing.notify_one();
     }
 
-    /// Starts a share again if Redis has been heard on its counter since it was last used, or if it was evicted.
-    fn catch_up(&self, debts: &mut Debts, limit: &SmolStr, key: Key, rule: Rule, now: u64) -> Heard {
+    /// Starts the share of an amendment's counter again, if Redis has been heard on it since, or if it was evicted.
+    fn catch_up(&self, debts: &mut Debts, of: &Amendment, now: u64) -> Heard {
+        let Amendment { key, rule, .. } = *of;
         let heard = self.heard.recall(&key).unwrap_or_default();
-        let debt = debts.table.entries.get_mut(&key).filter(|debt| debt.until > now);
+        let debt = debts.of(of).filter(|debt| debt.until > now);
         let should_count = heard.until > now || debt.is_some();
         if heard.is_news || (should_count && self.shares.usage(key, (rule, OnFailure::Local), now).0 == 0) {
             let untold = debt.map_or(0, |debt| {
                 self.age(debt, key, now);
                 debt.total()
             });
-            self.shares.start_from(heard, untold, limit, key, rule, now);
+            self.shares.start_from(heard, untold, of, now);
         }
         heard
     }

@@ -3,8 +3,6 @@
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use smol_str::SmolStr;
-
 use super::heard::Heard;
 use crate::algorithm::{Algorithm, Fit, Rule};
 use crate::bounds::MAX_USED;
@@ -48,13 +46,14 @@ impl Shares {
         let (mut mode, mut places, mut cases) = (mode, Vec::new(), Vec::new());
         for (place, (charge, uncounted)) in charges.iter().zip(&verdicts).enumerate() {
             if charge.terms.on_failure == OnFailure::Local || (uncounted.fits() && !charge.counts_slots()) {
-                let rule = self.share(charge.rule, charge.terms.on_failure, charge.cost);
-                let soonest = self.soonest_fit(charge, heard[place], now);
+                let plain = Charge { rule: whole_rule(charge, heard[place]), meter: None, ..charge.clone() };
+                let rule = self.share(plain.rule, charge.terms.on_failure, charge.cost);
+                let soonest = self.soonest_fit(&plain, heard[place], now);
                 if soonest != Fit::Now && !charge.terms.shadow {
                     mode = Mode::Peek;
                 }
                 places.push((place, soonest));
-                cases.push((Charge { rule, ..charge.clone() }, Verdict::PENDING));
+                cases.push((Charge { rule, ..plain }, Verdict::PENDING));
             } else if uncounted.refuses(charge) {
                 mode = Mode::Peek;
             }
@@ -67,7 +66,9 @@ impl Shares {
                     Verdict { at: counted.until(&charge), ..verdicts[place] }
                 }
                 DecidedBy::Store => {
-                    Verdict { decided_by: DecidedBy::LocalShare, fit: counted.fit.max(soonest), ..counted }
+                    let shared =
+                        Verdict { decided_by: DecidedBy::LocalShare, fit: counted.fit.max(soonest), ..counted };
+                    self.as_told(shared, &charges[place], heard[place])
                 }
                 _ => counted,
             };
@@ -78,11 +79,12 @@ impl Shares {
     pub(super) fn amend(&self, amendment: &Amendment, now: u64) -> Outcome {
         let charged = if let Change::Settle { hold, .. } = amendment.change { hold.cost } else { 0 };
         let rule = self.share(amendment.rule, amendment.on_failure, charged);
-        self.memory().amend(&Amendment { rule, ..amendment.clone() }, now)
+        self.memory().amend(&Amendment { rule, meter: None, ..amendment.clone() }, now)
     }
 
     /// Leaves a client its share of what Redis said was left, less what Redis had not been told of.
-    pub(super) fn start_from(&self, heard: Heard, untold: u64, limit: &SmolStr, key: Key, rule: Rule, now: u64) {
+    pub(super) fn start_from(&self, heard: Heard, untold: u64, of: &Amendment, now: u64) {
+        let rule = with_credit(of.rule, of.meter.as_deref().map(|meter| meter.overage), heard);
         let (instances, share) = (u64::from(self.instances()), self.share(rule, OnFailure::Local, 0));
         let used = match rule.capacity.checked_sub(heard.used) {
             _ if heard.until <= now => 0,
@@ -96,14 +98,15 @@ impl Shares {
             _ => heard.at,
         };
         let change = Change::Add { cost: used + untold, until: None };
-        let added = Amendment { limit: limit.clone(), key, rule: share, on_failure: OnFailure::Local, change };
+        let added = Amendment { rule: share, on_failure: OnFailure::Local, change, meter: None, ..of.clone() };
         self.memory().restart(&added, at, heard.banned_until, now);
     }
 
     /// What a share has used, and when that will all be over.
     pub(super) fn usage(&self, key: Key, (rule, on_failure): (Rule, OnFailure), now: u64) -> (u64, u64) {
         let rule = self.share(rule, on_failure, 0);
-        let mut case = [(Charge { terms: self.no_terms.clone(), rule, key, cost: 0, hold: None }, Verdict::PENDING)];
+        let charge = Charge { terms: self.no_terms.clone(), rule, key, cost: 0, hold: None, meter: None };
+        let mut case = [(charge, Verdict::PENDING)];
         self.memory().decide(Mode::Peek, &mut case, now);
         (case[0].1.usage.used, now + case[0].1.usage.reset_ms)
     }
@@ -115,6 +118,16 @@ impl Shares {
 
     fn memory(&self) -> &MemoryStore {
         self.memory.get_or_init(|| MemoryStore::new(self.max_bytes))
+    }
+
+    /// A client is not told of a meter's overage as room, nor that waiting will not help: it may have credit by now.
+    fn as_told(&self, verdict: Verdict, charge: &Charge, heard: Heard) -> Verdict {
+        let capacity = (charge.rule.capacity + heard.credit).div_ceil(self.instances().into());
+        match (&charge.meter, verdict.fit) {
+            (None, _) => verdict,
+            (_, Fit::Never) => Verdict { capacity, ..verdict.failing_closed() },
+            _ => Verdict { capacity, ..verdict },
+        }
     }
 
     /// A cost that is larger than a share must also fit what Redis said was left, which a share rounds up.
@@ -136,4 +149,13 @@ impl Shares {
         };
         Rule { amount: rule.amount.div_ceil(instances), capacity, ..rule }
     }
+}
+
+fn whole_rule(charge: &Charge, heard: Heard) -> Rule {
+    with_credit(charge.rule, charge.meter.as_deref().map(|meter| charge.counted_overage(meter)), heard)
+}
+
+/// A meter, which has an `overage`, is shared out as a plain window that has room for that and for its credit too.
+fn with_credit(rule: Rule, overage: Option<u64>, heard: Heard) -> Rule {
+    Rule { capacity: rule.capacity + overage.map_or(0, |overage| overage + heard.credit), ..rule }
 }

@@ -1,14 +1,14 @@
 //! One call: on Redis, or else here, in a way that lets Redis catch up later and never counts a cost twice.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use tokio::runtime::Handle;
 
 use super::local::{Arrival, Local};
 use super::refusals::Refusals;
-use super::write_back::Backlog;
+use super::write_back::{Backlog, Watch};
 use crate::Clock;
 use crate::policy::OnFailure;
 use crate::store::redis::{Answer, Doubt, Fate, Miss, RedisStore, Split};
@@ -22,6 +22,7 @@ pub(super) struct Stores {
     pub(super) timeout: Duration,
     pub(super) clock: Clock,
     pub(super) runtime: Handle,
+    pub(super) watch: OnceLock<Watch>,
     /// A random start for [`new_id`](Self::new_id), and how many it has given.
     pub(super) ids: (u128, AtomicU64),
 }
@@ -68,16 +69,14 @@ impl Stores {
         let conclude = |(amendment, on_redis): (&Amendment, Outcome)| {
             self.local.follow(amendment, on_redis, now);
             match (amendment.change, on_redis) {
-                (_, Outcome::Done) => {}
+                (_, Outcome::Done(_)) => {}
                 (Change::Add { .. }, _) if amendment.on_failure == OnFailure::Local => {
                     costs.push(self.local.record(amendment, doubt.is_some(), now));
-                    return Outcome::Done;
+                    return Outcome::Done(None);
                 }
                 // A ticket from an outage has its hold here.
-                (Change::Settle { .. } | Change::Renew { .. }, _)
-                    if self.local.amend(amendment, now) == Outcome::Done =>
-                {
-                    return Outcome::Done;
+                (Change::Settle { .. } | Change::Renew { .. }, _) if self.local.amend(amendment, now).is_done() => {
+                    return Outcome::Done(None);
                 }
                 // A hold is closed only once, so a settlement can be sent again even if it may have arrived.
                 (Change::Settle { .. }, Outcome::Unanswered) => self.send_later(amendment.clone()),
@@ -130,7 +129,7 @@ impl Stores {
                 Fate::Ran(Answer::Outcomes(_)) => Arrival::Arrived,
                 Fate::Ran(Answer::Verdicts(verdicts)) => {
                     let is_admitted = Verdict::admit(&verdicts, &charges);
-                    let made = charges.iter().zip(&verdicts).filter(|(_, verdict)| is_admitted && verdict.fits());
+                    let made = charges.iter().zip(&verdicts).filter(|(_, verdict)| is_admitted && verdict.is_counted());
                     let undoing = made.flat_map(|(charge, verdict)| Amendment::undoing(charge, verdict));
                     undoing.for_each(|undo| stores.send_later(undo));
                     Arrival::StillOwed

@@ -15,7 +15,7 @@ use tokio::time::{Instant, sleep};
 use super::Stores;
 use super::local::Arrival;
 use crate::store::redis::{Miss, ONCE_FOR};
-use crate::store::{Amendment, Change};
+use crate::store::{Amendment, Change, Outcome};
 
 /// How many amendments are sent together, and how many of those may share a call.
 const AT_ONCE: usize = 256;
@@ -24,6 +24,9 @@ const PARCEL_SIZE: usize = 128;
 /// away do not keep this process busy.
 const LEAST_PAUSE: Duration = Duration::from_millis(50);
 const MOST_PAUSE: Duration = Duration::from_secs(1);
+
+/// Hears what became of each amendment that was made late.
+pub(super) type Watch = Box<dyn Fn(&Amendment, Outcome) + Send + Sync>;
 
 /// Amendments that Redis did not answer, and that are made whole or not at all however often they are sent.
 pub(super) struct Backlog {
@@ -141,10 +144,18 @@ impl Parcel {
                 "Redis may lack some charges that were admitted without it"
             );
             Arrival::Unknown
-        } else if let Err(miss) = stores.redis.amend_once(self.id, &self.amendments).await {
-            self.in_doubt_since = self.in_doubt_since.or(matches!(miss, Miss::Unanswered(Some(_))).then_some(sent));
-            return Some(self);
         } else {
+            let outcomes = match stores.redis.amend_once(self.id, &self.amendments).await {
+                Ok(outcomes) => outcomes,
+                Err(miss) => {
+                    let is_in_doubt = matches!(miss, Miss::Unanswered(Some(_)));
+                    self.in_doubt_since = self.in_doubt_since.or(is_in_doubt.then_some(sent));
+                    return Some(self);
+                }
+            };
+            if let Some(watch) = stores.watch.get() {
+                self.amendments.iter().zip(outcomes).for_each(|(amendment, outcome)| watch(amendment, outcome));
+            }
             Arrival::Arrived
         };
         stores.forget_refusals_of(&self.amendments);

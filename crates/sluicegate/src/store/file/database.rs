@@ -8,7 +8,7 @@ use redb::{Database, ReadableDatabase, ReadableTable, StorageBackend, TableDefin
 use super::RecordChange;
 use super::backend::LockedFile;
 use super::log::{Batch, Log};
-use super::{events, row};
+use super::{events, meters, row};
 use crate::Error;
 use crate::store::MemoryStore;
 use crate::store::events::EventChanges;
@@ -72,6 +72,7 @@ pub(super) fn read(file: &LockedFile, memory: &MemoryStore, now: u64) -> Result<
             copies += count.ok_or_else(|| redb::Error::Corrupted("a row of counters cannot be read".into()))?;
             (next_row, bytes) = (number.value().saturating_add(1), bytes + row.value().len());
         }
+        meters::read(&transaction, memory)?;
         let mut records = Vec::new();
         for entry in transaction.open_table(ACCOUNTS)?.iter()? {
             let (field, value) = entry?;
@@ -117,6 +118,7 @@ pub(super) fn commit(
     }
     drop((counters, accounts));
     events::write(&transaction, &batch.events)?;
+    meters::write(&transaction, &batch.meters)?;
     transaction.commit()?;
     Ok(outcomes)
 }

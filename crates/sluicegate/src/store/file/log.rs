@@ -36,6 +36,8 @@ pub(super) struct Batch {
     /// The rows before this one are to be deleted.
     pub(super) supersedes_before: Option<u64>,
     pub(super) events: EventChanges,
+    /// Meters outlast counters by far, so each part of one has a row of its own, by key.
+    pub(super) meters: Vec<(Vec<u8>, Option<Vec<u8>>)>,
 }
 
 impl Log {
@@ -71,12 +73,12 @@ impl Log {
             (self.rewritten_bytes, self.rewritten_at) = (self.bytes, now);
         }
         let supersedes_before = finished.map(|rewrite| rewrite.first_row);
-        Batch { first_row, rows, supersedes_before, events: events.take_changes() }
+        Batch { first_row, rows, supersedes_before, events: events.take_changes(), meters: memory.take_meter_changes() }
     }
 }
 
 impl Batch {
     pub(super) fn is_empty(&self) -> bool {
-        self.rows.is_empty() && self.supersedes_before.is_none() && self.events.is_empty()
+        self.rows.is_empty() && self.supersedes_before.is_none() && self.events.is_empty() && self.meters.is_empty()
     }
 }

@@ -1,10 +1,12 @@
 //! What deciding and amending do to one counter and its holds. `redis/lua/general.lua` is its twin.
 
+mod metering;
+
 use smol_str::SmolStr;
 
 use super::entry::{Fullness, Id};
 use super::shard::Shard;
-use crate::algorithm::{Count, Hold, Rule, Usage};
+use crate::algorithm::{Count, Fit, Hold, Rule, Usage};
 use crate::store::verdict::Held;
 use crate::store::{Amendment, Change, Charge, DecidedBy, Key, Outcome, Verdict};
 
@@ -12,6 +14,8 @@ pub(super) struct Judge {
     pub(super) now: u64,
     /// Whether there is room for more holds and bans.
     pub(super) may_pin: bool,
+    /// Whether there is room for more clients' meters.
+    pub(super) may_meter: bool,
 }
 
 /// In each of these, `position` is where the shard has the charge's counter, if it has it.
@@ -20,15 +24,20 @@ impl Judge {
     #[inline(always)]
     pub(super) fn look(&self, shard: &Shard, position: Option<usize>, charge: &Charge) -> Verdict {
         let held = if charge.uses_holds() { self.held(shard, charge) } else { Held::default() };
+        if let Some(meter) = &charge.meter {
+            return self.look_at_meter(shard, charge, meter, held);
+        }
         let verdict = Verdict::judge(charge, shard.counter(position), held, self.now);
         let lacks_memory = !self.may_pin && charge.counts_slots() && charge.hold.is_some();
         if lacks_memory && verdict.fits() { Verdict::uncounted(charge) } else { verdict }
     }
 
-    /// Makes a charge that fits.
+    /// Makes a charge that is [counted](Verdict::is_counted).
     #[inline(always)]
     pub(super) fn admit(&self, shard: &mut Shard, position: Option<usize>, charge: &Charge, verdict: &mut Verdict) {
-        if charge.cost == 0 || charge.counts_slots() {
+        if let (Some(meter), Some(_)) = (&charge.meter, &verdict.balance) {
+            self.charge_meter(shard, charge, meter, verdict);
+        } else if charge.cost == 0 || charge.counts_slots() {
             self.describe(shard, position, charge, verdict);
         } else {
             verdict.usage = self.add(shard, position, &charge.terms.limit, &charge.key, &charge.rule, charge.cost);
@@ -41,14 +50,18 @@ impl Judge {
     /// Notes that a charge did not fit, and starts a ban if the client has earned one.
     pub(super) fn refuse(&self, shard: &mut Shard, position: Option<usize>, charge: &Charge, verdict: &mut Verdict) {
         self.describe(shard, position, charge, verdict);
-        let (Some(position), Some(room)) = (position, charge.rule.room_for(charge.cost)) else { return };
-        shard[position].set_fullness(Fullness::REFUSED);
+        if verdict.fit == Fit::Never {
+            return;
+        }
+        position.into_iter().for_each(|position| shard[position].set_fullness(Fullness::REFUSED));
         let ban_ms = charge.terms.ban_ms;
         if ban_ms == 0 || verdict.banned {
             return;
         }
         let reserved = shard.holds(&charge.key).map_or(0, |holds| holds.reserved(self.now));
-        if verdict.usage.used > room + reserved && self.has_room(shard) {
+        let plain = (verdict.usage.used, charge.rule.capacity);
+        let (used, capacity) = verdict.balance.map_or(plain, |balance| charge.as_window(&balance));
+        if used + charge.cost > capacity + reserved && self.has_room(shard) {
             shard.change_holds(&charge.key, |holds| holds.banned_until = self.now + ban_ms);
             verdict.ban(ban_ms);
         }
@@ -57,7 +70,7 @@ impl Judge {
     /// Completes the verdict of a charge that is not made.
     #[inline]
     pub(super) fn describe(&self, shard: &Shard, position: Option<usize>, charge: &Charge, verdict: &mut Verdict) {
-        if let Some(counter) = shard.counter(position) {
+        if let Some(counter) = shard.counter(position).filter(|_| verdict.balance.is_none()) {
             verdict.usage = counter.usage(&charge.rule, self.now);
         }
     }
@@ -74,11 +87,19 @@ impl Judge {
         fits
     }
 
-    pub(super) fn amend(&self, shard: &mut Shard, Amendment { limit, key, rule, change, .. }: &Amendment) -> Outcome {
+    pub(super) fn amend(&self, shard: &mut Shard, amendment: &Amendment) -> Outcome {
+        let Amendment { limit, key, rule, change, .. } = amendment;
         if let Change::Settle { hold, .. } | Change::Renew { hold, .. } = change
             && !(shard.holds(key).is_some() && shard.change_holds(key, |holds| holds.take(hold, self.now)))
         {
             return Outcome::NotOpen;
+        }
+        let is_grant = matches!(change, Change::Grant { .. });
+        if let Some(meter) = amendment.changed_meter().filter(|meter| is_grant || self.has_meter(shard, meter)) {
+            if *change == Change::Reset {
+                shard.change_holds(key, |holds| holds.banned_until = 0);
+            }
+            return self.amend_meter(shard, amendment, meter);
         }
         match *change {
             Change::Settle { hold: Hold { cost: estimate, until, .. }, cost } if cost < estimate => {
@@ -100,9 +121,9 @@ impl Judge {
                 }
             }
             Change::Unban => shard.change_holds(key, |holds| holds.banned_until = 0),
-            Change::Settle { .. } | Change::Add { .. } => {}
+            Change::Settle { .. } | Change::Add { .. } | Change::Grant { .. } => {}
         }
-        Outcome::Done
+        Outcome::Done(None)
     }
 
     #[cfg(feature = "redis")]

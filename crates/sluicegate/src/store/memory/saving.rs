@@ -38,7 +38,9 @@ impl MemoryStore {
     /// A store that notes what changes.
     pub(crate) fn to_be_saved(max_memory: usize) -> Self {
         let store = Self::with_shards(max_memory, Self::SAVED_SHARDS);
-        store.shards.iter().for_each(|shard| shard.0.lock().changes = Some(Box::default()));
+        for mut shard in store.shards.iter().map(|shard| shard.0.lock()) {
+            (shard.changes, shard.meters.changed) = (Some(Box::default()), Some(Default::default()));
+        }
         store
     }
 
@@ -63,6 +65,7 @@ impl MemoryStore {
     pub(crate) fn save_again(&self, number: usize, now: u64) -> usize {
         let shard = &mut *self.shards[number].0.lock();
         shard.sweep(shard.len(), now);
+        shard.meters.sweep(64, now);
         self.publish(shard);
         let groups = shard.changes.iter_mut().flat_map(|changes| &mut changes.groups);
         let added = groups.map(|group| {

@@ -10,6 +10,7 @@ use smol_str::SmolStr;
 use super::changes::Changes;
 use super::entry::{Entry, Fullness, Id, State, Weight};
 use super::index::Index;
+use super::meters::Meters;
 use super::owners::{Owner, Owners};
 use crate::algorithm::{Algorithm, Counter, Holds, Rule};
 use crate::store::Key;
@@ -32,7 +33,9 @@ pub(super) struct Shard {
     changed: bool,
     sweep_at: usize,
     heap: Weight,
-    published: Weight,
+    /// Its weight and its meters' bytes, as the store last heard them.
+    published: (Weight, usize),
+    pub(super) meters: Meters,
     pub(super) owners: Arc<Owners>,
     /// `None` unless the store is saved to a file.
     pub(super) changes: Option<Box<Changes>>,
@@ -40,8 +43,8 @@ pub(super) struct Shard {
 
 impl Shard {
     pub(super) fn new(owners: Arc<Owners>) -> Self {
-        let (index, chunks, heap, published) = Default::default();
-        Self { index, chunks, changed: false, sweep_at: 0, heap, published, owners, changes: None }
+        let (index, chunks, heap, published, meters) = Default::default();
+        Self { index, chunks, changed: false, sweep_at: 0, heap, published, meters, owners, changes: None }
     }
 
     pub(super) fn len(&self) -> usize {
@@ -196,13 +199,14 @@ impl Shard {
         std::mem::take(&mut self.changed)
     }
 
-    /// The change in weight since the last call, wrapping if it fell.
-    pub(super) fn take_growth(&mut self) -> Weight {
+    /// The change in weight and in the meters' bytes since the last call, wrapping if it fell.
+    pub(super) fn take_growth(&mut self) -> (Weight, usize) {
         let fixed = self.len() * size_of::<Entry>() + self.chunks.capacity() * size_of::<Vec<Entry>>();
         let weight = Weight { bytes: fixed + self.index.bytes() + self.heap.bytes, ..self.heap };
-        let before = std::mem::replace(&mut self.published, weight);
+        let (before, metered) = std::mem::replace(&mut self.published, (weight, self.meters.bytes));
         self.changed = false;
-        Weight { bytes: weight.bytes.wrapping_sub(before.bytes), pinned: weight.pinned.wrapping_sub(before.pinned) }
+        let (bytes, pinned) = (weight.bytes.wrapping_sub(before.bytes), weight.pinned.wrapping_sub(before.pinned));
+        (Weight { bytes, pinned }, self.meters.bytes.wrapping_sub(metered))
     }
 
     /// A weight is `None` where there is no entry.

@@ -3,13 +3,24 @@
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 
-use crate::store::Key;
+use crate::store::{BookId, Key};
 
 const VERSION: &str = "1";
 const SLOTS: u32 = 16384;
 const TAG_CHARACTERS: &str = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
-/// Added to a counter's name, it names the counter's holds.
-pub(super) const HOLDS_SUFFIX: &[u8] = b":h";
+
+/// Which of the keys that go with a counter.
+#[derive(Clone, Copy)]
+pub(super) enum Part<'a> {
+    Counter,
+    Holds,
+    /// The client's meter, by its digest.
+    Meter(&'a [u8; 16]),
+    /// The ids of that meter's grants.
+    Grants(&'a [u8; 16]),
+    /// The list of all the limit's meters in the partition.
+    Book(&'a BookId),
+}
 
 #[derive(Clone, Debug)]
 pub(crate) struct Layout {
@@ -60,14 +71,26 @@ impl Layout {
         (0..count).map(move |number| self.tags[number * self.tags.len() / count].0.as_str())
     }
 
-    /// Appends the name of a counter's key.
-    pub(super) fn write_counter(&self, name: &mut Vec<u8>, limit: &str, key: &Key) {
+    pub(super) fn partitions(&self) -> usize {
+        self.tags.len()
+    }
+
+    /// Appends the name of a counter's key, or of one that goes with it.
+    pub(super) fn write_key(&self, name: &mut Vec<u8>, limit: &str, key: &Key, part: Part<'_>) {
+        let (id, suffix): (&[u8], _) = match part {
+            Part::Counter => (&key.digest, ""),
+            Part::Holds => (&key.digest, ":h"),
+            Part::Meter(digest) => (digest, ":m"),
+            Part::Grants(digest) => (digest, ":g"),
+            Part::Book(book) => (book, ":b"),
+        };
         let mut digest = [0; 22];
-        let length = URL_SAFE_NO_PAD.encode_slice(key.digest, &mut digest).unwrap_or_default();
+        let length = URL_SAFE_NO_PAD.encode_slice(id, &mut digest).unwrap_or_default();
         for part in [&self.start, "{", self.tag(key.partition), "}:", limit, ":"] {
             name.extend_from_slice(part.as_bytes());
         }
         name.extend_from_slice(&digest[..length]);
+        name.extend_from_slice(suffix.as_bytes());
     }
 
     /// A ticket may name a partition that does not exist. It then finds no hold.

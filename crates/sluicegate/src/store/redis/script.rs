@@ -13,10 +13,11 @@ use std::sync::Arc;
 use self::batch::Batch;
 use self::source::Script;
 pub(super) use self::source::Shape;
-use self::wire::{Reader, Writer};
+pub(super) use self::wire::Reader;
+use self::wire::{Found, Writer};
 use super::layout::Layout;
 use crate::Error;
-use crate::algorithm::{Count, Counter};
+use crate::algorithm::Count;
 use crate::store::verdict::Held;
 use crate::store::{Amendment, Charge, Key, Mode, Outcome, Verdict};
 
@@ -58,7 +59,13 @@ pub(super) struct Reply {
 
 impl Work {
     pub(super) fn shape(&self) -> Shape {
-        self.to_charge().and_then(batch::shape_of).unwrap_or(Shape::General)
+        self.to_charge().and_then(batch::shape_of).unwrap_or_else(|| self.general_shape())
+    }
+
+    fn general_shape(&self) -> Shape {
+        let (charges, amendments) = self.items();
+        let mut meters = charges.iter().map(|charge| &charge.meter).chain(amendments.iter().map(|one| &one.meter));
+        if meters.any(Option::is_some) { Shape::Metered } else { Shape::General }
     }
 
     /// The counters that it touches.
@@ -86,9 +93,9 @@ impl Work {
 }
 
 impl Call {
-    /// Every job must have this shape, unless it is the general one.
+    /// Every job must have this shape, unless it is a general one that can take them.
     pub(super) fn new(shape: Shape, jobs: Vec<Work>) -> Self {
-        let batch = (shape != Shape::General).then(|| Batch::new(&requests(&jobs)));
+        let batch = matches!(shape, Shape::Batch(_)).then(|| Batch::new(&requests(&jobs)));
         Self { jobs, shape, batch }
     }
 
@@ -140,21 +147,35 @@ fn requests(jobs: &[Work]) -> Vec<&[Charge]> {
 fn decide<'a>(
     mode: Mode,
     charges: &[Charge],
-    found: impl Iterator<Item = (&'a mut Option<Counter>, Held)>,
+    found: impl Iterator<Item = (&'a mut Found, Held)>,
     now: u64,
 ) -> Vec<Verdict> {
     let (mut verdicts, mut counters) = (Vec::with_capacity(charges.len()), smallvec::SmallVec::<[_; 4]>::new());
     for (charge, (counter, held)) in charges.iter().zip(found) {
-        verdicts.push(Verdict::judge(charge, counter.as_ref(), held, now));
+        verdicts.push(match counter {
+            Found::Nothing => Verdict::judge(charge, None, held, now),
+            Found::Counter(counter) => Verdict::judge(charge, Some(counter), held, now),
+            Found::Meter(balance) => Verdict::judge_meter(charge, *balance, held, now),
+        });
         counters.push(counter);
     }
     let is_admitted = mode == Mode::Charge && Verdict::admit(&verdicts, charges);
     for ((charge, verdict), counter) in charges.iter().zip(&mut verdicts).zip(counters) {
-        if is_admitted && verdict.fits() {
-            verdict.take_slot(charge);
-            counter.iter_mut().filter(|_| charge.cost > 0).for_each(|own| own.charge(&charge.rule, charge.cost, now));
+        let is_made = is_admitted && verdict.is_counted();
+        match (counter, if is_made { charge.cost } else { 0 }) {
+            (Found::Nothing, _) if is_made => verdict.take_slot(charge),
+            (Found::Nothing, _) => {}
+            (Found::Counter(counter), cost) => {
+                if cost > 0 {
+                    counter.charge(&charge.rule, cost, now);
+                }
+                verdict.usage = counter.usage(&charge.rule, now);
+            }
+            (Found::Meter(balance), cost) => {
+                balance.spend(charge.rule.capacity, cost);
+                verdict.show(*balance);
+            }
         }
-        verdict.usage = counter.as_ref().map_or(verdict.usage, |counter| counter.usage(&charge.rule, now));
     }
     verdicts
 }

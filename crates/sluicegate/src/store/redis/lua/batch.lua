@@ -5,7 +5,7 @@
 --
 -- KEYS      The counters, in the order that they are reached.
 -- ARGV[1]   The number of requests. Then for each counter: how many of them reach it, 1 for a shadow, the amount, the
---           window, the capacity, the cost, and a calendar's three boundaries or zeros.
+--           window, the capacity, the cost, and a calendar's three boundaries or zeros. A meter has more of both.
 
 --- work
 local count = unpack_value('<d', argument, cursor)
@@ -22,6 +22,7 @@ while unseen > 0 do
   local key, calendar, reset = KEYS[place], cursor + 48, 0
   local count, shadow, amount, window, capacity, cost = unpack_value('<dddddd', argument, cursor)
   cursor = cursor + 72
+  --> pass
   --> read
   local fit = count
   if used + fit * cost > capacity then fit = used < capacity and math.floor((capacity - used) / cost) or 0 end

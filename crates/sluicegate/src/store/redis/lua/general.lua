@@ -7,7 +7,7 @@
 --           `amend` reads. Amendments to be made only once have the place and the life of their mark before the items.
 
 --- counter
--- Reads a counter. It gives what is used, and a function to call once: with what to charge, or with what to refund.
+-- Reads a counter. It gives what is used, a function to call once, with what to charge or to refund, and the capacity.
 counters[#counters + 1] = function(place, amount, window, capacity, calendar, cost)
   local key = KEYS[place]
   --> read
@@ -22,12 +22,13 @@ counters[#counters + 1] = function(place, amount, window, capacity, calendar, co
       --> charge
     end
     return state, reset
-  end
+  end, capacity
 end
 
 --- work
 local CHARGE, PEEK, AMEND_ONCE = 1, 2, 4
-local SETTLE, RENEW, ADD, REFUND, RESET = 1, 2, 3, 4, 5
+local SETTLE, RENEW, ADD, REFUND, RESET, UNBAN, GRANT = 1, 2, 3, 4, 5, 6, 7
+local METER = 5
 local counters = {}
 --> counters
 
@@ -35,7 +36,8 @@ local function read_item()
   local algorithm, place, holds, amount, window, capacity = unpack_value('<dddddd', argument, cursor)
   local calendar = cursor + 48
   cursor = cursor + 72
-  return counters[algorithm], KEYS[holds], place, amount, window, capacity, calendar
+  if algorithm == METER then cursor = cursor + unpack_value('<d', argument, cursor) end
+  return counters[algorithm], KEYS[holds], place, amount, window, capacity, calendar, algorithm == METER
 end
 
 -- Says whether a charge fits, and gives a function that makes it or not, and replies.
@@ -45,7 +47,7 @@ local function look(mode)
   cost, shadow, ban, lease, has_hold, name, cursor = unpack_value('<dddddc16', argument, cursor)
   local slots, slots_ms, ban_left, used, change = 0, 0, 0, 0, nil
   if open then
-    used, change = open(place, amount, window, capacity, calendar, cost)
+    used, change, capacity = open(place, amount, window, capacity, calendar, cost)
   else
     slots, slots_ms = slots_in_use(holds)
     used = slots
@@ -57,7 +59,7 @@ local function look(mode)
     local is_made, state, reset = mode == CHARGE and is_admitted and fits, '', math.max(slots_ms, lease)
     if open then state, reset = change(is_made and cost or 0) end
     if is_made and has_hold == 1 then add_hold(holds, name .. pack('>I6I5', now + reset, cost), lease) end
-    local may_ban = mode == CHARGE and not fits and open and ban > 0 and ban_left == 0 and cost <= capacity
+    local may_ban = mode == CHARGE and not fits and open and ban > 0 and ban_left == 0 and math.max(cost, 1) <= capacity
     if may_ban and used + cost > capacity + reserved(holds) then
       add_hold(holds, 'ban', ban)
       ban_left = ban
@@ -75,15 +77,22 @@ local function decide(mode, count)
   for n = 1, count do reply[replied + n] = conclusions[n](is_admitted) end
 end
 
--- Says whether it was done.
+-- Replies with a byte, which is 0 if nothing was done and otherwise followed by the balance of any meter.
 local function amend(is_repeat)
-  local open, holds, place, amount, window, capacity, calendar = read_item()
+  local open, holds, place, amount, window, capacity, calendar, is_metered = read_item()
   local kind, charged, until_ms, cost, lease, name
   kind, charged, until_ms, cost, lease, name, cursor = unpack_value('<dddddc16', argument, cursor)
-  if is_repeat then return false end
+  if is_repeat then return '\0' end
   local member = name .. pack('>I6I5', until_ms, charged)
-  if (kind == SETTLE or kind == RENEW) and not take_hold(holds, member) then return false end
-  if kind == ADD and until_ms > 0 and until_ms <= now then return true end
+  if (kind == SETTLE or kind == RENEW) and not take_hold(holds, member) then return '\0' end
+  if is_metered then
+    local meter = open_meter(place, capacity, window, calendar)
+    if kind == GRANT then return grant(meter, holds, name, cost, until_ms) end
+    if kind ~= RESET then return correct(meter, cost - charged) end
+    call('ZREM', holds, 'ban')
+    return reset_meter(meter)
+  end
+  if kind == ADD and until_ms > 0 and until_ms <= now then return '\1' end
   if kind == RENEW then
     add_hold(holds, member, lease)
   elseif kind == SETTLE or kind == ADD or kind == REFUND then
@@ -94,10 +103,10 @@ local function amend(is_repeat)
   elseif kind == RESET then
     call('DEL', KEYS[place] or holds, holds)
     values[KEYS[place] or holds] = ''
-  else
+  elseif kind == UNBAN then
     call('ZREM', holds, 'ban')
   end
-  return true
+  return '\1'
 end
 
 while cursor <= #argument do
@@ -112,7 +121,7 @@ while cursor <= #argument do
       mark, life, cursor = unpack_value('<dd', argument, cursor)
       is_repeat = not call('SET', KEYS[mark], '', 'NX', 'PX', format('%d', life))
     end
-    for n = 1, count do reply[replied + n] = amend(is_repeat) and '\1' or '\0' end
+    for n = 1, count do reply[replied + n] = amend(is_repeat) end
   end
   replied = replied + count
 end

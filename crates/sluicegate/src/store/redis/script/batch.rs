@@ -6,8 +6,7 @@ use std::collections::HashMap;
 use smallvec::SmallVec;
 
 use super::source::{MAX_LEVELS, Shape, number_of};
-use super::wire::{Reader, Writer, cost_under};
-use crate::algorithm::Counter;
+use super::wire::{Found, Reader, Writer, cost_of};
 use crate::store::verdict::Held;
 use crate::store::{Charge, Mode, Verdict};
 
@@ -33,7 +32,7 @@ pub(super) fn shape_of(charges: &[Charge]) -> Option<Shape> {
     }
     let mut numbers = [0; MAX_LEVELS];
     for (number, place) in numbers.iter_mut().zip(levels_of(charges)) {
-        *number = number_of(charges[place].rule.algorithm);
+        *number = number_of(charges[place].rule.algorithm, charges[place].meter.is_some());
     }
     Some(Shape::Batch(numbers))
 }
@@ -51,7 +50,7 @@ impl Batch {
         let mut runs = Vec::<Run>::with_capacity(requests.len());
         let mut last_run_of = HashMap::<_, usize>::new();
         for (job, charges) in requests.iter().enumerate() {
-            let latest = charges.iter().filter_map(|charge| last_run_of.get(&charge.key.digest)).max();
+            let latest = charges.iter().filter_map(|charge| last_run_of.get(charge.identity())).max();
             let is_alike = |run: &&mut Run| requests[run.jobs[0]].iter().zip(*charges).all(|(a, b)| a.is_like(b));
             if let Some(run) = latest.map(|latest| &mut runs[*latest]).filter(is_alike) {
                 run.jobs.push(job);
@@ -63,7 +62,7 @@ impl Batch {
                 pairs.take_while(|(a, b)| requests[last.jobs[0]][**a].is_like(&charges[**b])).count()
             });
             if job + 1 < requests.len() {
-                last_run_of.extend(charges.iter().map(|charge| (charge.key.digest, runs.len())));
+                last_run_of.extend(charges.iter().map(|charge| (charge.identity(), runs.len())));
             }
             runs.push(Run { jobs: SmallVec::from_slice(&[job]), levels, shared });
         }
@@ -74,12 +73,13 @@ impl Batch {
         writer.numbers([requests.len() as u64]);
         for (place, run) in self.0.iter().enumerate() {
             for level in run.shared..run.levels.len() {
-                let Charge { terms, rule, key, cost, .. } = &requests[run.jobs[0]][run.levels[level]];
+                let charge @ Charge { terms, rule, key, meter, .. } = &requests[run.jobs[0]][run.levels[level]];
                 let later = self.0[place + 1..].iter().take_while(|later| later.shared > level);
                 let count = run.jobs.len() + later.map(|later| later.jobs.len()).sum::<usize>();
-                writer.key(&terms.limit, key, false);
+                writer.counter_keys(&terms.limit, key, meter.as_deref());
                 writer.numbers([count as u64, terms.shadow.into(), rule.amount, rule.window_ms, rule.capacity]);
-                writer.numbers([cost_under(rule, *cost)]).calendar(rule);
+                writer.numbers([cost_of(charge)]).calendar(rule);
+                meter.iter().for_each(|meter| writer.meter(meter, charge.counted_overage(meter), None));
             }
         }
     }
@@ -88,12 +88,12 @@ impl Batch {
     pub(super) fn read(&self, requests: &[&[Charge]], reader: &mut Reader<'_>, now: u64) -> Option<Vec<Vec<Verdict>>> {
         let mut verdicts = vec![Vec::new(); requests.len()];
         // Each with its level, in the order of the present run's charges.
-        let mut counters = Vec::<(usize, Option<Counter>)>::new();
+        let mut counters = Vec::<(usize, Found)>::new();
         for run in &self.0 {
             let charges = requests[run.jobs[0]];
             counters.retain(|(level, _)| *level < run.shared);
             for level in run.shared..run.levels.len() {
-                counters.push((level, reader.counter(&charges[run.levels[level]].rule)?));
+                counters.push((level, reader.state(&charges[run.levels[level]])?));
             }
             counters.sort_unstable_by_key(|(level, _)| run.levels[*level]);
             for job in &run.jobs {

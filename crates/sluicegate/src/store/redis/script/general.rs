@@ -1,12 +1,13 @@
 //! The argument and the reply of `lua/general.lua`, which takes any work.
 
 use super::source::number_of;
-use super::wire::{Reader, Writer, cost_under};
+use super::wire::{Reader, Writer, cost_of};
 use super::{Answer, Work};
 use crate::algorithm::{Algorithm, Hold, Rule, Usage};
 use crate::store::redis::ONCE_FOR;
+use crate::store::redis::layout::Part;
 use crate::store::verdict::Held;
-use crate::store::{Amendment, Change, Charge, Key, Mode, Outcome};
+use crate::store::{Amendment, Change, Charge, GrantOutcome, Key, Meter, Mode, Outcome};
 
 pub(super) fn write(work: &Work, writer: &mut Writer<'_>) {
     match work {
@@ -21,7 +22,7 @@ pub(super) fn write(work: &Work, writer: &mut Writer<'_>) {
         Work::AmendOnce(id, amendments) => {
             // A proxy sends a call where its first key belongs, so that must be a counter's and not the mark.
             let Amendment { limit, key, .. } = &amendments[0];
-            writer.key(limit, key, false);
+            writer.key(limit, key, Part::Counter);
             let mark = writer.written_key(key.partition, *id);
             writer.numbers([4, amendments.len() as u64, mark, ONCE_FOR.as_millis() as u64]);
             amendments.iter().for_each(|amendment| write_amendment(amendment, writer));
@@ -33,7 +34,7 @@ pub(super) fn read(work: &Work, reader: &mut Reader<'_>, now: u64) -> Option<Ans
     match work {
         Work::Decide(mode, charges) => {
             let found = charges.iter().map(|charge| {
-                let (counter, [used, reset_ms, ban_ms]) = (reader.counter(&charge.rule)?, reader.numbers()?);
+                let (counter, [used, reset_ms, ban_ms]) = (reader.state(charge)?, reader.numbers()?);
                 Some((counter, Held { slots: Usage { used, reset_ms, refill_ms: 0 }, ban_ms }))
             });
             let mut found: Vec<_> = found.collect::<Option<_>>()?;
@@ -41,21 +42,37 @@ pub(super) fn read(work: &Work, reader: &mut Reader<'_>, now: u64) -> Option<Ans
             Some(Answer::Verdicts(super::decide(*mode, charges, found, now)))
         }
         Work::Amend(amendments) | Work::AmendOnce(_, amendments) => {
-            let outcome = |done: &u8| if *done == 1 { Outcome::Done } else { Outcome::NotOpen };
-            Some(Answer::Outcomes(reader.0.split_off(..amendments.len())?.iter().map(outcome).collect()))
+            amendments.iter().map(|one| read_outcome(one, reader)).collect::<Option<_>>().map(Answer::Outcomes)
         }
     }
 }
 
+fn read_outcome(amendment: &Amendment, reader: &mut Reader<'_>) -> Option<Outcome> {
+    let code @ 1.. = *reader.0.split_off_first()? else { return Some(Outcome::NotOpen) };
+    if amendment.changed_meter().is_none() {
+        return Some(Outcome::Done(None));
+    }
+    let balance = reader.balance()?;
+    Some(match code {
+        1 => Outcome::Done(Some(balance)),
+        2 => Outcome::Granted(GrantOutcome::Made { credit: balance.credit }),
+        3 => Outcome::Granted(GrantOutcome::Repeated { credit: balance.credit }),
+        4 => Outcome::Granted(GrantOutcome::OtherAmount),
+        _ => Outcome::Granted(GrantOutcome::TooMuch),
+    })
+}
+
 fn write_charge(charge: &Charge, writer: &mut Writer<'_>) {
-    let Charge { terms, rule, key, cost, hold } = charge;
-    write_counter(&terms.limit, key, rule, charge.uses_holds(), writer);
-    writer.numbers([cost_under(rule, *cost), terms.shadow.into(), terms.ban_ms, terms.lease_ms, hold.is_some().into()]);
+    let Charge { terms, rule, key, hold, meter, .. } = charge;
+    write_counter(&terms.limit, key, rule, meter.as_deref(), charge.uses_holds().then_some(Part::Holds), writer);
+    meter.iter().for_each(|meter| writer.meter(meter, charge.counted_overage(meter), None));
+    writer.numbers([cost_of(charge), terms.shadow.into(), terms.ban_ms, terms.lease_ms, hold.is_some().into()]);
     writer.argument.extend(hold.unwrap_or_default());
 }
 
 /// Every change travels as a kind, what was charged, what to charge instead, and a lease.
-fn write_amendment(Amendment { limit, key, rule, change, .. }: &Amendment, writer: &mut Writer<'_>) {
+fn write_amendment(amendment: &Amendment, writer: &mut Writer<'_>) {
+    let (Amendment { limit, key, rule, change, .. }, meter) = (amendment, amendment.changed_meter());
     let nothing = Hold { name: [0; 16], until: 0, cost: 0 };
     let (kind, charged, cost, lease_ms) = match *change {
         Change::Settle { hold, cost } => (1, hold, cost, 0),
@@ -64,15 +81,29 @@ fn write_amendment(Amendment { limit, key, rule, change, .. }: &Amendment, write
         Change::Refund { cost, until } => (4, Hold { cost, until, ..nothing }, 0, 0),
         Change::Reset => (5, nothing, 0, 0),
         Change::Unban => (6, nothing, 0, 0),
+        Change::Grant { id, lot } => (7, Hold { name: id, until: lot.expires, cost: 0 }, lot.amount, 0),
     };
-    write_counter(limit, key, rule, !matches!(change, Change::Add { .. } | Change::Refund { .. }), writer);
+    let beside = match change {
+        Change::Add { .. } | Change::Refund { .. } => None,
+        Change::Grant { .. } => meter.map(|meter| Part::Grants(&meter.digest)),
+        _ => Some(Part::Holds),
+    };
+    write_counter(limit, key, rule, meter, beside, writer);
+    meter.iter().for_each(|meter| writer.meter(meter, meter.overage, amendment.period_end()));
     writer.numbers([kind, charged.cost, charged.until, cost, lease_ms]).argument.extend(charged.name);
 }
 
 /// Only keys that may be touched are named, since Redis refuses a call with a missing key while their slot is moving.
-fn write_counter(limit: &str, key: &Key, rule: &Rule, uses_holds: bool, writer: &mut Writer<'_>) {
-    let counter = if rule.algorithm == Algorithm::Concurrency { 0 } else { writer.key(limit, key, false) };
-    let holds = if uses_holds || counter == 0 { writer.key(limit, key, true) } else { 0 };
-    writer.numbers([number_of(rule.algorithm).into(), counter, holds, rule.amount, rule.window_ms, rule.capacity]);
-    writer.calendar(rule);
+fn write_counter(
+    limit: &str,
+    key: &Key,
+    rule: &Rule,
+    meter: Option<&Meter>,
+    beside: Option<Part<'_>>,
+    writer: &mut Writer<'_>,
+) {
+    let counter = if rule.algorithm == Algorithm::Concurrency { 0 } else { writer.counter_keys(limit, key, meter) };
+    let beside = beside.or((counter == 0).then_some(Part::Holds)).map_or(0, |part| writer.key(limit, key, part));
+    let number = number_of(rule.algorithm, meter.is_some()).into();
+    writer.numbers([number, counter, beside, rule.amount, rule.window_ms, rule.capacity]).calendar(rule);
 }

@@ -5,6 +5,7 @@
 //!
 //! | Section | Has | Must |
 //! |---|---|---|
+//! | `pass` | `cursor` and `replied`, in a batch | Move them past any further arguments and keys of its own |
 //! | `read` | `key`, `place`, `amount`, `window`, `capacity`, `calendar` | Declare `used`, and `state` for the reply |
 //! | `report` | Also `cost`, the `added` to be charged, and `overflows` if a request may not fit | Declare `state`, if `read` could not |
 //! | `charge` | Also `added`, above 0 | Write it, and set `reset` to the wait until nothing is used |
@@ -22,16 +23,21 @@ const START: &str = include_str!("../lua/start.lua");
 const BATCH: &str = include_str!("../lua/batch.lua");
 const GENERAL: &str = include_str!("../lua/general.lua");
 const HOLDS: &str = include_str!("../lua/holds.lua");
+const METER_CHANGES: &str = include_str!("../lua/meter_changes.lua");
 const STRINGS: &str = include_str!("../lua/strings.lua");
 const WIDE: &str = include_str!("../lua/wide.lua");
 
 /// Each algorithm with its source, and the shared files whose helpers it needs.
-const SOURCES: [(Algorithm, &str, &[&str]); 4] = [
+const SOURCES: [(Algorithm, &str, &[&str]); 5] = [
     (Algorithm::SlidingLog, include_str!("../lua/sliding_log.lua"), &[]),
     (Algorithm::SlidingWindow, include_str!("../lua/sliding_window.lua"), &[STRINGS, WIDE]),
     (Algorithm::TokenBucket, include_str!("../lua/token_bucket.lua"), &[STRINGS, WIDE]),
     (Algorithm::FixedWindow, include_str!("../lua/fixed_window.lua"), &[STRINGS]),
+    (Algorithm::FixedWindow, include_str!("../lua/meter.lua"), &[STRINGS]),
 ];
+
+/// The number of a fixed window that has a meter.
+const METERED: u8 = 5;
 
 /// Each level of a batch script has some 25 local variables, and Lua allows a function 200.
 pub(super) const MAX_LEVELS: usize = 6;
@@ -40,6 +46,8 @@ pub(super) const MAX_LEVELS: usize = 6;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) enum Shape {
     General,
+    /// The general script with meters, whose helpers would slow every other call.
+    Metered,
     /// The [number](number_of) of each level's algorithm, from the outermost in, and then zeros.
     Batch([u8; MAX_LEVELS]),
 }
@@ -50,8 +58,9 @@ pub(super) struct Script {
 }
 
 /// An algorithm's place in [`SOURCES`], counted from 1 as Lua does. Concurrency has no counter, and is 0.
-pub(super) fn number_of(algorithm: Algorithm) -> u8 {
-    SOURCES.iter().position(|(own, ..)| *own == algorithm).map_or(0, |place| place as u8 + 1)
+pub(super) fn number_of(algorithm: Algorithm, is_metered: bool) -> u8 {
+    let plain = || SOURCES.iter().position(|(own, ..)| *own == algorithm).map_or(0, |place| place as u8 + 1);
+    if is_metered { METERED } else { plain() }
 }
 
 impl Shape {
@@ -67,21 +76,23 @@ impl Shape {
 
     fn write(self) -> String {
         let sources: Vec<_> = match self {
-            Self::General => SOURCES.iter().collect(),
+            Self::General => SOURCES.iter().take(usize::from(METERED) - 1).collect(),
+            Self::Metered => SOURCES.iter().collect(),
             Self::Batch(numbers) => {
                 numbers.iter().filter_map(|n| SOURCES.get(usize::from(*n).checked_sub(1)?)).collect()
             }
         };
-        let mut files = if self == Self::General { vec![HOLDS] } else { Vec::new() };
+        let mut files = if let Self::Batch(_) = self { Vec::new() } else { vec![HOLDS] };
         for file in sources.iter().flat_map(|(_, source, shared)| shared.iter().chain([source])) {
             if !files.contains(file) {
                 files.push(file);
             }
         }
+        files.extend((self == Self::Metered).then_some(METER_CHANGES));
         let helpers: String = files.into_iter().map(|file| section(file, "helpers").to_owned() + "\n").collect();
         let sources = sources.into_iter().map(|(_, source, _)| *source);
         let work = match self {
-            Self::General => {
+            Self::General | Self::Metered => {
                 let counters: String =
                     sources.map(|source| with_algorithm(section(GENERAL, "counter"), source)).collect();
                 fill(section(GENERAL, "work"), "counters", &counters)
@@ -97,7 +108,7 @@ impl Shape {
 }
 
 fn with_algorithm(template: &str, source: &str) -> String {
-    let own = ["read", "report", "charge", "refund"].map(|name| (name, source));
+    let own = ["pass", "read", "report", "charge", "refund"].map(|name| (name, source));
     let sections = own.into_iter().chain([("get", STRINGS), ("put", STRINGS)]);
     sections.fold(template.into(), |text, (name, file)| fill(&text, name, section(file, name)))
 }

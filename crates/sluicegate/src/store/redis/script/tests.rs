@@ -1,5 +1,7 @@
 //! Holds the Lua to the Rust: the same seeded jobs must get the same answers from real Redis and from memory.
 
+mod meters;
+
 use fastrand::Rng;
 use test_servers::Redis;
 
@@ -26,7 +28,7 @@ fn run(connection: &mut redis::Connection, shape: Shape, jobs: &[Work], timing: 
 /// Sends jobs in as few calls as their shapes allow, or now and then all to the general script.
 fn on_redis(connection: &mut redis::Connection, rng: &mut Rng, jobs: &[Work], now: u64) -> Vec<Answer> {
     let is_general = rng.u8(..6) == 0;
-    let shape = |work: &Work| if is_general { Shape::General } else { work.shape() };
+    let shape = |work: &Work| if is_general { work.general_shape() } else { work.shape() };
     let timing = Timing { deadline_ms: None, now_ms: Some(now) };
     let calls = jobs.chunk_by(|a, b| shape(a) == shape(b));
     calls.flat_map(|jobs| run(connection, shape(&jobs[0]), jobs, timing).answers.unwrap()).collect()
@@ -60,7 +62,14 @@ fn up_to(rng: &mut Rng, most: u64) -> u64 {
 fn plain_charge(rng: &mut Rng, algorithm: Algorithm, amount: u64, window_ms: u64) -> Charge {
     let rule = Rule { algorithm, amount, window_ms, capacity: amount, calendar: None };
     let key = Key { digest: rng.u128(..).to_le_bytes(), partition: rng.u16(..32) };
-    Charge { terms: Arc::new(Terms { limit: "l".into(), ..Terms::default() }), rule, key, cost: 1, hold: None }
+    Charge {
+        terms: Arc::new(Terms { limit: "l".into(), ..Terms::default() }),
+        rule,
+        key,
+        cost: 1,
+        hold: None,
+        meter: None,
+    }
 }
 
 /// One limit, as a charge for each of two tiers.
@@ -170,7 +179,7 @@ fn lua_and_rust_agree_on_random_batches() {
                         refused += verdicts.iter().filter(|verdict| matches!(verdict.fit, Fit::After(_))).count();
                         banned += verdicts.iter().filter(|verdict| verdict.banned).count();
                     }
-                    (Answer::Outcomes(outcomes), _) => amended += usize::from(outcomes[0] == Outcome::Done),
+                    (Answer::Outcomes(outcomes), _) => amended += usize::from(outcomes[0].is_done()),
                 }
                 jobs.push(work);
                 expected.push(answer);

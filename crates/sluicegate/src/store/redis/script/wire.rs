@@ -1,9 +1,17 @@
 //! The bytes of a call's argument and of its reply. They pass between this build and its own scripts, so they are no
 //! part of the stored format, but for the counters' values.
 
-use crate::algorithm::{Algorithm, Counter, FixedWindow, Rule, SlidingLog, SlidingWindow, TokenBucket};
-use crate::store::Key;
-use crate::store::redis::layout::{HOLDS_SUFFIX, Layout};
+use crate::algorithm::{Algorithm, Balance, Counter, FixedWindow, Rule, SlidingLog, SlidingWindow, TokenBucket, Used};
+use crate::store::redis::book;
+use crate::store::redis::layout::{Layout, Part};
+use crate::store::{Charge, Key, Meter};
+
+/// A counter or a meter as a script found it. Concurrency has neither.
+pub(super) enum Found {
+    Nothing,
+    Counter(Counter),
+    Meter(Balance),
+}
 
 /// The keys and the one argument of a call, as they are written.
 pub(super) struct Writer<'a> {
@@ -20,11 +28,27 @@ impl<'a> Writer<'a> {
         Self { layout, key_bytes, key_ends: Vec::with_capacity(4 * jobs), argument }
     }
 
-    /// Adds a counter's key, or that of its holds, and gives its place in `KEYS`.
-    pub(super) fn key(&mut self, limit: &str, key: &Key, holds: bool) -> u64 {
-        self.layout.write_counter(&mut self.key_bytes, limit, key);
-        self.key_bytes.extend_from_slice(if holds { HOLDS_SUFFIX } else { b"" });
+    /// Adds one of a limit's keys, and gives its place in `KEYS`.
+    pub(super) fn key(&mut self, limit: &str, key: &Key, part: Part<'_>) -> u64 {
+        self.layout.write_key(&mut self.key_bytes, limit, key, part);
         self.end_key()
+    }
+
+    /// Adds a counter's key and those of any meter, and gives the place of the first.
+    pub(super) fn counter_keys(&mut self, limit: &str, key: &Key, meter: Option<&Meter>) -> u64 {
+        let place = self.key(limit, key, Part::Counter);
+        if let Some(meter) = meter {
+            self.key(limit, key, Part::Meter(&meter.digest));
+            self.key(limit, key, Part::Book(&meter.book));
+        }
+        place
+    }
+
+    /// What `lua/meter.lua` reads after the calendar.
+    pub(super) fn meter(&mut self, meter: &Meter, overage: u64, period_end: Option<u64>) {
+        let client = book::client_entry(meter);
+        self.numbers([40 + client.len() as u64, overage, meter.day.into(), meter.window_ms, period_end.unwrap_or(0)]);
+        self.argument.extend(client);
     }
 
     /// The same for the key that marks amendments as made.
@@ -49,13 +73,13 @@ impl<'a> Writer<'a> {
     }
 }
 
-/// What a script is told that a charge costs. A capacity of 0 refuses even a cost of 0.
-pub(super) fn cost_under(rule: &Rule, cost: u64) -> u64 {
-    if rule.capacity == 0 { cost.max(1) } else { cost }
+/// What a script is told that a charge costs. A capacity of 0 refuses even a cost of 0, unless credit adds to it.
+pub(super) fn cost_of(Charge { rule, cost, meter, .. }: &Charge) -> u64 {
+    if rule.capacity == 0 && meter.is_none() { 1.max(*cost) } else { *cost }
 }
 
 /// What is left of a reply. Each method gives `None` if that is too little.
-pub(super) struct Reader<'a>(pub(super) &'a [u8]);
+pub(in crate::store::redis) struct Reader<'a>(pub(in crate::store::redis) &'a [u8]);
 
 impl Reader<'_> {
     pub(super) fn numbers<const N: usize>(&mut self) -> Option<[u64; N]> {
@@ -64,25 +88,31 @@ impl Reader<'_> {
         Some(std::array::from_fn(|n| (f64::from_le_bytes(doubles[n]) as u64).min(1 << 56)))
     }
 
-    /// The counter that a script's `state` stands for. The inner `None` is concurrency, which has none.
-    pub(super) fn counter(&mut self, rule: &Rule) -> Option<Option<Counter>> {
-        Some(match rule.algorithm {
-            Algorithm::SlidingLog => Some(Counter::Log(Box::new(self.log()?))),
+    /// What a script's `state` stands for.
+    pub(super) fn state(&mut self, Charge { rule, meter, .. }: &Charge) -> Option<Found> {
+        Some(Found::Counter(match rule.algorithm {
+            _ if meter.is_some() => return self.balance().map(Found::Meter),
+            Algorithm::SlidingLog => Counter::Log(Box::new(self.log()?)),
             Algorithm::SlidingWindow => {
                 let [at, current, previous] = self.fields([6, 7, 7])?;
-                Some(Counter::Window(SlidingWindow { at, current, previous }))
+                Counter::Window(SlidingWindow { at, current, previous })
             }
             Algorithm::TokenBucket => {
                 let [at, amount, tokens, parts] = self.fields([6, 5, 7, 5])?;
                 let missing = u128::from(tokens) * u128::from(rule.window_ms) + u128::from(parts);
-                Some(Counter::Bucket(TokenBucket::new(at, amount, missing)))
+                Counter::Bucket(TokenBucket::new(at, amount, missing))
             }
             Algorithm::FixedWindow => {
                 let [end, count] = self.fields([6, 7])?;
-                Some(Counter::Fixed(FixedWindow { end, count }))
+                Counter::Fixed(FixedWindow { end, count })
             }
-            Algorithm::Concurrency => None,
-        })
+            Algorithm::Concurrency => return Some(Found::Nothing),
+        }))
+    }
+
+    pub(super) fn balance(&mut self) -> Option<Balance> {
+        let [start, end, included, spent, overage, credit] = self.numbers()?;
+        Some(Balance { start, end, used: Used { included, credit: spent, overage }, credit })
     }
 
     /// A log of three entries, which gives the same figures as the whole one does for this call's requests.
@@ -98,7 +128,7 @@ impl Reader<'_> {
     }
 
     /// Big-endian numbers of these sizes in bytes.
-    fn fields<const N: usize>(&mut self, sizes: [usize; N]) -> Option<[u64; N]> {
+    pub(in crate::store::redis) fn fields<const N: usize>(&mut self, sizes: [usize; N]) -> Option<[u64; N]> {
         let mut bytes = self.0.split_off(..sizes.iter().sum())?.iter();
         Some(sizes.map(|size| bytes.by_ref().take(size).fold(0, |number, byte| number << 8 | u64::from(*byte))))
     }

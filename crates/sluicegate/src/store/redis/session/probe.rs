@@ -63,5 +63,6 @@ pub(in crate::store::redis) fn probe_charge(partition: u16) -> Charge {
         rule: Rule { algorithm: Algorithm::FixedWindow, amount: 1, window_ms: 1, capacity: 1, calendar: None },
         cost: 0,
         hold: None,
+        meter: None,
     }
 }

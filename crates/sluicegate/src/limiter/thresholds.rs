@@ -1,0 +1,52 @@
+//! The events of `notify_at`.
+//!
+//! Every reading of a meter is held against the thresholds, and the log keeps the first event for each. So one that an
+//! instance missed, as by dying, is told at the client's next request.
+
+use smol_str::SmolStr;
+
+use crate::algorithm::{Balance, Rule};
+use crate::bounds::{DAY_MS, MAX_AMOUNT};
+use crate::events::{Detail, Events, Time};
+use crate::store::{Amendment, Meter, Outcome, short};
+use crate::{Decision, LimitDecision};
+
+/// The estimate on a request's own ticket is left out, since its settlement may take that back.
+pub(super) fn after_decision(events: &Events, decision: &Decision) {
+    for LimitDecision { charge, verdict, .. } in decision.limits.iter() {
+        if let (Some(meter), Some(balance)) = (&charge.meter, verdict.balance) {
+            let estimate = if charge.hold.is_some() && decision.allowed() { charge.cost } else { 0 };
+            let used = balance.used.total().saturating_sub(estimate);
+            tell(events, &charge.terms.limit, &charge.rule, meter, balance, used);
+        }
+    }
+}
+
+pub(super) fn after_amendment(events: &Events, amendment: &Amendment, outcome: Outcome) {
+    if let (Some(meter), Outcome::Done(Some(balance))) = (&amendment.meter, outcome) {
+        tell(events, &amendment.limit, &amendment.rule, meter, balance, balance.used.total());
+    }
+}
+
+/// A rate of 0 has no percentages, and nor has an unlimited one.
+fn tell(events: &Events, limit: &SmolStr, rule: &Rule, meter: &Meter, Balance { start, end, .. }: Balance, used: u64) {
+    let rate @ 1..=MAX_AMOUNT = rule.capacity else { return };
+    for &percent in meter.notify_at.iter().take_while(|percent| used * 100 >= rate * u64::from(**percent)) {
+        let period = [meter.window_ms, end, percent.into()].map(u64::to_le_bytes);
+        let id = short(blake3::Hasher::new().update(&meter.digest).update(period.as_flattened()));
+        // A settlement may come after the period's end.
+        events.once(id, end + meter.window_ms.min(DAY_MS), || {
+            let named = meter.client.iter().filter(|(source, _)| !source.is_empty());
+            Detail::Threshold {
+                limit: limit.clone(),
+                client: named.map(|(source, label)| (source.as_str(), label.clone())).collect(),
+                percent,
+                used,
+                rate,
+                unit: meter.unit.clone(),
+                period_start: Time(start),
+                period_end: Time(end),
+            }
+        });
+    }
+}
