@@ -18,8 +18,9 @@ use crate::{Clock, Error};
 const TAG: &str = "events";
 /// Events in one call.
 const BATCH: usize = 100;
-/// How long a mark outlasts its end, for instances whose clocks or outboxes are behind.
-const MARK_GRACE_MS: u64 = 300_000;
+/// A mark outlasts its end by its own length, within these bounds, for instances whose clocks or outboxes are behind.
+const MIN_GRACE_MS: u64 = 30_000;
+const MAX_GRACE_MS: u64 = 3_600_000;
 /// The pause after a call that failed.
 const RETRY: Duration = Duration::from_millis(500);
 /// After this many in a row while the primary is up, the cause is not an outage, and nothing else would report it.
@@ -123,7 +124,8 @@ impl RedisLog {
         append.arg(now).arg(MAX_EVENTS);
         for Unsent { number, text, at, mark } in batch {
             let until = mark.map(|mark| mark.until);
-            let lifetime_ms = until.map(|until| until.saturating_sub(now) + MARK_GRACE_MS);
+            let left_ms = until.map(|until| until.saturating_sub(now));
+            let lifetime_ms = left_ms.map(|left_ms| left_ms + left_ms.clamp(MIN_GRACE_MS, MAX_GRACE_MS));
             append.arg(number).arg(&**text).arg(at).arg(until.unwrap_or(0)).arg(lifetime_ms.unwrap_or(0));
         }
         append
