@@ -34,6 +34,7 @@ fn main() -> Result<()> {
         ["redis-spread"] => over_redis::spread(),
         ["redis-hot"] => over_redis::hot(),
         ["redis-three"] => over_redis::three(),
+        ["redis-metered"] => over_redis::metering::run(),
         ["redis-rest"] => over_redis::rest(),
         ["proxy", binary] => proxy::run(binary),
         ["accuracy", plot] => accuracy::run(plot),

@@ -2,6 +2,7 @@
 
 mod bare_script;
 mod latency;
+pub(crate) mod metering;
 mod size;
 
 use std::process::Command;
@@ -37,7 +38,7 @@ const ALONE: Work = Work { keys: 1000, decisions: 20_000, in_flight: 1, ..SPREAD
 
 #[derive(Clone, Copy)]
 enum Contender {
-    /// A limit for each of these algorithms.
+    /// A limit for each of these algorithms. A fixed window with a meter is `metered`.
     Ours(&'static [&'static str]),
     /// A name that `peers/limiters.mjs` knows, and its number of limits.
     Peer(&'static str, usize),
@@ -161,8 +162,10 @@ pub(crate) fn runtime() -> Result<tokio::runtime::Runtime> {
 }
 
 async fn connect(url: &str, algorithms: &[&str], amount: usize) -> Result<Limiter> {
-    let limit = |(n, algorithm)| {
-        format!("limits.api{n} = {{ per = 'user', algorithm = '{algorithm}', rate = '{amount}/{WINDOW_SECONDS}s' }}\n")
+    let limit = |(n, &algorithm)| {
+        let kind =
+            if algorithm == "metered" { "'fixed-window', metered = true".into() } else { format!("'{algorithm}'") };
+        format!("limits.api{n} = {{ per = 'user', algorithm = {kind}, rate = '{amount}/{WINDOW_SECONDS}s' }}\n")
     };
     let limits: String = algorithms.iter().enumerate().map(limit).collect();
     let limiter = Limiter::new(format!("store = {{ url = '{url}', timeout = '2s' }}\n{limits}").parse()?)?;

@@ -89,6 +89,10 @@ impl Book {
             ("refused by Redis", count(|entry| !entry.degraded && !entry.admitted)),
             ("refused for a ban in an outage", count(|entry| entry.degraded && entry.banned)),
             ("tickets issued in an outage", count(|entry| entry.degraded && entry.settle.is_some())),
+            (
+                "metered in an outage",
+                count(|entry| entry.degraded && entry.admitted && !Plan::of(entry.client).meters().is_empty()),
+            ),
             ("refunds", count(|entry| entry.refund() > 0)),
         ] {
             println!("{count:>7} {case}");

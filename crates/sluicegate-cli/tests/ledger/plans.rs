@@ -13,6 +13,11 @@ pub(crate) struct Limit {
 }
 
 const QUOTA: Limit = Limit { name: "quota", amount: 120, terms: "rate = 'N/month', algorithm = 'fixed-window'" };
+const METERED: Limit =
+    Limit { name: "metered", amount: 110, terms: "rate = 'N/month', algorithm = 'fixed-window', metered = true" };
+/// It refuses nothing, so it is in no plan's limits.
+const BILL: Limit =
+    Limit { name: "bill", amount: 40, terms: "rate = 'N/month', algorithm = 'fixed-window', overage = 'unlimited'" };
 const LOG: Limit = Limit { name: "log", amount: 100, terms: "rate = 'N/30d'" };
 const WINDOW: Limit = Limit { name: "window", amount: 80, terms: "rate = 'N/365d', algorithm = 'sliding-window'" };
 const BUCKET: Limit = Limit { name: "bucket", amount: 70, terms: "rate = 'N/365d', algorithm = 'token-bucket'" };
@@ -26,7 +31,7 @@ pub(crate) struct Plan {
     pub(crate) reserves: bool,
 }
 
-const PLANS: [Plan; 7] = [
+const PLANS: [Plan; 10] = [
     Plan { limits: &[QUOTA], reserves: false },
     Plan { limits: &[QUOTA, LOG], reserves: false },
     Plan { limits: &[QUOTA, WINDOW], reserves: false },
@@ -34,6 +39,9 @@ const PLANS: [Plan; 7] = [
     Plan { limits: &[QUOTA, LOGIN], reserves: false },
     Plan { limits: &[QUOTA, SLOTS], reserves: true },
     Plan { limits: &[QUOTA, LOG], reserves: true },
+    Plan { limits: &[METERED], reserves: false },
+    Plan { limits: &[METERED, BUCKET], reserves: false },
+    Plan { limits: &[METERED], reserves: true },
 ];
 
 impl Limit {
@@ -56,7 +64,12 @@ impl Plan {
 
     /// A refund of a ticket from an outage is exact only in a fixed window.
     pub(crate) fn refunds_exactly(&self) -> bool {
-        self.rates().all(|limit| *limit == QUOTA)
+        self.rates().all(|limit| [QUOTA, METERED].contains(limit))
+    }
+
+    /// The limits whose reports must show its clients.
+    pub(crate) fn meters(&self) -> &'static [Limit] {
+        if self.limits.contains(&METERED) { &[METERED, BILL] } else { &[] }
     }
 }
 
@@ -67,12 +80,13 @@ pub(crate) fn attributes(client: usize) -> Value {
 /// Editions differ in the order of their limits, and in one limit that no client meets.
 pub(crate) fn policy(edition: usize) -> String {
     let line = |limit: Limit| {
-        let plans = PLANS.iter().enumerate().filter(|(_, plan)| plan.limits.contains(&limit));
+        let plans =
+            PLANS.iter().enumerate().filter(|(_, plan)| plan.limits.contains(&limit) || plan.meters().contains(&limit));
         let plans: Vec<_> = plans.map(|(number, _)| number.to_string()).collect();
         let terms = limit.terms.replace('N', &limit.amount.to_string());
         format!("limits.{} = {{ per = 'user', when.plan = {plans:?}, lease = '1d', {terms} }}\n", limit.name)
     };
-    let mut lines = Vec::from([QUOTA, LOG, WINDOW, BUCKET, LOGIN, SLOTS].map(line));
+    let mut lines = Vec::from([QUOTA, METERED, BILL, LOG, WINDOW, BUCKET, LOGIN, SLOTS].map(line));
     lines.push(format!("limits.spare.rate = '{}/min'\n", edition + 1));
     let turn = edition % lines.len();
     lines.rotate_left(turn);

@@ -31,7 +31,7 @@ pub(super) fn after_amendment(events: &Events, amendment: &Amendment, outcome: O
 /// A rate of 0 has no percentages, and nor has an unlimited one.
 fn tell(events: &Events, limit: &SmolStr, rule: &Rule, meter: &Meter, Balance { start, end, .. }: Balance, used: u64) {
     let rate @ 1..=MAX_AMOUNT = rule.capacity else { return };
-    for &percent in meter.notify_at.iter().take_while(|percent| used * 100 >= rate * u64::from(**percent)) {
+    for &percent in meter.notify_at.iter().take_while(|percent| used >= (rate * u64::from(**percent)).div_ceil(100)) {
         let period = [meter.window_ms, end, percent.into()].map(u64::to_le_bytes);
         let id = short(blake3::Hasher::new().update(&meter.digest).update(period.as_flattened()));
         // A settlement may come after the period's end.

@@ -1,5 +1,7 @@
 //! What format 1 keeps in Redis. Every later version must read `format-1.json`, so never write that file again.
 
+mod meters;
+
 use std::collections::BTreeMap;
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -42,7 +44,10 @@ async fn write_state(redis: &Redis) -> State {
     assert_eq!(f.admitted(&client().cost_in("tokens", 100).without_ticket(), 2).await, 2);
     f.pass(1234);
     let ticket = f.check(&client().cost_in("tokens", 900).reserve()).await.ticket().unwrap().to_string();
+    capture(redis, ticket)
+}
 
+fn capture(redis: &Redis, ticket: String) -> State {
     let mut state = State { ticket, ..State::default() };
     let is_random = |key: &String| key.contains("instances") || key.ends_with(":marker") || key.contains("{events}");
     for key in redis.run::<Vec<String>>(&["KEYS", "*"]).into_iter().filter(|key| !is_random(key)) {
@@ -62,13 +67,28 @@ async fn write_state(redis: &Redis) -> State {
     state
 }
 
+fn without_random_parts(mut state: State) -> State {
+    let members = state.sorted_sets.values_mut().flatten();
+    members.filter(|(member, _)| member.len() == 2 * 27).for_each(|(hold, _)| drop(hold.drain(..32)));
+    State { ticket: String::new(), ..state }
+}
+
+/// One value in four is garbled, and another has a run of bytes overwritten.
+fn perhaps_damaged(rng: &mut fastrand::Rng, mut value: Vec<u8>) -> Vec<u8> {
+    let scraps = [b"\0".as_slice(), b"\xff", b"\xff\xff\xff", b"\"", b"9"];
+    match rng.u8(..4) {
+        0 => test_servers::damaged(rng, &value, &scraps),
+        1 => {
+            let (start, byte) = (rng.usize(..value.len()), [0, 1, 0xff][rng.usize(..3)]);
+            value.iter_mut().skip(start).take(rng.usize(1..9)).for_each(|own| *own = byte);
+            value
+        }
+        _ => value,
+    }
+}
+
 #[tokio::test]
 async fn this_version_writes_format_1() {
-    let without_random_parts = |mut state: State| {
-        let members = state.sorted_sets.values_mut().flatten();
-        members.filter(|(member, _)| member.len() == 2 * 27).for_each(|(hold, _)| drop(hold.drain(..32)));
-        State { ticket: String::new(), ..state }
-    };
     let written = write_state(&Redis::start()).await;
     assert_eq!(without_random_parts(written), without_random_parts(released()));
 }
@@ -112,17 +132,8 @@ async fn this_version_reads_format_1() {
 #[tokio::test]
 async fn a_damaged_value_degrades_no_decision_and_a_reset_mends_it() {
     let (redis, state, rng) = (Redis::start(), released(), &mut test_servers::seeded(1));
-    let scraps = [b"\0".as_slice(), b"\xff", b"\xff\xff\xff", b"\"", b"9"];
     for _ in 0..60 {
-        restore(&redis, &state, |mut value| match rng.u8(..4) {
-            0 => test_servers::damaged(rng, &value, &scraps),
-            1 => {
-                let (start, byte) = (rng.usize(..value.len()), [0, 1, 0xff][rng.usize(..3)]);
-                value.iter_mut().skip(start).take(rng.usize(1..9)).for_each(|own| *own = byte);
-                value
-            }
-            _ => value,
-        });
+        restore(&redis, &state, |value| perhaps_damaged(rng, value));
         let f = Fixture::new(POLICY, Some(&redis)).await;
         let request = client().with("tenant", "acme").with("name", "eve").cost_in("tokens", 4500);
         for wait_ms in [2000, 59_000, 3_600_000] {

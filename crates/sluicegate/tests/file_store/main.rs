@@ -4,6 +4,7 @@
 
 mod damage;
 mod events;
+mod meters;
 mod restarts;
 mod size;
 

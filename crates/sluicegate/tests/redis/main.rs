@@ -12,6 +12,7 @@ mod events;
 mod fallback;
 mod faults;
 mod loading;
+mod meters;
 mod outages;
 mod pauses;
 mod polling;

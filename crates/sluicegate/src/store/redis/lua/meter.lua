@@ -135,7 +135,7 @@ local function spend(meter, cost)
     add_run(meter, RATE, part)
     cost, meter.included = cost - part, meter.included + part
   end
-  while cost > 0 and meter.credit > 0 do
+  while cost > 0 and meter.lots ~= '' do
     local expires, amount = unpack_value(LOT, meter.lots)
     part = math.min(cost, amount)
     add_run(meter, expires, part)

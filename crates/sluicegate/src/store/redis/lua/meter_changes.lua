@@ -46,9 +46,10 @@ local function with_balance(outcome, meter)
 end
 
 -- `grants` is the hash of the amounts that the client has been granted, by id.
-local function grant(meter, grants, id, amount, expires)
+local function grant(meter, grants, digest, amount, expires)
+  local id = format('%08x%08x%08x%08x', unpack_value('>I4I4I4I4', digest))
   local before = call('HGET', grants, id)
-  if before then return with_balance(before + 0 == amount and REPEATED or OTHER_AMOUNT, meter) end
+  if before then return with_balance(tonumber(before) == amount and REPEATED or OTHER_AMOUNT, meter) end
   if meter.credit + amount > MAX_USED or add_lot(meter, expires, amount) >= MAX_EXPIRIES then
     return with_balance(TOO_MUCH, meter)
   end
