@@ -183,6 +183,19 @@ tests:
             exp_annotations:
               summary: "b has lost events, because the webhook or Redis was away for too long."
 
+  # One reply without its cost does not alert.
+  - interval: 1m
+    input_series:
+      - { series: 'sluicegate_missing_costs_total{instance="a"}', values: 0+3x20 }
+      - { series: 'sluicegate_missing_costs_total{instance="b"}', values: 0+0x16 1+0x3 }
+    alert_rule_test:
+      - alertname: SluicegateCostsMissing
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a }
+            exp_annotations:
+              summary: "a charges estimates, because true costs do not arrive."
+
   # A minority of refusals does not alert, nor does a trickle.
   - interval: 1m
     input_series:

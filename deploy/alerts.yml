@@ -66,6 +66,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} drops counters in use. Raise max_memory, unless this is a flood."
 
+      - alert: SluicegateCostsMissing
+        expr: rate(sluicegate_missing_costs_total[5m]) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} charges estimates, because true costs do not arrive."
+
       - alert: SluicegatePolicyStale
         expr: sluicegate_policy_stale == 1
         for: 5m
