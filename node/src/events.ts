@@ -3,7 +3,7 @@
 import { setTimeout } from 'node:timers/promises';
 import type { Engine } from './engine.js';
 import { SluicegateError } from './error.js';
-import { encodeAttributes } from './request.js';
+import { encodeAttributes, encodeTime } from './request.js';
 import type { EventQuery, LimiterEvent } from './types.js';
 
 interface Page {
@@ -19,7 +19,12 @@ const STEP_MS = 1000;
 
 export async function* readEvents(engine: Engine, options: EventQuery): AsyncGenerator<LimiterEvent, void> {
   const { key, attributes, since, until, follow, signal, ...rest } = options;
-  const query = { ...rest, attributes: encodeAttributes(attributes, key), since: time(since), until: time(until) };
+  const query = {
+    ...rest,
+    attributes: encodeAttributes(attributes, key),
+    since: encodeTime(since),
+    until: encodeTime(until),
+  };
   const isOver = (): boolean => engine.closed || signal?.aborted === true;
   do {
     let page: Page;
@@ -38,9 +43,4 @@ export async function* readEvents(engine: Engine, options: EventQuery): AsyncGen
       await setTimeout(Math.min(left, STEP_MS), undefined, { signal }).catch(() => {});
     }
   } while (!(follow && isOver()));
-}
-
-/** JSON would turn an invalid date into `null`, which is no bound at all. As text, it is refused. */
-function time(value: Date | string | undefined): unknown {
-  return value instanceof Date ? (value.toJSON() ?? String(value)) : value;
 }

@@ -1,4 +1,5 @@
 export type { Accounts } from './accounts.js';
+export type * from './billing/types.js';
 export { type ErrorCode, SluicegateError } from './error.js';
 export { Limiter } from './limiter.js';
 export type { RateLimitOptions } from './middleware/options.js';

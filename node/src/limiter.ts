@@ -1,4 +1,6 @@
 import { Accounts } from './accounts.js';
+import type { Grant, Granted, ReportQuery, ReportRow, Usage } from './billing/types.js';
+import { encodeGrant, readReport, readUsage } from './billing.js';
 import { Engine } from './engine.js';
 import { readEvents } from './events.js';
 import { claim, limitName } from './names.js';
@@ -18,12 +20,15 @@ export class Limiter {
   readonly engine: Engine;
   /** @internal What a cost that is a bare number counts, if not requests. */
   readonly unit: string | undefined;
+  /** The name of its limit, if that is written in place. */
+  readonly #limit: string | undefined;
 
   /** Throws if an option or the policy is wrong. It does not wait for Redis, but connects in the background. */
   constructor(options: LimiterOptions) {
     checkIsOptions(options);
     this.engine = new Engine(policySource(options));
     this.unit = options.unit;
+    this.#limit = options.policy === undefined ? limitName(options) : undefined;
     if (options.policy === undefined && options.name === undefined)
       claim(limitName(options), this.engine, options.store);
     this.accounts = new Accounts(this.engine);
@@ -52,6 +57,21 @@ export class Limiter {
   /** Clears a client's usage under every limit that counts by the attributes given, and returns their names. */
   async reset(request: LimiterRequest | string): Promise<string[]> {
     return this.engine.call({ reset: encode(request) });
+  }
+
+  /** Where a client stands under every limit that counts by the attributes given. It charges nothing. */
+  async usage(client: LimiterRequest | string): Promise<Usage> {
+    return readUsage(this.engine, encode(client));
+  }
+
+  /** Gives a client credit under a metered limit. It gets one grant for each `id`, so a call is safe to repeat. */
+  async grant(client: LimiterRequest | string, grant: Grant): Promise<Granted> {
+    return this.engine.call({ grant: [encode(client), encodeGrant(grant, this.#limit)] });
+  }
+
+  /** What each client used of a metered limit, for `for await`. The report is whole only if the loop does not throw. */
+  report(query: ReportQuery = {}): AsyncGenerator<ReportRow, void> {
+    return readReport(this.engine, query, this.#limit);
   }
 
   /** The events in the store's log, oldest first and from every instance, for `for await`. */

@@ -41,3 +41,8 @@ export function encodeAttributes(attributes: Attributes | undefined, key: Attrib
   if (key != null) encoded.key = encodeValue(key);
   return encoded;
 }
+
+/** JSON would turn an invalid date into `null`, which is no date at all. As text, it is refused. */
+export function encodeTime(value: Date | string | undefined): unknown {
+  return value instanceof Date ? (value.toJSON() ?? String(value)) : value;
+}

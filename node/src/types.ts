@@ -31,6 +31,12 @@ export interface Limit {
   /** Whether a slot is freed when its client leaves, as by default, or held until the handler ends the response. */
   onDisconnect?: 'release' | 'hold';
   timeZone?: string;
+  /** For a fixed window: keep each client's totals for reports, and allow grants. */
+  metered?: boolean;
+  /** How much is admitted past the rate and any credit. It implies `metered`. */
+  overage?: ByTier<number | string>;
+  /** Percentages of the rate, such as `['80%', '100%']`, that each give a `threshold` event. It implies `metered`. */
+  notifyAt?: string | readonly string[];
   /** Report what would be refused, and refuse nothing. */
   shadow?: boolean;
   /** How long a client that goes over stays refused, such as `'1h'`. */
@@ -117,6 +123,7 @@ export interface LimitDecision {
   name: string;
   allowed: boolean;
   limit: number;
+  /** What is left of `limit` and of any credit, so it can be more than `limit`. Overage is not in it. */
   remaining: number;
   /** The wait until nothing is used, with no more traffic. */
   resetMs: number;

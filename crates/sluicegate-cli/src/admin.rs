@@ -2,6 +2,7 @@
 
 mod accounts;
 mod activity;
+mod billing;
 mod clients;
 mod events;
 mod status;
@@ -36,6 +37,13 @@ pub(crate) fn routes() -> Routes {
 /// Mounted under the admin guard too.
 pub(crate) fn event_routes() -> Routes {
     Routes::new(include_str!("admin/events.openapi.json")).operation("listEvents", events::page)
+}
+
+/// Mounted under the admin guard too.
+pub(crate) fn billing_routes() -> Routes {
+    Routes::new(include_str!("admin/billing.openapi.json"))
+        .operation("grant", billing::grant)
+        .operation("getReport", billing::report)
 }
 
 /// Mounted with no guard.

@@ -29,7 +29,8 @@ pub(crate) fn router(server: &Server, address: SocketAddr, names: &[String]) -> 
     let open = mount(probes(), None).merge(mount(admin::open_routes(), None));
     let decisions = mount(decisions::routes(), Some("apiToken"));
     let gateways = mount(forward_auth::routes(), Some("apiToken"));
-    let admin = mount(admin::routes(), Some("adminToken")).merge(mount(admin::event_routes(), Some("adminToken")));
+    let admin = [admin::routes(), admin::event_routes(), admin::billing_routes()];
+    let admin = admin.into_iter().fold(Router::new(), |all, routes| all.merge(mount(routes, Some("adminToken"))));
     document["info"]["version"] = env!("CARGO_PKG_VERSION").into();
     let document = Bytes::from(format!("{document:#}\n"));
 

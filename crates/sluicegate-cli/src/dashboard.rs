@@ -31,6 +31,8 @@ const FILES: &[(&str, &str, &str)] = &[
     asset!("format.js", SCRIPT),
     asset!("health.js", SCRIPT),
     asset!("main.js", SCRIPT),
+    asset!("report.js", SCRIPT),
+    asset!("standing.js", SCRIPT),
     asset!("traffic.js", SCRIPT),
 ];
 

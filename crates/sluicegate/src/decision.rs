@@ -1,6 +1,7 @@
 //! What the limiter answers.
 
 mod list;
+mod usage;
 
 use std::ops::Range;
 use std::time::{Duration, SystemTime};

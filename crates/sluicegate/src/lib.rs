@@ -63,7 +63,7 @@ pub use self::decision::{Decision, LimitDecision, Reason};
 pub use self::error::{Error, ErrorKind};
 pub use self::events::{Event, EventPage, EventQuery, acting_as};
 pub use self::limiter::{
-    Accounts, BoundLimit, Client, Explanation, Grant, Granted, Guard, Limiter, Observer, Report, ReportRow,
+    Accounts, BoundLimit, Client, Explanation, Grant, Granted, Guard, Limiter, Observer, Report, ReportQuery, ReportRow,
 };
 pub use self::policy::{LimitBuilder, LimitInfo, Policy, PolicyBuilder, PriceBuilder};
 pub use self::rate::Rate;

@@ -39,7 +39,7 @@ use self::guard::Guards;
 pub use self::observer::Observer;
 use self::observer::Observers;
 use self::plan::Plan;
-pub use self::report::{Report, ReportRow};
+pub use self::report::{Report, ReportQuery, ReportRow};
 use crate::accounts::{Directory, StoredAccounts};
 use crate::bounds::MAX_CHARGES;
 use crate::events::Events;

@@ -3,7 +3,7 @@
 use http::HeaderMap;
 use serde::Deserialize;
 use sluicegate::http::HttpLimiter;
-use sluicegate::{Account, EventQuery, Request, Settlement, Ticket};
+use sluicegate::{Account, EventQuery, Grant, ReportQuery, Request, Settlement, Ticket};
 
 use crate::answer::{Failure, encode};
 use crate::decision;
@@ -23,6 +23,9 @@ enum Command {
     GetAccount(String, String),
     DeleteAccount(String, String),
     Events(EventQuery),
+    Usage(Request<'static>),
+    Grant(Request<'static>, TopUp),
+    Report(ReportQuery),
     Ready,
     Metrics,
 }
@@ -36,6 +39,16 @@ struct Exchange {
     /// The response's rate-limit headers so far.
     #[serde(default)]
     earlier: Vec<String>,
+}
+
+/// `Grant` in `src/types.ts`, with its amount and its date as text.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct TopUp {
+    limit: String,
+    amount: String,
+    id: String,
+    expires: Option<String>,
 }
 
 pub(crate) async fn run(front: &HttpLimiter, command: &str) -> String {
@@ -69,6 +82,13 @@ async fn try_run(front: &HttpLimiter, command: &str) -> Result<String, Failure> 
         }
         Command::DeleteAccount(attribute, value) => encode(Ok(accounts.delete(&attribute, &value).await?)),
         Command::Events(query) => encode(Ok(limiter.event_page(&query).await?)),
+        Command::Usage(client) => encode(Ok(limiter.usage(&client).await?.to_usage_json())),
+        Command::Grant(client, TopUp { limit, amount, id, expires }) => {
+            let grant = Grant::new(&id, Grant::parse_amount(&amount)?);
+            let grant = expires.iter().fold(grant, |grant, date| grant.expires_on(date));
+            encode(Ok(limiter.grant(&client, &limit, &grant).await?))
+        }
+        Command::Report(query) => encode(Ok(limiter.report_page(&query).await?)),
         Command::Ready => {
             limiter.ready().await;
             encode(Ok(()))

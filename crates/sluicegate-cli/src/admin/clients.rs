@@ -8,7 +8,7 @@ use axum::extract::State;
 use http::StatusCode;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
-use sluicegate::{Account, LimitDecision, Limiter, Request};
+use sluicegate::{Account, Limiter, Request};
 
 use crate::problem::{JsonBody, Problem};
 use crate::server::Server;
@@ -36,35 +36,15 @@ pub(super) struct Ban {
 
 /// A client's attributes, written as for `/v1/check`.
 #[derive(Default)]
-struct Attributes(Request<'static>);
+pub(super) struct Attributes(Request<'static>);
 
 pub(super) async fn usage(State(server): State<Server>, JsonBody(body): JsonBody<Who>) -> Reply {
     let (limiter, client) = (server.limiter(), body.attributes.unmasked(&server)?);
-    let decision = limiter.usage(&client).await?;
-    let standing = |shadow: bool, limit: &LimitDecision| {
-        json!({
-            "name": limit.name(),
-            "unit": limit.unit(),
-            "used": limit.used(),
-            "limit": limit.limit(),
-            "remaining": limit.remaining(),
-            "reset_ms": limit.reset().as_millis(),
-            "retry_after_ms": limit.retry_after().map(|wait| wait.as_millis()),
-            "reason": limit.reason(),
-            "shadow": shadow,
-        })
-    };
-    let enforced = decision.limits().map(|limit| standing(false, limit));
-    let limits: Vec<_> = enforced.chain(decision.shadows().map(|limit| standing(true, limit))).collect();
-    Ok(Json(json!({
-        "client": labels(limiter, &client),
-        "account": account_labels(limiter, &client),
-        "reason": decision.reason(),
-        "retry_after_ms": decision.retry_after().map(|wait| wait.as_millis()),
-        "degraded": decision.degraded(),
-        "limits": limits,
-        "note": first_of_note(limiter, &client),
-    })))
+    let mut usage = limiter.usage(&client).await?.to_usage_json();
+    usage["client"] = json!(labels(limiter, &client));
+    usage["account"] = json!(account_labels(limiter, &client));
+    usage["note"] = json!(first_of_note(limiter, &client));
+    Ok(Json(usage))
 }
 
 pub(super) async fn reset(State(server): State<Server>, JsonBody(body): JsonBody<Reset>) -> Reply {
@@ -129,7 +109,7 @@ pub(super) fn unknown_mask(label: &str) -> Problem {
 
 impl Attributes {
     /// Lets an operator paste a top client as it is shown.
-    fn unmasked(self, server: &Server) -> Result<Request<'static>, Problem> {
+    pub(super) fn unmasked(self, server: &Server) -> Result<Request<'static>, Problem> {
         let mut request = self.0.clone();
         for (name, label) in self.0.attributes().filter(|(_, value)| is_masked(value)) {
             let value = server.activity().unmask(server.limiter(), name, label).ok_or_else(|| unknown_mask(label))?;
@@ -147,7 +127,7 @@ impl<'de> Deserialize<'de> for Attributes {
 }
 
 /// `client=ann` is not the counter of `user=ann`, which an operator who has read `per = "client"` would not expect.
-fn first_of_note(limiter: &Limiter, client: &Request<'_>) -> Option<String> {
+pub(super) fn first_of_note(limiter: &Limiter, client: &Request<'_>) -> Option<String> {
     let policy = limiter.policy();
     let (name, _) = client.attributes().find(|(name, _)| policy.sources_of(name) != [*name])?;
     let sources = policy.sources_of(name).join(", ");

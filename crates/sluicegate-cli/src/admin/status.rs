@@ -10,8 +10,7 @@ use crate::server::Server;
 
 pub(super) async fn status(State(server): State<Server>) -> Json<Value> {
     let (policy, snapshot) = (server.limiter().policy(), server.limiter().snapshot());
-    let in_words =
-        |limit: LimitInfo<'_>| json!({"name": limit.name(), "words": limit.to_string(), "shadow": limit.is_shadow()});
+    let in_words = |limit: LimitInfo<'_>| json!({"name": limit.name(), "words": limit.to_string(), "shadow": limit.is_shadow(), "metered": limit.is_metered()});
     Json(json!({
         "version": env!("CARGO_PKG_VERSION"),
         "uptime_ms": Timestamp::now().duration_since(server.started()).as_millis().max(0),

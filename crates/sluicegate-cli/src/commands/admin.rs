@@ -3,7 +3,9 @@
 mod account;
 mod api;
 mod events;
+mod grant;
 mod print;
+mod report;
 
 use std::collections::BTreeMap;
 use std::process::ExitCode;
@@ -55,6 +57,10 @@ pub(crate) enum Command {
     },
     /// List thresholds crossed, bans, admin changes and the most refused clients, from every instance
     Events(events::Args),
+    /// Give a client credit under a metered limit
+    Grant(grant::Args),
+    /// List what each client used of a metered limit, for invoices
+    Report(report::Args),
     /// List, show, set and delete accounts
     Account {
         #[command(subcommand)]
@@ -96,6 +102,8 @@ pub(crate) async fn run(command: Command) -> Result<ExitCode> {
         }
         Command::Top { count, target } => target.print(&target.get(&format!("top?count={count}")).await?, print::top),
         Command::Events(args) => events::run(args).await,
+        Command::Grant(args) => grant::run(args).await,
+        Command::Report(args) => report::run(args).await,
         Command::Account { command, target } => account::run(command, &target).await,
     }?;
     Ok(ExitCode::SUCCESS)

@@ -35,6 +35,7 @@ export interface Limit {
   name: string;
   words: string;
   shadow: boolean;
+  metered: boolean;
 }
 
 export interface Status {
@@ -61,10 +62,16 @@ export interface Top {
   active: TopClient[];
 }
 
-export interface Standing {
+export interface Counted {
   name: string;
   unit: string;
   used: number;
+  credit: number | null;
+  period_start: string | null;
+  period_end: string | null;
+}
+
+export interface Standing extends Counted {
   limit: number;
   remaining: number;
   reset_ms: number;
@@ -80,7 +87,31 @@ export interface Usage {
   retry_after_ms: number | null;
   degraded: boolean;
   limits: Standing[];
+  unlimited: Counted[];
   note: string | null;
+}
+
+export interface Granted {
+  amount: number;
+  made: boolean;
+  durable: boolean;
+}
+
+export interface ReportRow {
+  client: Attributes;
+  period_start: string;
+  period_end: string;
+  used: number;
+  included: number;
+  credit: number;
+  overage: number;
+}
+
+export interface ReportPage {
+  attributes: string[];
+  rows?: ReportRow[];
+  csv?: string;
+  next: string | null;
 }
 
 export type LoggedEvent = { id: string; timestamp: string } & (

@@ -77,6 +77,10 @@ impl Coverage {
             }),
             (limit.tiers().len() > 0 && !self.resolved.contains("tier"))
                 .then(|| "No request has a `tier`, so all were held to the default rate.".into()),
+            limit.is_metered().then(|| {
+                "No client has credit in a replay. A suggested rate is one that needs neither credit nor overage."
+                    .into()
+            }),
             (limit.refunds() && !tally.any_status).then(|| "No request has a status, so none was refunded.".into()),
             limit
                 .reads_cost_header()

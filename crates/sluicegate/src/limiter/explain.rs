@@ -8,6 +8,7 @@ use super::Limiter;
 use super::attributes::{Attributes, Origin, Scope};
 use super::client::label;
 use super::limit::{CompiledLimit, Skip};
+use crate::bounds::MAX_USED;
 use crate::decision::Block;
 use crate::policy::Spelling;
 use crate::{Algorithm, Error, Policy, Rate, Request};
@@ -99,7 +100,13 @@ fn effect(policy: &Policy, compiled: &CompiledLimit, attributes: &Attributes<'_>
             let (client, cost) = (label(policy, compiled, attributes), compiled.cost(attributes));
             let shadow = if limit.shadow { ", as a shadow" } else { "" };
             let actual = compiled.prices.actual_in_words(attributes);
-            format!("{terms}{burst} for {client}{shadow}; its cost in {} is {cost}{actual}", limit.unit)
+            let beyond = match offer.overage {
+                _ if limit.metering.is_none() => String::new(),
+                0 => ", then any credit".into(),
+                MAX_USED => ", then any credit, then unlimited overage".into(),
+                overage => format!(", then any credit, then up to {overage} of overage"),
+            };
+            format!("{terms}{burst} for {client}{beyond}{shadow}; its cost in {} is {cost}{actual}", limit.unit)
         }
         Err(Skip::When) => {
             let conditions = compiled.when.iter().flat_map(|when| when.alternatives.iter().flatten());

@@ -13,8 +13,9 @@ use super::limit::CompiledLimit;
 use crate::algorithm::Lot;
 use crate::bounds::{MAX_AMOUNT, MAX_EXPIRIES, MAX_TIME_MS};
 use crate::events::Time;
+use crate::shown::shown;
 use crate::store::{Amendment, Change, GrantOutcome, Outcome, short};
-use crate::{Error, Request};
+use crate::{Error, Request, units};
 
 const MAX_ID_BYTES: usize = 256;
 
@@ -33,7 +34,7 @@ enum Expiry {
     Written(String),
 }
 
-/// What came of a [`Grant`]. It serializes as the reply of `POST /v1/admin/grant`.
+/// What came of a [`Grant`]. It serializes as those fields of the reply of `POST /v1/admin/grant`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Granted {
@@ -58,6 +59,14 @@ impl Grant {
     #[doc(hidden)]
     pub fn expires_on(self, date: &str) -> Self {
         Self { expires: Some(Expiry::Written(date.into())), ..self }
+    }
+
+    /// Reads an amount as a policy writes it, such as `5000`, `5,000` or `5k`.
+    #[doc(hidden)]
+    pub fn parse_amount(text: &str) -> Result<u64, Error> {
+        let advice = "write a whole number from 1 to 10^12, such as 5000, 5,000 or 5k";
+        let amount = units::count(text).ok().filter(|amount| *amount > 0);
+        amount.ok_or_else(|| Error::input(format!("a grant's amount cannot be `{}`; {advice}", shown(text))))
     }
 
     fn lot(&self, limit: &CompiledLimit, now: u64) -> Result<Lot, Error> {

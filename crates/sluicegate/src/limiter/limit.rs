@@ -44,7 +44,7 @@ struct Tier {
 pub(super) struct Offer<'a> {
     pub(super) terms: &'a Arc<Terms>,
     pub(super) allowance: Allowance,
-    overage: u64,
+    pub(super) overage: u64,
     /// Whether `on_missing = "deny"` refuses the request.
     pub(super) lacks_attribute: bool,
 }

@@ -1,5 +1,8 @@
 //! What each client used of a metered limit, for invoices.
 
+mod page;
+mod spreadsheet;
+
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
 use std::sync::Arc;
@@ -9,6 +12,7 @@ use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 use smol_str::{SmolStr, format_smolstr};
 
+pub use self::page::ReportQuery;
 use super::Limiter;
 use super::calendar::Calendar;
 use super::dates::Span;
@@ -17,6 +21,10 @@ use crate::algorithm::{Totals, Used};
 use crate::bounds::METER_KEPT_MS;
 use crate::events::Time;
 use crate::store::{BookId, Bookmark, ClientLabels, Selection, Statement};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../../docs/billing.md")]
+struct Guide;
 
 /// The rows of a report, read from the store a few at a time. See [`Limiter::report`].
 #[must_use]
@@ -65,7 +73,11 @@ impl Limiter {
     /// # Ok(()) }
     /// ```
     pub async fn report(&self, limit: &str, period: &str) -> Result<Report, Error> {
-        let (compiled, now) = (self.0.compiled.load_full(), self.now_ms());
+        self.report_as_of(self.now_ms(), limit, period).await
+    }
+
+    async fn report_as_of(&self, now: u64, limit: &str, period: &str) -> Result<Report, Error> {
+        let compiled = self.0.compiled.load_full();
         let limit = compiled.metered_limit(limit)?;
         let selection = match period.trim().to_ascii_lowercase().as_str() {
             "current" => Selection::Span { from: now, to: now },
@@ -110,21 +122,32 @@ impl Report {
     /// If Redis does not answer, that is an error, and the next call tries again from the same place. If Redis has
     /// evicted some clients' totals, an error that says so comes after all the other rows.
     pub async fn next_row(&mut self) -> Result<Option<ReportRow>, Error> {
-        while let Some(bookmark) = self.bookmark.as_ref().filter(|_| self.rows.is_empty()) {
-            let store = &self.limiter.0.shared.store;
-            let (statements, next) = store.read_book((&self.limit, self.book), self.selection, bookmark).await?;
-            self.bookmark = next;
-            statements.into_iter().for_each(|statement| self.add(statement));
-            // The memory store never waits, and may have a million periods to look through.
-            tokio::task::consume_budget().await;
+        while self.rows.is_empty() && self.bookmark.is_some() {
+            self.read_more().await?;
         }
-        match self.lost.take_if(|_| self.rows.is_empty()) {
-            None => Ok(self.rows.pop_front()),
-            Some((first, count)) => Err(Error::store(format!(
-                "the report lacks {count} of its clients, such as {first}, because Redis has lost their meters; set its \
-                 `maxmemory-policy` to `noeviction`"
-            ))),
+        match self.rows.pop_front() {
+            None => self.check_none_lost().map(|()| None),
+            row => Ok(row),
         }
+    }
+
+    async fn read_more(&mut self) -> Result<(), Error> {
+        let Some(bookmark) = &self.bookmark else { return Ok(()) };
+        let store = &self.limiter.0.shared.store;
+        let (statements, next) = store.read_book((&self.limit, self.book), self.selection, bookmark).await?;
+        self.bookmark = next;
+        statements.into_iter().for_each(|statement| self.add(statement));
+        // The memory store never waits, and may have a million periods to look through.
+        tokio::task::consume_budget().await;
+        Ok(())
+    }
+
+    fn check_none_lost(&mut self) -> Result<(), Error> {
+        let Some((first, count)) = self.lost.take() else { return Ok(()) };
+        Err(Error::store(format!(
+            "the report lacks {count} of its clients, such as {first}, because Redis has lost their meters; set its \
+             `maxmemory-policy` to `noeviction`"
+        )))
     }
 
     fn add(&mut self, Statement { client, totals, is_lost }: Statement) {

@@ -50,7 +50,7 @@ pub(crate) struct Statement {
 }
 
 /// How far the reading of a book has got: a shard or a partition, and a place in it.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Bookmark {
     pub(super) part: usize,
     pub(super) after: Option<PeriodId>,

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use sluicegate::EventQuery;
 
 use super::api::Target;
-use super::print::{items, pairs, text};
+use super::print::{client_in, items, text};
 use super::{Pair, object, pair};
 
 /// The pause before `--follow` asks again a server that has failed.
@@ -101,10 +101,6 @@ fn in_words(event: &Value) -> String {
         _ => printable(&event.to_string()),
     };
     format!("{}  {:<9}  {words}", time(&event["timestamp"]), field("type"))
-}
-
-fn client_in(event: &Value) -> String {
-    Some(pairs(&event["client"])).filter(|client| !client.is_empty()).unwrap_or("everyone".into())
 }
 
 /// JSON leaves some control characters as they are, and a terminal would act on them.

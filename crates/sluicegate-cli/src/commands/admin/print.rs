@@ -3,12 +3,25 @@
 use serde_json::Value;
 
 pub(super) fn usage(reply: &Value) -> String {
+    let limits: Vec<_> = items(&reply["limits"]).chain(items(&reply["unlimited"])).cloned().collect();
+    // Only fixed windows have periods, or credit.
+    let has_period = limits.iter().any(|limit| limit["period_end"].is_string());
     let row = |limit: &Value| {
-        let [used, capacity, unit] = ["used", "limit", "unit"].map(|field| text(&limit[field]));
-        let clear = if limit["used"] == 0 { "-".into() } else { duration(&limit["reset_ms"]) };
-        format!("{}\t{used} of {capacity} {unit}\t{clear}\t{}\n", limit_name(limit, "name"), state(limit))
+        let [used, unit, credit, start, end] =
+            ["used", "unit", "credit", "period_start", "period_end"].map(|field| text(&limit[field]));
+        let (used, clear, state) = match limit.get("limit") {
+            None => (format!("{used} {unit}"), "-".into(), "unlimited".into()),
+            Some(capacity) => {
+                let clear = if limit["used"] == 0 { "-".into() } else { duration(&limit["reset_ms"]) };
+                (format!("{used} of {} {unit}", text(capacity)), clear, state(limit))
+            }
+        };
+        let more = if has_period { format!("\t{credit}\t{start}\t{end}") } else { String::new() };
+        format!("{}\t{used}\t{clear}\t{state}{more}\n", limit_name(limit, "name"))
     };
-    let limits = table("LIMIT\tUSED\tCLEAR IN\tSTATE", &reply["limits"], row, "No limit counts this client.");
+    let more = if has_period { "\tCREDIT\tPERIOD START\tPERIOD END" } else { "" };
+    let headings = format!("LIMIT\tUSED\tCLEAR IN\tSTATE{more}");
+    let limits = table(&headings, &limits.as_slice().into(), row, "No limit counts this client.");
     let degraded =
         if reply["degraded"] == true { "Redis does not answer: these are one instance's counts.\n" } else { "" };
     let account = pairs(&reply["account"]);
@@ -17,9 +30,18 @@ pub(super) fn usage(reply: &Value) -> String {
 }
 
 pub(super) fn reset(reply: &Value) -> String {
-    let client = Some(pairs(&reply["client"])).filter(|client| !client.is_empty()).unwrap_or("everyone".into());
     let limits: Vec<_> = items(&reply["limits"]).map(text).collect();
-    format!("Reset {client} under {}.\n{}", limits.join(", "), note(reply))
+    format!("Reset {} under {}.\n{}", client_in(reply), limits.join(", "), note(reply))
+}
+
+pub(super) fn grant(reply: &Value) -> String {
+    let (client, [limit, amount, credit]) = (client_in(reply), ["limit", "amount", "credit"].map(|f| text(&reply[f])));
+    let done = match reply["made"] == true {
+        true => format!("Granted {amount} to {client} under {limit}."),
+        false => format!("Nothing was added: {client} has had this grant under {limit} already."),
+    };
+    let until = if reply["durable"] == true { "" } else { ", until the server restarts" };
+    format!("{done} Its credit is {credit}{until}.\n{}", note(reply))
 }
 
 pub(super) fn ban(reply: &Value) -> String {
@@ -84,9 +106,20 @@ fn state(answer: &Value) -> String {
         Some("blocked") => "on the block list".into(),
         Some("unavailable") => "refused while the store is away".into(),
         Some(_) if answer["shadow"] == true => "would be refused".into(),
+        Some(_) if wait.is_null() && lacks_credit(answer) => "refused until it has credit".into(),
         Some(_) if wait.is_null() => "always refused".into(),
         Some("banned") => format!("banned for {}", duration(wait)),
         Some(_) => format!("refused for {}", duration(wait)),
+    }
+}
+
+/// Whether only metered limits refuse for ever, so that a grant would help. A limit speaks for itself alone.
+fn lacks_credit(answer: &Value) -> bool {
+    match answer.get("limits") {
+        Some(limits) => {
+            items(limits).filter(|own| own["retry_after_ms"].is_null() && own["shadow"] != true).all(lacks_credit)
+        }
+        None => !answer["credit"].is_null(),
     }
 }
 
@@ -99,6 +132,10 @@ fn limit_name(entry: &Value, field: &str) -> String {
 
 fn note(reply: &Value) -> String {
     reply.get("note").filter(|note| note.is_string()).map_or(String::new(), |note| text(note) + "\n")
+}
+
+pub(super) fn client_in(reply: &Value) -> String {
+    Some(pairs(&reply["client"])).filter(|client| !client.is_empty()).unwrap_or("everyone".into())
 }
 
 pub(super) fn pairs(object: &Value) -> String {

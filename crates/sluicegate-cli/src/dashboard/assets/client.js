@@ -1,11 +1,11 @@
-// The box that looks up one client, and frees it.
+// The box that looks up one client, frees it, and gives it credit.
 
 import { call, messageOf } from './api.js';
-import { byId, html, input, show, svg } from './dom.js';
-import { duration, pairs, whole } from './format.js';
-import { shadowMark } from './traffic.js';
+import { byId, html, input, offer, show } from './dom.js';
+import { pairs, whole } from './format.js';
+import { standing, unlimited, verdict } from './standing.js';
 
-/** @import { Attributes, Standing, Usage } from "../replies" */
+/** @import { Attributes, Granted, Usage } from "../replies" */
 
 /** The attributes that name a client under the policy. @type {string[]} */
 let known = [];
@@ -40,6 +40,7 @@ function parse(text) {
  * @param {"reset" | "unban"} [action] what to do first
  */
 async function lookUp(choose, action) {
+  show('granted');
   try {
     const attributes = choose();
     if (action) await call(action, { attributes });
@@ -49,6 +50,7 @@ async function lookUp(choose, action) {
     showUsage(usage, action && { reset: 'Reset.', unban: 'The ban is lifted.' }[action]);
   } catch (error) {
     show('usage', html('p', { class: 'error' }, messageOf(error)));
+    byId('credit').hidden = true;
   }
 }
 
@@ -59,20 +61,25 @@ async function lookUp(choose, action) {
 function showUsage(usage, done) {
   /** @type {(action: string, label: string) => HTMLElement} */
   const button = (action, label) => html('button', { type: 'button', 'data-action': action }, label);
+  const counted = [...usage.limits, ...usage.unlimited];
+  const metered = counted.filter((limit) => limit.credit !== null).map((limit) => limit.name);
+  byId('credit').hidden = metered.length === 0;
+  offer('grant-limit', metered);
   show(
     'usage',
     html(
       'div',
       { class: 'title' },
       html('code', {}, pairs(usage.client)),
-      html('span', { class: usage.reason ? 'pill bad' : 'pill good' }, verdict(usage)),
+      html('span', { class: usage.reason ? 'pill bad' : 'pill good' }, verdict(usage, usage.limits)),
     ),
     usage.degraded &&
       html('p', { class: 'note warn' }, "Redis does not answer, so this is only this instance's count."),
     pairs(usage.account) && html('p', { class: 'muted' }, 'Account: ', html('code', {}, pairs(usage.account))),
     usage.note && html('p', { class: 'note warn' }, usage.note),
     ...usage.limits.map(standing),
-    !usage.reason && usage.limits.length === 0 && html('p', { class: 'empty' }, 'No limit counts this client.'),
+    ...usage.unlimited.map(unlimited),
+    !usage.reason && counted.length === 0 && html('p', { class: 'empty' }, 'No limit counts this client.'),
     html(
       'div',
       { class: 'row' },
@@ -84,42 +91,25 @@ function showUsage(usage, done) {
   );
 }
 
-/**
- * @param {{ reason: string | null, retry_after_ms: number | null }} answer
- * @returns {string}
- */
-function verdict({ reason, retry_after_ms }) {
-  if (!reason) return 'Has room';
-  if (reason === 'blocked') return 'On the block list';
-  const word = reason === 'banned' ? 'Banned' : 'Refused';
-  return retry_after_ms === null ? 'Always refused' : `${word} for ${duration(retry_after_ms)}`;
+/** @returns {Promise<string>} what came of it */
+async function grant() {
+  const [limit, amount, id, expires] = ['limit', 'amount', 'id', 'expires'].map((name) => input(`grant-${name}`).value);
+  /** @type {Granted} */
+  const granted = await call('grant', { attributes: shown, limit, amount, id, expires: expires || null });
+  if (!granted.made) return 'Nothing was added: it has had this grant already.';
+  return `Granted ${whole(granted.amount)}${granted.durable ? '' : ', until the server restarts'}.`;
 }
 
-/**
- * @param {Standing} limit
- * @returns {HTMLElement}
- */
-function standing(limit) {
-  const percent = limit.limit ? Math.min(100, (100 * limit.used) / limit.limit) : 100;
-  const when =
-    limit.reason && !limit.shadow ? verdict(limit) : limit.used > 0 && `Clear in ${duration(limit.reset_ms)}`;
-  return html(
-    'div',
-    { class: limit.shadow ? 'standing shadow' : 'standing' },
-    html(
-      'p',
-      { class: 'title' },
-      html('strong', {}, limit.name, ...shadowMark(limit)),
-      html('span', {}, `${whole(limit.used)} of ${whole(limit.limit)} ${limit.unit}`),
-    ),
-    svg(
-      'svg',
-      { class: limit.reason ? 'meter refused' : 'meter admitted', 'aria-hidden': 'true' },
-      svg('rect', { width: `${percent}%`, height: '100%', rx: 3 }),
-    ),
-    when && html('p', { class: 'muted' }, when),
-  );
-}
+byId('grant').addEventListener('submit', async (event) => {
+  event.preventDefault();
+  try {
+    const outcome = await grant();
+    await lookUp(() => shown);
+    show('granted', html('p', { class: 'note good' }, outcome));
+  } catch (error) {
+    show('granted', html('p', { class: 'note error' }, messageOf(error)));
+  }
+});
 
 byId('look-up').addEventListener('submit', (event) => {
   event.preventDefault();

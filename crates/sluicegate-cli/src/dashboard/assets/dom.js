@@ -37,6 +37,9 @@ export function show(id, ...children) {
   patchChildren(byId(id), html('div', {}, ...children));
 }
 
+/** @type {(id: string, names: string[]) => void} Gives a `select` its options, and keeps the choice. */
+export const offer = (id, names) => show(id, ...names.map((name) => html('option', {}, name)));
+
 /**
  * @param {Node} old
  * @param {Node} fresh

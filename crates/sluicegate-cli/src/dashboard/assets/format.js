@@ -30,6 +30,10 @@ export function duration(ms) {
   return seconds < 172800 ? `${Math.round(seconds / 3600)} h` : `${Math.round(seconds / 86400)} days`;
 }
 
+/** @type {(start: string, end: string) => string} From two times in UTC, leaving out a midnight. */
+export const period = (start, end) =>
+  [start, end].map((time) => time.replace(/(T00:00:00)?Z$/, '').replace('T', ' ')).join(' to ');
+
 /** @type {(attributes: Record<string, string>) => string} */
 export const pairs = (attributes) =>
   Object.entries(attributes)

@@ -5,6 +5,7 @@ import { offerAttributes } from './client.js';
 import { byId, input, show } from './dom.js';
 import { refreshEvents } from './events.js';
 import { showHealth, showStore, showUnreachable } from './health.js';
+import { offerReports } from './report.js';
 import { showLimits, showTop, showTotals } from './traffic.js';
 
 /** @import { Status, Top } from "../replies" */
@@ -21,6 +22,7 @@ async function refresh() {
     showTop(top);
     showStore(status.store);
     offerAttributes(status.policy.attributes);
+    offerReports(status.policy.limits);
     byId('board').hidden = false;
     refreshEvents();
   } catch (error) {
