@@ -9,7 +9,7 @@ use crate::{KEY, assert_has, launch};
 
 const MARKUP: &str = r#"<script>window.ran=1</script><img src=x onerror="window.ran=1"> tier=pro"#;
 
-fn open(server: &Sluicegate) -> Browser {
+pub(crate) fn open(server: &Sluicegate) -> Browser {
     Browser::open(&format!("http://{}/", server.control))
 }
 

@@ -9,7 +9,7 @@ use crate::deploy::{with_every_metric, words};
 use crate::support::Sluicegate;
 use crate::{assert_has, launch, read, succeeds};
 
-fn blocks(page: &str, language: &str) -> Vec<String> {
+pub(crate) fn blocks(page: &str, language: &str) -> Vec<String> {
     let (page, fence) = (read(page), format!("```{language}\n"));
     page.split(&fence).skip(1).map(|rest| rest.split_once("```").unwrap().0.to_owned()).collect()
 }

@@ -19,7 +19,7 @@ fn every_call(server: &Sluicegate) -> Vec<Call<'_>> {
             calls.push(if let Some(example) = example { call.json(example) } else { call });
         }
     }
-    assert_eq!(calls.len(), 12);
+    assert_eq!(calls.len(), 14);
     calls
 }
 
@@ -36,7 +36,8 @@ fn every_admin_route_needs_the_admin_token() {
     assert_untouched(&server);
 
     for reply in every_call(&server).into_iter().map(|call| call.bearer(TOKEN).send()) {
-        assert!(reply.status == 200 || reply.body.contains("no such account"), "{reply:?}");
+        let is_past_the_guard = ["no such account", "is not metered"].iter().any(|cause| reply.body.contains(cause));
+        assert!(reply.status == 200 || is_past_the_guard, "{reply:?}");
     }
     assert_has(&fails(&mut server.command("top")), "set SLUICEGATE_ADMIN_TOKEN");
     succeeds(server.command("top").env("SLUICEGATE_ADMIN_TOKEN", format!("{TOKEN}\n")));

@@ -3,14 +3,18 @@
 #![allow(clippy::unwrap_used, reason = "a helper of a test fails as the test would")]
 
 mod accounts;
+mod billing_page;
 mod browser;
 mod clients;
 mod dashboard;
+mod dashboard_billing;
 mod deploy;
 mod docs;
 mod events;
+mod grants;
 mod guards;
 mod metrics;
+mod reports;
 #[path = "../support/mod.rs"]
 mod support;
 mod webhooks;
