@@ -86,11 +86,7 @@ local function amend(is_repeat)
   local member = name .. pack('>I6I5', until_ms, charged)
   if (kind == SETTLE or kind == RENEW) and not take_hold(holds, member) then return '\0' end
   if is_metered then
-    local meter = open_meter(place, capacity, window, calendar)
-    if kind == GRANT then return grant(meter, holds, name, cost, until_ms) end
-    if kind ~= RESET then return correct(meter, cost - charged) end
-    call('ZREM', holds, 'ban')
-    return reset_meter(meter)
+    --> amend_meter
   end
   if kind == ADD and until_ms > 0 and until_ms <= now then return '\1' end
   if kind == RENEW then

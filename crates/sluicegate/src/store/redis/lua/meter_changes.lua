@@ -1,14 +1,15 @@
--- Amendments to a meter: the twin of store/memory/judge/metering.rs. Only the general script needs them.
+-- Amendments to a meter: the twin of store/memory/judge/metering.rs. It is a part of general.lua's `amend`, and replies
+-- with what was done and the balance.
 
---- helpers
-local MAX_EXPIRIES = 64
+--- amend_meter
 local DONE, GRANTED, REPEATED, OTHER_AMOUNT, TOO_MUCH = '\1', '\2', '\3', '\4', '\5'
+local key, added, outcome, is_changed = KEYS[place], cost - charged, DONE, cost ~= charged
+--> read
 
--- Adds credit, and gives how many other expiries the client has.
-local function add_lot(meter, expires, amount)
-  local lots, before, after = meter.lots, 0, #meter.lots + 1
-  if expires <= now then return #lots / 13 end
-  meter.credit = meter.credit + amount
+local function add_lot(expires, amount)
+  if expires <= now then return end
+  local before, after = 0, #lots + 1
+  credit = credit + amount
   for at = #lots - 12, 1, -13 do
     local own_expiry, own_amount = unpack_value(LOT, lots, at)
     if own_expiry < expires then
@@ -17,57 +18,47 @@ local function add_lot(meter, expires, amount)
     end
     if own_expiry == expires then amount = amount + own_amount else after = at end
   end
-  meter.lots = sub(lots, 1, before) .. pack(LOT, expires, amount) .. sub(lots, after)
-  return #meter.lots / 13 - 1
+  lots = sub(lots, 1, before) .. pack(LOT, expires, amount) .. sub(lots, after)
 end
 
-local function refund(meter, amount)
+if kind == GRANT then
+  -- In place of the holds it has the hash of the client's grants.
+  local MAX_EXPIRIES, id = 64, format('%08x%08x%08x%08x', unpack_value('>I4I4I4I4', name))
+  local granted = call('HGET', holds, id)
+  if granted then
+    outcome = tonumber(granted) == cost and REPEATED or OTHER_AMOUNT
+  else
+    add_lot(until_ms, cost)
+    outcome = (credit > MAX_USED or #lots > 13 * MAX_EXPIRIES) and TOO_MUCH or GRANTED
+  end
+  is_changed = outcome == GRANTED
+  if is_changed then call('HSET', holds, id, format('%d', cost)) end
+elseif kind == RESET then
+  call('ZREM', holds, 'ban')
+  is_changed, included, spent, over = included + spent + over > 0, 0, 0, 0
+elseif added > 0 then
+  --> spend
+else
+  local left = -added
   for _, takes_any_day in ipairs({ false, true }) do
-    local runs, at = meter.runs, 1
-    while amount > 0 and at + 15 <= #runs do
-      local day, source, before = unpack_value(RUN, runs, at)
-      local part = (takes_any_day or day == meter.day) and math.min(amount, before) or 0
-      if part > 0 then
-        local rest = part < before and pack(RUN, day, source, before - part) or ''
-        runs, at, amount = sub(runs, 1, at - 1) .. rest .. sub(runs, at + 16), at + #rest, amount - part
-        local field = source == RATE and 'included' or source == OVERAGE and 'over' or 'spent'
-        meter[field] = math.max(0, meter[field] - part)
-        if field == 'spent' then add_lot(meter, source, part) end
-      else
-        at = at + 16
+    local at = 1
+    while left > 0 and at + 15 <= #runs do
+      local own_day, source, before = unpack_value(RUN, runs, at)
+      local part = (takes_any_day or own_day == day) and math.min(left, before) or 0
+      local rest = part < before and pack(RUN, own_day, source, before - part) or ''
+      runs, at, left = sub(runs, 1, at - 1) .. rest .. sub(runs, at + 16), at + #rest, left - part
+      if source == RATE then
+        included = math.max(0, included - part)
+      elseif source == OVERAGE then
+        over = math.max(0, over - part)
+      elseif part > 0 then
+        spent = math.max(0, spent - part)
+        add_lot(source, part)
       end
     end
-    meter.runs = runs
   end
 end
-
-local function with_balance(outcome, meter)
-  return outcome .. pack('<dddddd', meter.start, meter.ends, meter.included, meter.spent, meter.over, meter.credit)
+if is_changed then
+  --> save
 end
-
--- `grants` is the hash of the amounts that the client has been granted, by id.
-local function grant(meter, grants, digest, amount, expires)
-  local id = format('%08x%08x%08x%08x', unpack_value('>I4I4I4I4', digest))
-  local before = call('HGET', grants, id)
-  if before then return with_balance(tonumber(before) == amount and REPEATED or OTHER_AMOUNT, meter) end
-  if meter.credit + amount > MAX_USED or add_lot(meter, expires, amount) >= MAX_EXPIRIES then
-    return with_balance(TOO_MUCH, meter)
-  end
-  call('HSET', grants, id, format('%d', amount))
-  save_meter(meter)
-  return with_balance(GRANTED, meter)
-end
-
-local function correct(meter, difference)
-  if difference > 0 then spend(meter, difference) else refund(meter, -difference) end
-  if difference ~= 0 then save_meter(meter) end
-  return with_balance(DONE, meter)
-end
-
-local function reset_meter(meter)
-  if meter.included + meter.spent + meter.over > 0 then
-    meter.included, meter.spent, meter.over = 0, 0, 0
-    save_meter(meter)
-  end
-  return with_balance(DONE, meter)
-end
+return outcome .. pack('<dddddd', start, ends, included, spent, over, credit)

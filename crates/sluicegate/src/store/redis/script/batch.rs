@@ -27,7 +27,8 @@ type Levels = SmallVec<[usize; MAX_LEVELS]>;
 
 /// The batch script for these charges, if there is one.
 pub(super) fn shape_of(charges: &[Charge]) -> Option<Shape> {
-    if charges.is_empty() || charges.len() > MAX_LEVELS || charges.iter().any(Charge::uses_holds) {
+    let meters = charges.iter().filter(|charge| charge.meter.is_some()).count();
+    if charges.is_empty() || charges.len() + meters > MAX_LEVELS || charges.iter().any(Charge::uses_holds) {
         return None;
     }
     let mut numbers = [0; MAX_LEVELS];

@@ -23,6 +23,8 @@ const START: &str = include_str!("../lua/start.lua");
 const BATCH: &str = include_str!("../lua/batch.lua");
 const GENERAL: &str = include_str!("../lua/general.lua");
 const HOLDS: &str = include_str!("../lua/holds.lua");
+const METER: &str = include_str!("../lua/meter.lua");
+const METER_TURN: &str = include_str!("../lua/meter_turn.lua");
 const METER_CHANGES: &str = include_str!("../lua/meter_changes.lua");
 const STRINGS: &str = include_str!("../lua/strings.lua");
 const WIDE: &str = include_str!("../lua/wide.lua");
@@ -33,20 +35,20 @@ const SOURCES: [(Algorithm, &str, &[&str]); 5] = [
     (Algorithm::SlidingWindow, include_str!("../lua/sliding_window.lua"), &[STRINGS, WIDE]),
     (Algorithm::TokenBucket, include_str!("../lua/token_bucket.lua"), &[STRINGS, WIDE]),
     (Algorithm::FixedWindow, include_str!("../lua/fixed_window.lua"), &[STRINGS]),
-    (Algorithm::FixedWindow, include_str!("../lua/meter.lua"), &[STRINGS]),
+    (Algorithm::FixedWindow, METER, &[STRINGS]),
 ];
 
 /// The number of a fixed window that has a meter.
 const METERED: u8 = 5;
 
-/// Each level of a batch script has some 25 local variables, and Lua allows a function 200.
+/// Each level of a batch script has some 25 local variables, and Lua allows a function 200. A meter's counts twice.
 pub(super) const MAX_LEVELS: usize = 6;
 
 /// Which script a job needs. Only jobs of one shape can share a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) enum Shape {
     General,
-    /// The general script with meters, whose helpers would slow every other call.
+    /// The general script with meters, which make it several times as long to send.
     Metered,
     /// The [number](number_of) of each level's algorithm, from the outermost in, and then zeros.
     Batch([u8; MAX_LEVELS]),
@@ -88,14 +90,15 @@ impl Shape {
                 files.push(file);
             }
         }
-        files.extend((self == Self::Metered).then_some(METER_CHANGES));
         let helpers: String = files.into_iter().map(|file| section(file, "helpers").to_owned() + "\n").collect();
         let sources = sources.into_iter().map(|(_, source, _)| *source);
         let work = match self {
             Self::General | Self::Metered => {
                 let counters: String =
                     sources.map(|source| with_algorithm(section(GENERAL, "counter"), source)).collect();
-                fill(section(GENERAL, "work"), "counters", &counters)
+                let changes = if self == Self::Metered { section(METER_CHANGES, "amend_meter") } else { "" };
+                let work = fill(section(GENERAL, "work"), "amend_meter", &with_algorithm(changes, METER));
+                fill(&work, "counters", &counters)
             }
             Self::Batch(_) => {
                 let levels = sources.map(|source| with_algorithm(section(BATCH, "level"), source));
@@ -109,7 +112,8 @@ impl Shape {
 
 fn with_algorithm(template: &str, source: &str) -> String {
     let own = ["pass", "read", "report", "charge", "refund"].map(|name| (name, source));
-    let sections = own.into_iter().chain([("get", STRINGS), ("put", STRINGS)]);
+    let of_meters = [("turn", METER_TURN), ("spend", METER), ("add_run", METER), ("save", METER)];
+    let sections = own.into_iter().chain(of_meters).chain([("get", STRINGS), ("put", STRINGS)]);
     sections.fold(template.into(), |text, (name, file)| fill(&text, name, section(file, name)))
 }
 

@@ -164,3 +164,21 @@ async fn lua_and_rust_agree_on_meters_and_their_books_hold_what_was_admitted() {
     }
     assert!(seen.len() == 7 && seen.values().all(|count| *count > 100), "too tame: {seen:?}");
 }
+
+#[test]
+fn the_deepest_scripts_with_meters_run() {
+    let (redis, rng) = (Redis::start(), &mut test_servers::seeded(0));
+    let (now, timing) = (1 << 40, Timing { deadline_ms: None, now_ms: Some(1 << 40) });
+    for (algorithm, meters) in ALGORITHMS[..4].iter().flat_map(|own| [1, 2, 3].map(|meters| (*own, meters))) {
+        for plain_capacity in [1, MAX_AMOUNT] {
+            let mut charges: Vec<_> = (0..meters).map(|_| Limit::new(rng).charge(rng, now, false)).collect();
+            charges.iter_mut().for_each(|charge| Arc::make_mut(&mut charge.terms).ban_ms = 0);
+            charges
+                .extend((2 * meters..source::MAX_LEVELS).map(|_| plain_charge(rng, algorithm, plain_capacity, 1000)));
+            let (memory, jobs) = (MemoryStore::new(1 << 20), vec![Work::Decide(Mode::Charge, charges.into()); 3]);
+            assert!(matches!(jobs[0].shape(), Shape::Batch(_)));
+            let expected: Vec<_> = jobs.iter().map(|work| in_memory(&memory, work, now)).collect();
+            assert_eq!(run(&mut redis.connection(), jobs[0].shape(), &jobs, timing).answers, Some(expected));
+        }
+    }
+}
