@@ -62,7 +62,11 @@ impl Limiter {
         for limit in decision.limits().filter(|limit| !limit.allowed()).filter(is_clients_doing) {
             let (name, client) = (&limit.charge.terms.limit, || self.client_under(limit, requests));
             events.refused(limit.counter_id() as u64, decision.at_ms, || Some((name.clone(), client())));
-            if let Some(id) = possible_start_of_ban(limit) {
+            if limit.verdict.is_ban_new {
+                // Every request of that millisecond says so, on every instance.
+                let id = short(
+                    blake3::Hasher::new().update(&limit.charge.key.digest).update(&limit.verdict.at.to_le_bytes()),
+                );
                 let end = decision.at_ms + limit.charge.terms.ban_ms;
                 let ban = || Detail::Ban { limit: name.clone(), client: client(), until: Time(end) };
                 events.once(id, end, ban);
@@ -84,22 +88,6 @@ impl Limiter {
         });
         labels.unwrap_or_default()
     }
-}
-
-/// The id of the event for a ban that this verdict may have begun.
-///
-/// A verdict's wait is the longer of the ban's and the counter's own. So a shorter wait than a whole ban is of one that
-/// began before, and an equal wait is of one that begins now. A longer wait hides the ban's, and then the first refusal
-/// that any instance sees is taken as the start.
-fn possible_start_of_ban(LimitDecision { charge, verdict, .. }: &LimitDecision) -> Option<[u8; 16]> {
-    let ban_ms = charge.terms.ban_ms;
-    let wait_ms = verdict.fit.wait_ms().filter(|wait_ms| verdict.banned && *wait_ms >= ban_ms)?;
-    let mut id = *b"a ban has begun.";
-    id.iter_mut().zip(charge.key.digest).for_each(|(byte, key)| *byte ^= key);
-    if wait_ms > ban_ms {
-        return Some(id);
-    }
-    Some(short(blake3::Hasher::new().update(&id).update(&verdict.at.to_le_bytes())))
 }
 
 impl Reader {

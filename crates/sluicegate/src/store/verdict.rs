@@ -33,6 +33,8 @@ pub(crate) struct Verdict {
     /// When it was given, on the store's clock.
     pub(crate) at: u64,
     pub(crate) banned: bool,
+    /// Whether that ban began in this very millisecond.
+    pub(crate) is_ban_new: bool,
     pub(crate) decided_by: DecidedBy,
     /// For a metered limit, if the store reached the client's meter.
     pub(crate) balance: Option<Balance>,
@@ -69,6 +71,7 @@ impl Verdict {
         capacity: 0,
         at: 0,
         banned: false,
+        is_ban_new: false,
         decided_by: DecidedBy::Store,
         balance: None,
     };
@@ -86,7 +89,7 @@ impl Verdict {
             (None, Some(_)) => Fit::After(RETRY_SLOT_MS.min(held.slots.reset_ms)),
         };
         let mut verdict = Self { fit, usage: held.slots, capacity: rule.capacity, at: now, ..Self::PENDING };
-        verdict.ban(held.ban_ms);
+        verdict.ban(charge, held.ban_ms);
         verdict
     }
 
@@ -99,7 +102,7 @@ impl Verdict {
         };
         let mut verdict = Self { fit, capacity: charge.rule.capacity, at: now, ..Self::PENDING };
         verdict.show(balance);
-        verdict.ban(held.ban_ms);
+        verdict.ban(charge, held.ban_ms);
         verdict
     }
 
@@ -171,9 +174,9 @@ impl Verdict {
     }
 
     #[inline]
-    pub(super) fn ban(&mut self, ms: u64) {
+    pub(super) fn ban(&mut self, charge: &Charge, ms: u64) {
         if ms > 0 {
-            (self.fit, self.banned) = (self.fit.max(Fit::After(ms)), true);
+            (self.fit, self.banned, self.is_ban_new) = (self.fit.max(Fit::After(ms)), true, ms == charge.terms.ban_ms);
         }
     }
 }

@@ -75,6 +75,9 @@ async fn each_ban_is_told_once_whether_it_is_longer_or_shorter_than_the_window()
 
             f.limiter.unban(&user("eve")).await.unwrap();
             assert_eq!(f.fields("admin", &["before"]).await, json!([[{"banned_by": ["login"]}]]));
+            f.pass(1);
+            f.admitted(&user("eve"), 3).await;
+            assert_eq!(f.fields("ban", &["until"]).await[2], json!(["2027-01-15T08:20:00.002Z"]), "{rate}");
         })
         .await;
     }

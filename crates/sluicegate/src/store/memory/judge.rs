@@ -63,7 +63,7 @@ impl Judge {
         let (used, capacity) = verdict.balance.map_or(plain, |balance| charge.as_window(&balance));
         if used + charge.cost > capacity + reserved && self.has_room(shard) {
             shard.change_holds(&charge.key, |holds| holds.banned_until = self.now + ban_ms);
-            verdict.ban(ban_ms);
+            verdict.ban(charge, ban_ms);
         }
     }
 
