@@ -50,7 +50,9 @@ impl Balance {
     #[cfg(feature = "redis")]
     pub(crate) fn spend(&mut self, rate: u64, cost: u64) {
         let paid = self.split(rate, cost);
-        self.used.add(paid);
+        self.used.included += paid.included;
+        self.used.credit += paid.credit;
+        self.used.overage += paid.overage;
         self.credit -= paid.credit;
     }
 }
@@ -58,12 +60,6 @@ impl Balance {
 impl Used {
     pub(crate) fn total(self) -> u64 {
         self.included + self.credit + self.overage
-    }
-
-    pub(crate) fn add(&mut self, more: Self) {
-        self.included += more.included;
-        self.credit += more.credit;
-        self.overage += more.overage;
     }
 
     pub(crate) fn by(&mut self, source: Source) -> &mut u64 {

@@ -229,3 +229,23 @@ fn code_and_json_get_the_same_checks() {
         assert!(outcome.unwrap_err().to_string().starts_with("limits.api.burst: this needs algorithm"));
     }
 }
+
+#[test]
+fn mistakes_of_metering() {
+    let needs_window = ["metered = true", "overage = 5", "notify_at = '80%'"].map(|line| (line, "\"fixed-window\""));
+    assert_advice(LIMIT, &needs_window);
+    assert_advice("[limits.api]\nconcurrency = 2\n", &[("overage = 1", "this goes with `rate`")]);
+    assert_advice(
+        &format!("{LIMIT}algorithm = 'fixed-window'\n"),
+        &[
+            ("metered = false\noverage = 5", "remove `metered = false`"),
+            ("overage = -1", "not a whole number"),
+            ("overage = '10%'", "not a whole number"),
+            ("overage = { pro = 5 }", "add `default`"),
+            ("notify_at = []", "the list is empty"),
+            ("notify_at = [80]", "with its sign"),
+            ("notify_at = 0.8", "with its sign"),
+            ("notify_at = ['80%', '0%']", "whole percentage"),
+        ],
+    );
+}

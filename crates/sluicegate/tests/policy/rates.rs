@@ -74,3 +74,15 @@ fn a_rate_that_cannot_be_right_says_what_to_write() {
         assert!(message.contains(advice), "{text}: {message}");
     }
 }
+
+#[test]
+fn a_metered_limit_reads_the_same_from_a_file_and_from_the_builder() {
+    let keys =
+        "algorithm = 'fixed-window'\nOverage = { default = '1,500', Pro = 'Unlimited' }\nnotify-at = ['100%', ' 80 %']";
+    let written: sluicegate::Policy = format!("[limits.quota]\nrate = '10/month'\n{keys}").parse().unwrap();
+    let limit = sluicegate::LimitBuilder::new("quota", "10/month").algorithm(sluicegate::Algorithm::FixedWindow);
+    let limit = limit.metered(true).overage("default", 1500).overage("Pro", "unlimited").notify_at([80, 100]);
+    assert_eq!(sluicegate::Policy::builder().limit(limit).build().unwrap().describe(), written.describe());
+    let words = "; metered, with overage (up to 1,500, Pro: unlimited) and an event at 80% and 100%";
+    assert!(written.describe()[0].ends_with(words), "{written:?}");
+}

@@ -87,3 +87,10 @@ fn trust_must_have_something_to_rest_on() {
         assert_warns(&format!("{line}\n[limits.api]\nrate = '5/s'"), &[warning]);
     }
 }
+
+#[test]
+fn a_meter_needs_a_long_window_and_makes_no_rate_unreachable() {
+    let metered = |rate| format!("[limits.quota]\nalgorithm = 'fixed-window'\nrate = '{rate}'\noverage = 500\n");
+    assert_warns(&metered("0"), &["metered in windows of 1 second"]);
+    assert_warns(&format!("{}[limits.burst]\nrate = '50/s'", metered("10/month")), &[]);
+}
