@@ -22,8 +22,11 @@ pub(super) fn usage(reply: &Value) -> String {
     let more = if has_period { "\tCREDIT\tPERIOD START\tPERIOD END" } else { "" };
     let headings = format!("LIMIT\tUSED\tCLEAR IN\tSTATE{more}");
     let limits = table(&headings, &limits.as_slice().into(), row, "No limit counts this client.");
-    let degraded =
-        if reply["degraded"] == true { "Redis does not answer: these are one instance's counts.\n" } else { "" };
+    let degraded = if reply["degraded"] == true {
+        "Redis does not answer, or the store is full: these are one instance's counts.\n"
+    } else {
+        ""
+    };
     let account = pairs(&reply["account"]);
     let account = if account.is_empty() { account } else { format!(" ({account})") };
     format!("{}{account}: {}\n\n{limits}{degraded}{}", pairs(&reply["client"]), state(reply), note(reply))

@@ -74,7 +74,11 @@ function showUsage(usage, done) {
       html('span', { class: usage.reason ? 'pill bad' : 'pill good' }, verdict(usage, usage.limits)),
     ),
     usage.degraded &&
-      html('p', { class: 'note warn' }, "Redis does not answer, so this is only this instance's count."),
+      html(
+        'p',
+        { class: 'note warn' },
+        "Redis does not answer or the store is full, so this is only this instance's count.",
+      ),
     pairs(usage.account) && html('p', { class: 'muted' }, 'Account: ', html('code', {}, pairs(usage.account))),
     usage.note && html('p', { class: 'note warn' }, usage.note),
     ...usage.limits.map(standing),
