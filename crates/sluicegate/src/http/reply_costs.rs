@@ -1,6 +1,7 @@
 //! Reading the numbers that a request's prices name from its reply, as that passes.
 
 mod events;
+mod gzip;
 mod json;
 
 use std::sync::Arc;
@@ -10,6 +11,7 @@ use http::header::CONTENT_TYPE;
 use smol_str::SmolStr;
 
 use self::events::Events;
+use self::gzip::Gzip;
 use self::json::{Scanner, Wanted};
 use super::body::is_compressed;
 use crate::decimal::{Decimal, Total};
@@ -17,12 +19,14 @@ use crate::policy::{OpenPrices, Place, Term, UnitPrice};
 
 /// An event may wrap what a whole reply has at its top: OpenAI's responses do so in one, Anthropic's messages in the other.
 const WRAPPERS: [&str; 2] = ["response", "message"];
+const DAMAGED: Body = Body::Unreadable("is not valid gzip");
 
 pub(super) struct ReplyCosts {
     prices: Vec<Arc<UnitPrice>>,
     /// One for each term of each price, in order.
     values: Vec<Option<Decimal>>,
     body: Body,
+    gzip: Option<Box<Gzip>>,
     has_ended: bool,
 }
 
@@ -47,7 +51,7 @@ pub(super) struct Quote<'a> {
 impl ReplyCosts {
     pub(super) fn new(OpenPrices(prices): &OpenPrices) -> Self {
         let values = prices.iter().flat_map(|price| &price.actual).map(|_| None).collect();
-        Self { prices: prices.clone(), values, body: Body::Unread, has_ended: false }
+        Self { prices: prices.clone(), values, body: Body::Unread, gzip: None, has_ended: false }
     }
 
     /// Goes by the content type, since a plain text that looks like JSON may be the model's own words.
@@ -57,8 +61,11 @@ impl ReplyCosts {
         }
         let content_type = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
         let media_type = content_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
+        self.gzip = Gzip::of(headers).map(Box::new);
         self.body = match media_type.as_str() {
-            _ if is_compressed(headers) => Body::Unreadable("is compressed, though the app was asked not to"),
+            _ if is_compressed(headers) && self.gzip.is_none() => {
+                Body::Unreadable("is compressed, though the app was asked not to, and not with gzip")
+            }
             "text/event-stream" => Body::Events(Events::default(), self.scanner(&WRAPPERS)),
             other if other.contains("json") => Body::Json(self.scanner(&[])),
             _ => Body::Unreadable("has a content type that is neither JSON nor an event stream"),
@@ -70,14 +77,19 @@ impl ReplyCosts {
     }
 
     pub(super) fn read_body(&mut self, bytes: &[u8]) {
-        match &mut self.body {
-            Body::Json(json) => json.read(bytes, &mut self.values),
-            Body::Events(events, json) => events.read(bytes, json, &mut self.values),
-            Body::Unread | Body::Unreadable(_) => {}
+        if !self.reads_body() {
+            return;
+        }
+        let Some(gzip) = &mut self.gzip else { return self.body.read(bytes, &mut self.values) };
+        if gzip.inflate(bytes, |text| self.body.read(text, &mut self.values)).is_err() {
+            self.body = DAMAGED;
         }
     }
 
     pub(super) fn end_body(&mut self) {
+        if self.reads_body() && self.gzip.as_mut().is_some_and(|gzip| gzip.end().is_err()) {
+            self.body = DAMAGED;
+        }
         self.has_ended = true;
     }
 
@@ -94,11 +106,11 @@ impl ReplyCosts {
     }
 
     pub(super) fn quotes(&self) -> impl Iterator<Item = Quote<'_>> {
-        let mut values = &self.values[..];
+        let (mut values, is_read) = (&self.values[..], self.has_ended && self.fault().is_none());
         self.prices.iter().map(move |price| Quote {
             price,
             values: values.split_off(..price.actual.len()).unwrap_or_default(),
-            is_final: self.has_ended || !price.reads_body(),
+            is_final: is_read || !price.reads_body(),
         })
     }
 
@@ -123,6 +135,16 @@ impl ReplyCosts {
             wanted.extend(places.map(|keys| Wanted { keys, slot }));
         }
         Scanner::new(wanted)
+    }
+}
+
+impl Body {
+    fn read(&mut self, text: &[u8], values: &mut [Option<Decimal>]) {
+        match self {
+            Self::Json(json) => json.read(text, values),
+            Self::Events(events, json) => events.read(text, json, values),
+            Self::Unread | Self::Unreadable(_) => {}
+        }
     }
 }
 

@@ -1,9 +1,10 @@
 //! Reading `actual` from a reply, and what is said when a cost does not arrive.
 
-use std::io;
+use std::io::{self, Write};
 
 use axum::Router;
 use axum::body::{Body, Bytes};
+use flate2::{Compression, write::GzEncoder};
 use futures_util::{FutureExt, StreamExt, stream};
 use http::{Response, StatusCode};
 use http_body_util::BodyExt;
@@ -118,6 +119,35 @@ async fn an_event_may_wrap_the_usage_and_it_is_never_counted_twice() {
         assert_eq!(charged(actual, EVENTS, &format!("data: {wrapped}\n\n")).await, 640);
     }
     assert_eq!(charged(TOTAL, JSON, wrapped).await, ESTIMATE);
+}
+
+#[tokio::test]
+async fn a_reply_that_is_gzipped_regardless_is_read_and_passes_unchanged() {
+    let gzip = |text: &str| {
+        let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+        encoder.write_all(text.as_bytes()).unwrap();
+        encoder.finish().unwrap()
+    };
+    let long = format!(r#"{{"text":"{}","usage":{{"total_tokens":7}}}}"#, "a".repeat(300_000));
+    let cases = [
+        (JSON, gzip(&long), 7),
+        (EVENTS, [gzip("data: {}\n\n"), gzip(&format!("data: {long}\n\n"))].concat(), 7),
+        (JSON, long.clone().into_bytes(), ESTIMATE),
+        // What came before the damage may not be the last word, so it cannot lower the estimate.
+        (JSON, [gzip(&long), long.into_bytes()].concat(), ESTIMATE),
+    ];
+    for (content_type, sent, cost) in cases {
+        for size in [3, usize::MAX] {
+            let pieces: Vec<_> = sent.chunks(size).map(Bytes::copy_from_slice).collect();
+            let app = replying(&policy(TOTAL), move || {
+                let reply = Response::builder().header("content-type", content_type).header("content-encoding", "gzip");
+                reply.body(Body::from_stream(stream::iter(pieces.clone()).map(io::Result::Ok))).unwrap()
+            });
+            assert_eq!(app.start(get("/")).await.into_body().collect().await.unwrap().to_bytes(), sent);
+            assert_eq!(app.used().await, cost);
+            assert_missing(&app, u64::from(cost == ESTIMATE));
+        }
+    }
 }
 
 #[tokio::test]

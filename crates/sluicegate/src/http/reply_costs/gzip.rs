@@ -1,0 +1,37 @@
+//! Reading a reply that the app has gzipped, though it was asked not to.
+
+use std::io::{self, Write};
+
+use flate2::write::MultiGzDecoder;
+use http::HeaderMap;
+use http::header::CONTENT_ENCODING;
+
+pub(super) struct Gzip(MultiGzDecoder<Vec<u8>>);
+
+impl Gzip {
+    /// `None` unless gzip is the reply's only coding.
+    pub(super) fn of(headers: &HeaderMap) -> Option<Self> {
+        let mut codings = headers.get_all(CONTENT_ENCODING).iter();
+        let is_gzip = codings.next()?.as_bytes().eq_ignore_ascii_case(b"gzip") && codings.next().is_none();
+        is_gzip.then(|| Self(MultiGzDecoder::new(Vec::new())))
+    }
+
+    /// Gives the text to `read` in parts. Each write inflates only a buffer's worth, so memory stays flat.
+    pub(super) fn inflate(&mut self, mut bytes: &[u8], mut read: impl FnMut(&[u8])) -> io::Result<()> {
+        while !bytes.is_empty() {
+            match self.0.write(bytes)? {
+                0 => return Err(io::ErrorKind::WriteZero.into()),
+                taken => bytes = &bytes[taken..],
+            }
+            self.0.flush()?;
+            read(self.0.get_ref());
+            self.0.get_mut().clear();
+        }
+        Ok(())
+    }
+
+    /// Fails if the data stops short, or its checksum is wrong.
+    pub(super) fn end(&mut self) -> io::Result<()> {
+        self.0.try_finish()
+    }
+}
