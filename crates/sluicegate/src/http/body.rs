@@ -30,6 +30,11 @@ pub(super) fn is_compressed(headers: &HeaderMap) -> bool {
     headers.get_all(CONTENT_ENCODING).iter().any(|coding| !coding.as_bytes().eq_ignore_ascii_case(b"identity"))
 }
 
+/// Whether the app may decode the body's ASCII as other letters, as UTF-7 makes `stream` of `+AHM-tream`.
+pub(super) fn has_foreign_charset(headers: &HeaderMap) -> bool {
+    headers.get_all(CONTENT_TYPE).iter().any(|own| check_charset(&String::from_utf8_lossy(own.as_bytes()), "").is_err())
+}
+
 fn in_body(body: &[u8], headers: &HeaderMap, keys: &[SmolStr], name: &FieldName) -> Result<Vec<String>, Doubt> {
     if is_compressed(headers) {
         return Err(Doubt::Unreadable);

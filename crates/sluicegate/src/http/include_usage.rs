@@ -10,7 +10,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::json::folded;
-use crate::policy::{UnitPrice, normal_path};
+use crate::policy::{UnitPrice, normal_path, other_forms};
 
 const OPTIONS: &str = "stream_options";
 const INCLUDE: &str = "include_usage";
@@ -19,7 +19,13 @@ const MAX_MEMBERS: usize = 1024;
 
 /// Other APIs, such as OpenAI's responses and Anthropic's messages, always give their usage and refuse this option.
 pub(super) fn is_wanted(price: &UnitPrice, path: &str) -> bool {
-    price.reads_body() && price.include_usage.unwrap_or_else(|| normal_path(path).ends_with("/completions"))
+    price.reads_body() && price.include_usage.unwrap_or_else(|| may_be_completion(path))
+}
+
+/// Goes by every reading of the path, as a price does, since the app may take any of them.
+fn may_be_completion(path: &str) -> bool {
+    let normal = normal_path(path);
+    other_forms(path, &normal).iter().map(String::as_str).chain([&*normal]).any(|form| form.ends_with("/completions"))
 }
 
 pub(super) fn can_change(body: &[u8]) -> bool {

@@ -26,6 +26,11 @@ pub(super) fn field(body: &[u8], keys: &[SmolStr]) -> Result<Option<String>, Dou
     }
 }
 
+/// Whether [`field`] could find anything in this body.
+pub(super) fn begins_as_object(body: &[u8]) -> bool {
+    String::from_utf8_lossy(body).trim_start_matches('\u{feff}').trim_start().starts_with('{')
+}
+
 /// Text, a number or a flag, as text. `7` and `7.0` are one number.
 pub(super) fn scalar(value: &Value) -> Option<String> {
     match value {

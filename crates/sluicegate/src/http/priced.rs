@@ -4,13 +4,15 @@
 
 use http::StatusCode;
 
-use super::body::is_compressed;
+use super::body::{has_foreign_charset, is_compressed};
 use super::dependence::{BuiltIns, Dependence};
-use super::{HttpPolicy, Incoming, Rejection, include_usage};
+use super::{HttpPolicy, Incoming, Rejection, include_usage, json};
 
 /// How much depends on each.
 #[derive(Clone, Copy)]
 struct Needs {
+    /// Which price it is, which a field of the body may decide.
+    price: Dependence,
     size: Dependence,
     text: Dependence,
 }
@@ -39,15 +41,20 @@ impl HttpPolicy {
     /// Turns away a body that would hide its size, or whose reply could not be made to show its cost.
     pub(super) fn check_priced_body(&self, incoming: &Incoming<'_>) -> Result<(), Rejection> {
         let Some(needs) = self.needs(incoming) else { return Ok(()) };
-        let [needs_size, needs_text] = [needs.size, needs.text].map(|need| need == Dependence::Condition);
+        let [needs_price, needs_size, needs_text] =
+            [needs.price, needs.size, needs.text].map(|need| need == Dependence::Condition);
         if (needs_size || needs_text) && is_compressed(incoming.headers) {
             return Err(Rejection::new(StatusCode::BAD_REQUEST, "cannot price this request; send it uncompressed"));
         }
         let must_count = needs_size && incoming.declared_size().is_none();
         let max_body = self.policy.http.max_priced_body;
+        let is_misread = |body: &[u8]| {
+            needs_text && !body.is_empty() && !include_usage::can_change(body)
+                || needs_price && has_foreign_charset(incoming.headers) && json::begins_as_object(body)
+        };
         match incoming.body {
             Some(body) if (must_count || needs_text) && body.len() > max_body => Err(Rejection::too_large(max_body)),
-            Some(body) if needs_text && !body.is_empty() && !include_usage::can_change(body) => {
+            Some(body) if is_misread(body) => {
                 Err(Rejection::new(StatusCode::BAD_REQUEST, "cannot price this request; send a JSON object in UTF-8"))
             }
             None if must_count && !matches!(incoming.method, "GET" | "HEAD" | "OPTIONS") => {
@@ -85,7 +92,9 @@ impl HttpPolicy {
             else {
                 continue;
             };
-            let needs = found.get_or_insert(Needs { size: Dependence::Nothing, text: Dependence::Nothing });
+            let needs =
+                found.get_or_insert(Needs { price: need, size: Dependence::Nothing, text: Dependence::Nothing });
+            needs.price = needs.price.max(need);
             if price.per_byte.is_some() {
                 needs.size = needs.size.max(need);
             }

@@ -34,7 +34,7 @@ pub(super) fn headers_read(policy: &Policy) -> Vec<HeaderName> {
     });
     let mut names: Vec<_> = of_attributes.chain([HOST, forwarding_header(policy).clone()]).collect();
     if policy.variable_prices().next().is_some() {
-        names.extend([CONTENT_ENCODING, CONTENT_LENGTH, TRANSFER_ENCODING]);
+        names.extend([CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, TRANSFER_ENCODING]);
     }
     names.sort_by(|a, b| a.as_str().cmp(b.as_str()));
     names.dedup();

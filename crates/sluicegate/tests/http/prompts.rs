@@ -132,3 +132,27 @@ async fn only_a_reply_that_is_read_must_be_whole_and_uncompressed() {
         assert_eq!(app.send(call).await.body, received);
     }
 }
+
+#[tokio::test]
+async fn include_usage_is_set_if_any_reading_of_the_path_is_a_completion() {
+    let call = with_length("/v1/chat/completions/a%2fb/..", r#"{"stream":true}"#);
+    assert_eq!(App::new(&policy(ACTUAL)).send(call).await.json()["stream_options"]["include_usage"], true);
+}
+
+#[tokio::test]
+async fn json_in_a_charset_that_could_hide_a_key_is_turned_away() {
+    // Express reads these keys as `stream` and `model`.
+    let hidden = r#"{"+AHM-tream":true,"+AG0-odel":"large"}"#;
+    let cases = [
+        (CHAT, hidden, "utf-7", 400),
+        ("/v1/messages", hidden, "UTF-7", 400),
+        (CHAT, hidden, "UTF-8", 200),
+        ("/v1/messages", "a,b", "shift_jis", 200),
+    ];
+    let by_model = "attributes.model = { json = 'model', trust = 'client' }
+                    limits.models = { per = 'model', rate = '9/hour' }";
+    for (path, body, charset, status) in cases {
+        let call = with_length(path, body).header("content-type", format!("application/json; charset={charset}"));
+        assert_eq!(App::new(&(policy(ACTUAL) + by_model)).send(call).await.status, status, "{path} in {charset}");
+    }
+}
