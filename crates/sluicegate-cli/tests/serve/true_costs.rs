@@ -1,5 +1,7 @@
 //! A price with `actual`, through the proxy.
 
+use std::net::TcpStream;
+
 use test_servers::{Redis, wait_until};
 
 use crate::disconnects::leave;
@@ -96,6 +98,21 @@ fn a_client_that_hangs_up_pays_the_true_cost() {
         end_with_usage(&mut app);
         wait_until("the cost is charged", || remaining(&server) == 51_000);
     }
+}
+
+#[test]
+fn a_stop_waits_for_the_cost_of_a_client_that_has_left() {
+    let redis = Redis::start();
+    let (mut server, app) = proxy(on_redis(&redis, TOKENS).args(["--drain-timeout", "1h"]));
+    let client = begin(&server, "/v1/chat");
+    let (mut app, _) = app.accept();
+    leave(client);
+    server.signal("TERM");
+    wait_until("the port is closed", || TcpStream::connect(server.gate).is_err());
+    app.send(streaming("text/event-stream"));
+    end_with_usage(&mut app);
+    assert!(server.process.wait().success());
+    assert_eq!(remaining(&on_redis(&redis, TOKENS).start()), 51_000);
 }
 
 #[test]
