@@ -210,7 +210,7 @@ impl LimitDecision {
     pub fn remaining(&self) -> u64 {
         match self.verdict.balance {
             _ if self.verdict.banned => 0,
-            Some(balance) => balance.remaining(self.limit()),
+            Some(balance) => balance.remaining(),
             None => self.limit().saturating_sub(self.used()),
         }
     }

@@ -230,6 +230,7 @@ impl Limiter {
         {
             tracing::warn!("{note}");
         }
+        before.warn_of_meters_left_by(&self.0.compiled.load());
         shared.store.forget_refusals();
         Ok(())
     }

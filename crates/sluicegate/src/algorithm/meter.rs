@@ -13,9 +13,12 @@ use crate::bounds::MAX_USED;
 pub(crate) struct Balance {
     pub(crate) start: u64,
     pub(crate) end: u64,
+    pub(crate) rate: u64,
     pub(crate) used: Used,
     /// What is left of the grants that have not expired.
     pub(crate) credit: u64,
+    /// None of that expires before this time.
+    pub(crate) credit_until: u64,
 }
 
 /// An amount, by what paid for it.
@@ -28,28 +31,28 @@ pub(crate) struct Used {
 
 impl Balance {
     /// What is left of the rate and of the grants.
-    pub(crate) fn remaining(&self, rate: u64) -> u64 {
-        rate.saturating_sub(self.used.included) + self.credit
+    pub(crate) fn remaining(&self) -> u64 {
+        self.rate.saturating_sub(self.used.included) + self.credit
     }
 
     /// What is used of a plain fixed window that would admit the same costs, and its capacity.
-    pub(crate) fn as_window(&self, rate: u64, overage: u64) -> (u64, u64) {
-        let capacity = rate + self.credit + overage;
-        let room = self.remaining(rate) + overage.saturating_sub(self.used.overage);
-        let is_in_debt = room == 0 && (capacity == 0 || self.used.included > rate || self.used.overage > overage);
+    pub(crate) fn as_window(&self, overage: u64) -> (u64, u64) {
+        let capacity = self.rate + self.credit + overage;
+        let room = self.remaining() + overage.saturating_sub(self.used.overage);
+        let is_in_debt = room == 0 && (capacity == 0 || self.used.included > self.rate || self.used.overage > overage);
         (capacity - room + u64::from(is_in_debt), capacity)
     }
 
     /// How a cost is paid: by the rate, then by credit, and the rest as overage, whether or not any is allowed.
-    pub(crate) fn split(&self, rate: u64, cost: u64) -> Used {
-        let included = cost.min(rate.saturating_sub(self.used.included));
+    pub(crate) fn split(&self, cost: u64) -> Used {
+        let included = cost.min(self.rate.saturating_sub(self.used.included));
         let credit = (cost - included).min(self.credit);
         Used { included, credit, overage: (cost - included - credit).min(MAX_USED.saturating_sub(self.used.overage)) }
     }
 
     #[cfg(feature = "redis")]
-    pub(crate) fn spend(&mut self, rate: u64, cost: u64) {
-        let paid = self.split(rate, cost);
+    pub(crate) fn spend(&mut self, cost: u64) {
+        let paid = self.split(cost);
         self.used.included += paid.included;
         self.used.credit += paid.credit;
         self.used.overage += paid.overage;

@@ -69,6 +69,20 @@ impl CompiledPolicy {
         limit.limit.metering.as_ref().map(|_| limit).ok_or_else(unmetered)
     }
 
+    /// Warns of each metered limit in this policy whose meters the `next` one does not reach.
+    pub(super) fn warn_of_meters_left_by(&self, next: &Self) {
+        let is_metered = |own: &&CompiledLimit| own.limit.metering.is_some();
+        for own in self.limits.iter().filter(is_metered) {
+            if !next.limits.iter().filter(is_metered).any(|other| other.seed == own.seed) {
+                tracing::warn!(
+                    "the usage and credit under `{}` are out of reach, since no metered limit now has that name, `unit` \
+                     and `per`; they come back if one does",
+                    own.limit.name
+                );
+            }
+        }
+    }
+
     /// What refuses a request before any limit is asked.
     #[inline]
     pub(super) fn block(&self, attributes: &Attributes<'_>, now: u64) -> Option<Block> {

@@ -69,7 +69,7 @@ impl Grant {
         amount.ok_or_else(|| Error::input(format!("a grant's amount cannot be `{}`; {advice}", shown(text))))
     }
 
-    fn lot(&self, limit: &CompiledLimit, now: u64) -> Result<Lot, Error> {
+    fn lot(&self, limit: &CompiledLimit) -> Result<Lot, Error> {
         if !(1..=MAX_ID_BYTES).contains(&self.id.len()) {
             return Err(Error::input(format!(
                 "give the grant an id of 1 to {MAX_ID_BYTES} bytes, such as an invoice's"
@@ -84,9 +84,6 @@ impl Grant {
             Some(Expiry::Written(text)) => Span::parse("expires", text, &limit.limit.time_zone)?.from,
         };
         match expires {
-            _ if expires <= now => {
-                Err(Error::input(format!("the grant would have expired already, at {}", Time(expires))))
-            }
             ..=MAX_TIME_MS => Ok(Lot { expires, amount: self.amount }),
             _ => Err(Error::input("the grant's expiry is past the year 9000; leave it out")),
         }
@@ -119,7 +116,7 @@ impl Limiter {
             let Some(offer) = limit.offer(attributes, now).filter(|_| limit.missing(attributes).is_none()) else {
                 return Err(lacks_client(&limit.limit));
             };
-            let (id, lot) = (short(blake3::Hasher::new().update(grant.id.as_bytes())), grant.lot(limit, now)?);
+            let (id, lot) = (short(blake3::Hasher::new().update(grant.id.as_bytes())), grant.lot(limit)?);
             Ok((Amendment::of(&limit.charge(offer, attributes, now), Change::Grant { id, lot }), lot))
         })??;
         store.check_books().await?;
@@ -129,6 +126,9 @@ impl Limiter {
             [Outcome::Granted(GrantOutcome::Repeated { credit })] => Granted { made: false, credit },
             [Outcome::Granted(GrantOutcome::OtherAmount)] => {
                 return Err(Error::input("this client has had a grant with this id, of another amount; use a new id"));
+            }
+            [Outcome::Granted(GrantOutcome::Expired)] => {
+                return Err(Error::input(format!("the grant would have expired already, at {}", Time(lot.expires))));
             }
             _ => {
                 let bounds = format!("{MAX_EXPIRIES} different expiries, and 10^15 in all");

@@ -144,10 +144,15 @@ impl Report {
 
     fn check_none_lost(&mut self) -> Result<(), Error> {
         let Some((first, count)) = self.lost.take() else { return Ok(()) };
-        Err(Error::store(format!(
-            "the report lacks {count} of its clients, such as {first}, because Redis has lost their meters; set its \
-             `maxmemory-policy` to `noeviction`"
-        )))
+        Err(Error::store(match self.limiter.0.shared.store.memory() {
+            Some(_) => {
+                "the report lacks some usage, because there was no room to meter it; raise `store.max_memory`".into()
+            }
+            None => format!(
+                "the report lacks usage of {count} of its clients, such as {first}, because Redis has lost their meters; \
+                 set its `maxmemory-policy` to `noeviction`"
+            ),
+        }))
     }
 
     fn add(&mut self, Statement { client, totals, is_lost }: Statement) {

@@ -5,7 +5,7 @@
 
 use smol_str::SmolStr;
 
-use crate::algorithm::{Balance, Rule};
+use crate::algorithm::Balance;
 use crate::bounds::{DAY_MS, MAX_AMOUNT};
 use crate::events::{Detail, Events, Time};
 use crate::store::{Amendment, Meter, Outcome, short};
@@ -17,22 +17,25 @@ pub(super) fn after_decision(events: &Events, decision: &Decision) {
         if let (Some(meter), Some(balance)) = (&charge.meter, verdict.balance) {
             let estimate = if charge.hold.is_some() && decision.allowed() { charge.cost } else { 0 };
             let used = balance.used.total().saturating_sub(estimate);
-            tell(events, &charge.terms.limit, &charge.rule, meter, balance, used);
+            tell(events, &charge.terms.limit, meter, balance, used);
         }
     }
 }
 
 pub(super) fn after_amendment(events: &Events, amendment: &Amendment, outcome: Outcome) {
     if let (Some(meter), Outcome::Done(Some(balance))) = (&amendment.meter, outcome) {
-        tell(events, &amendment.limit, &amendment.rule, meter, balance, balance.used.total());
+        tell(events, &amendment.limit, meter, balance, balance.used.total());
     }
 }
 
-/// A rate of 0 has no percentages, and nor has an unlimited one.
-fn tell(events: &Events, limit: &SmolStr, rule: &Rule, meter: &Meter, Balance { start, end, .. }: Balance, used: u64) {
-    let rate @ 1..=MAX_AMOUNT = rule.capacity else { return };
+/// A rate of 0 has no percentages, and nor has an unlimited one. A new rate has thresholds of its own, or the warning
+/// that sold an upgrade would be the period's last.
+fn tell(events: &Events, limit: &SmolStr, meter: &Meter, Balance { start, end, rate, .. }: Balance, used: u64) {
+    if !(1..=MAX_AMOUNT).contains(&rate) {
+        return;
+    }
     for &percent in meter.notify_at.iter().take_while(|percent| used >= (rate * u64::from(**percent)).div_ceil(100)) {
-        let period = [meter.window_ms, end, percent.into()].map(u64::to_le_bytes);
+        let period = [meter.window_ms, end, rate, percent.into()].map(u64::to_le_bytes);
         let id = short(blake3::Hasher::new().update(&meter.digest).update(period.as_flattened()));
         // A settlement may come after the period's end.
         events.once(id, end + meter.window_ms.min(DAY_MS), || {

@@ -62,6 +62,7 @@ pub(crate) enum GrantOutcome {
     },
     /// Its id has been used for another amount.
     OtherAmount,
+    Expired,
     /// It would pass the bound on a client's credit, or on the number of its expiries.
     TooMuch,
 }

@@ -40,7 +40,7 @@ pub(crate) struct MemoryStore {
     bytes: AtomicUsize,
     /// The part of `bytes` in holds and bans, which are never evicted.
     pinned: AtomicUsize,
-    /// The part in meters, which are never evicted either.
+    /// Meters are apart from those, so that they never crowd out a counter. They may take half as much again.
     metered: AtomicUsize,
     evictions: AtomicUsize,
 }
@@ -163,7 +163,12 @@ impl MemoryStore {
             self.publish(&mut shard);
             shard.len()
         });
-        MemoryStats { keys: keys.sum(), bytes: self.bytes.load(Relaxed), evictions: self.evictions.load(Relaxed) }
+        let keys = keys.sum();
+        MemoryStats {
+            keys,
+            bytes: self.bytes.load(Relaxed) + self.metered.load(Relaxed),
+            evictions: self.evictions.load(Relaxed),
+        }
     }
 
     #[inline]
@@ -203,7 +208,7 @@ impl MemoryStore {
     fn publish(&self, shard: &mut Shard) {
         let (Weight { bytes, pinned }, metered) = shard.take_growth();
         // A fall is a wrapped-around rise.
-        self.bytes.fetch_add(bytes.wrapping_add(metered), Relaxed);
+        self.bytes.fetch_add(bytes, Relaxed);
         for (part, growth) in [(&self.pinned, pinned), (&self.metered, metered)] {
             if growth != 0 {
                 part.fetch_add(growth, Relaxed);

@@ -1,5 +1,7 @@
 //! Overage, grants, thresholds and reports.
 
+mod keeping;
+
 use std::time::{Duration, SystemTime};
 
 use futures_util::TryStreamExt;
@@ -343,47 +345,42 @@ async fn usage_gives_the_period_of_every_fixed_window() {
 }
 
 #[tokio::test]
-async fn a_report_has_every_one_of_many_pages_of_clients_and_old_periods_are_dropped() {
-    let (redis, policy) = (Redis::start(), quota("rate = '5/month'\nmetered = true"));
-    for store in ["[store]\nmax_memory = '2MiB'".into(), with_store("", Some(&redis)) + "\npartitions = 2"] {
-        let f = Fixture::new(&format!("{policy}\n{store}"), None).await;
-        for _ in 0..4 {
-            let names: Vec<_> = (0..1100).map(|number| format!("{}-{number}", f.clock.now_ms())).collect();
-            futures_util::future::join_all(names.iter().map(async |name| f.admitted(&user(name), 1).await)).await;
-            assert_eq!(f.rows("current", false).await.len(), 1100, "so the earlier ones made room");
-            f.pass(440 * DAY);
+async fn a_refund_for_yesterday_frees_the_rate_for_today() {
+    on_both_stores(&quota("rate = '100/month'\noverage = 100"), async |f| {
+        f.grant("a", Grant::new("id", 20)).await;
+        let ticket = f.reserve("a", 100).await;
+        f.pass(DAY);
+        assert!(f.check(&user("a").cost(50)).await.allowed());
+        f.settle_at(&ticket, 10).await;
+        assert_eq!(f.rows("current", true).await, ["a 01-15 00..01-16 00 10+0+0", "a 01-16 00..01-17 00 50+0+0"]);
+        assert_eq!(f.standing("a").await, (60, 60, 20));
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn an_upgrade_covers_open_tickets_and_has_thresholds_of_its_own() {
+    let keys = "rate = { default = '100/month', pro = '1000/month' }\noverage = 100\nnotify_at = '80%'";
+    on_both_stores(&quota(keys), async |f| {
+        let (ticket, pro) = (f.reserve("a", 50).await, |name, cost| user(name).with("tier", "pro").cost(cost));
+        f.admitted(&pro("a", 500), 1).await;
+        f.settle_at(&ticket, 90).await;
+        assert_eq!(f.paid().await, "590+0+0");
+        for request in [user("b").cost(80), pro("b", 700), pro("b", 20)] {
+            f.admitted(&request, 1).await;
         }
-    }
-    let books: Vec<String> = redis.run(&["KEYS", "*:b"]);
-    assert_eq!(books.iter().map(|book| redis.run::<u64>(&["ZCARD", book])).sum::<u64>(), 1100);
+        assert_eq!(f.thresholds().await, ["b 80% at 80", "b 80% at 800"]);
+    })
+    .await;
 }
 
 #[tokio::test]
-async fn with_no_memory_left_for_meters_new_clients_are_still_limited_and_nothing_is_evicted() {
-    let f = Fixture::new(&quota("rate = '2/month'\nmetered = true\n[store]\nmax_memory = '64KiB'"), None).await;
-    let mut metered = 0;
-    while !f.limiter.check(&user(&metered.to_string())).await.unwrap().degraded() {
-        metered += 1;
-    }
-    let mut late = Vec::new();
-    for _ in 0..3 {
-        late.push(f.limiter.check(&user("late")).await.unwrap().allowed());
-    }
-    assert_eq!((late, f.rows("current", false).await.len()), (vec![true, true, false], metered));
-    assert!((30..200).contains(&metered), "{metered}");
-}
-
-#[tokio::test]
-async fn a_report_ends_in_an_error_if_redis_has_evicted_a_meter() {
-    let redis = Redis::start();
-    let f = Fixture::new(&quota("rate = '5/month'\nmetered = true"), Some(&redis)).await;
-    f.admitted(&user("a"), 1).await;
-    redis.run::<()>(&["DEL", &redis.run::<Vec<String>>(&["KEYS", "*:m"])[0]]);
-    f.admitted(&user("b"), 1).await;
-    f.grant("b", Grant::new("id", 5)).await;
-    assert_eq!(redis.run::<i64>(&["TTL", &redis.run::<Vec<String>>(&["KEYS", "*:m"])[0]]), -1, "credit is not evicted");
-
-    let mut report = f.limiter.report("quota", "current").await.unwrap();
-    assert_eq!(report.next_row().await.unwrap().unwrap().value("user"), Some("b"));
-    assert!(report.next_row().await.unwrap_err().to_string().contains("lacks 1 of its clients, such as [\"a\"]"));
+async fn a_grant_that_is_sent_again_after_it_has_expired_is_a_repeat() {
+    on_both_stores(&quota("rate = '1/month'\nmetered = true"), async |f| {
+        let grant = Grant::new("id", 5).expires(f.in_days(1));
+        assert_eq!(f.grant("a", grant.clone()).await, (true, 5));
+        f.pass(2 * DAY);
+        assert_eq!(f.grant("a", grant).await, (false, 0));
+    })
+    .await;
 }

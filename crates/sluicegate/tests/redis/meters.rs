@@ -1,13 +1,16 @@
 //! Meters on every kind of Redis, and while it is away.
 
+use std::time::{Duration, UNIX_EPOCH};
+
 use futures_util::TryStreamExt;
 use sluicegate::{Clock, EventQuery, Grant, Reason, Settlement};
 use test_servers::{Cluster, Redis, ShardingProxy, wait_until};
 
 use crate::batching::race;
 use crate::cluster::member;
-use crate::support::{Instance, PATIENT, admitted, calls, degraded, per_user, user};
+use crate::support::{Instance, PATIENT, admitted, calls, degraded, per_user, policy, user};
 
+const ONE_OF_TWO: &str = "timeout = '2s'\ninstances = 2\nclock = 'caller'";
 const DAY: u64 = 86_400_000;
 /// 2027-01-31T12:00:00Z.
 const LAST_OF_JANUARY: u64 = 1_801_396_800_000;
@@ -41,8 +44,7 @@ impl Instance {
 /// One of two instances, on a clock that the test moves, and a Redis that outlasts a kill.
 fn one_of_two(limits: &str) -> (Redis, Instance, Clock) {
     let (redis, clock) = (Redis::start_durable(), Clock::manual(LAST_OF_JANUARY));
-    let instance =
-        Instance::on_clock(&redis.url(), "timeout = '2s'\ninstances = 2\nclock = 'caller'", limits, clock.clone());
+    let instance = Instance::on_clock(&redis.url(), ONE_OF_TWO, limits, clock.clone());
     instance.wait_for_redis();
     (redis, instance, clock)
 }
@@ -164,4 +166,41 @@ fn a_grant_ends_a_refusal_that_the_instance_remembers() {
     let (_redis, instance, _) = one_of_two(&quota("1/month", ""));
     assert_eq!(instance.admits("a", 3), 1);
     assert_eq!((instance.grant("a", 2), instance.admits("a", 3)), (Ok(2), 2));
+}
+
+#[test]
+fn an_outage_spends_credit_once_and_not_after_it_has_expired() {
+    let (mut redis, instance, clock) = one_of_two(&quota("2/hour", ""));
+    let brief = Grant::new("brief", 20).expires(UNIX_EPOCH + Duration::from_millis(LAST_OF_JANUARY + 1000));
+    instance.run(instance.limiter.grant(&user("b"), "api", &brief)).unwrap();
+    assert_eq!((instance.grant("a", 20), instance.admits("a", 2), instance.admits("b", 2)), (Ok(20), 2, 2));
+    in_an_outage(&mut redis, &instance, || {
+        let admitted = [1000, 3_600_000, 7_200_000].map(|ms| {
+            clock.set(LAST_OF_JANUARY + ms);
+            [instance.admits("a", 30), instance.admits("b", 30)]
+        });
+        assert_eq!(admitted, [[10, 0], [1, 1], [1, 1]]);
+    });
+    assert_eq!(instance.paid("2027-01-31"), [8, 10, 0]);
+}
+
+#[test]
+fn what_an_outage_admitted_after_an_upgrade_is_billed_by_the_new_rate() {
+    let (mut redis, instance, _) = one_of_two(&quota("10/month", "overage = 'unlimited'"));
+    in_an_outage(&mut redis, &instance, || {
+        let upgraded = user("a").rate("api", "1000/month".parse().unwrap()).cost(300);
+        assert!(instance.check(&user("a")).allowed() && instance.check(&upgraded).allowed());
+    });
+    assert_eq!(instance.paid("current"), [301, 0, 0]);
+}
+
+#[test]
+fn a_reload_that_leaves_meters_behind_says_so() {
+    let (redis, instance, _) = one_of_two(&quota("10/month", ""));
+    let reload = |limits: String| {
+        let (limiter, policy) = (instance.limiter.clone(), policy(&redis.url(), ONE_OF_TWO, &limits));
+        instance.run(instance.runtime.spawn(async move { limiter.set_policy(policy) })).unwrap().unwrap();
+        instance.log().matches("the usage and credit under `api`").count()
+    };
+    assert_eq!([quota("20/day", ""), quota("20/day", "unit = 'tokens'")].map(reload), [0, 1]);
 }

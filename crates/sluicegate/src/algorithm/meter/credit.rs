@@ -25,6 +25,10 @@ impl Credit {
         self.live(now).iter().map(|lot| lot.amount).sum()
     }
 
+    pub(super) fn first_expiry(&self, now: u64) -> u64 {
+        self.live(now).first().map_or(Lot::NEVER, |lot| lot.expires)
+    }
+
     /// Whether a grant stays within the bounds on credit.
     pub(crate) fn has_room_for(&self, grant: Lot, now: u64) -> bool {
         let others = self.live(now).iter().filter(|lot| lot.expires != grant.expires);

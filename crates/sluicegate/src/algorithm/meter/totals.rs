@@ -10,6 +10,8 @@ pub(crate) struct Totals {
     pub(crate) end: u64,
     /// When the period after it ends. Until then, this is the client's last period.
     pub(crate) next_end: u64,
+    /// That of the latest charge. A ticket or an outage may bring a cost from before an upgrade, which this one covers.
+    pub(crate) rate: u64,
     /// What counts against the client, which is all of `runs` unless it has been reset.
     pub(crate) used: Used,
     /// One for each day and source. The one that was charged last is last.
@@ -34,8 +36,8 @@ pub(crate) enum Source {
 
 impl Totals {
     /// Adds `cost`, even past all that is allowed.
-    pub(crate) fn spend(&mut self, rate: u64, cost: u64, day: u32, credit: &mut Credit, now: u64) {
-        let mut paid = self.balance(credit, now).split(rate, cost);
+    pub(crate) fn spend(&mut self, cost: u64, day: u32, credit: &mut Credit, now: u64) {
+        let mut paid = self.balance(credit, now).split(cost);
         self.add(Run { day, source: Source::Rate, amount: paid.included });
         while let Some(Lot { expires, amount }) = credit.take(paid.credit, now) {
             self.add(Run { day, source: Source::Grant { expires }, amount });
@@ -49,22 +51,34 @@ impl Totals {
     /// With several requests open, that may not be the source which paid for this one. But an estimate that was too high
     /// has pushed the later ones towards overage, and this way the client is billed as if it had been right.
     pub(crate) fn refund(&mut self, mut amount: u64, day: u32, credit: &mut Credit, now: u64) {
-        for takes_any_day in [false, true] {
-            for run in self.runs.iter_mut().rev().filter(|run| takes_any_day || run.day == day) {
-                let part = amount.min(run.amount);
-                (amount, run.amount) = (amount - part, run.amount - part);
-                let used = self.used.by(run.source);
-                *used = used.saturating_sub(part);
-                if let (Source::Grant { expires }, 1..) = (run.source, part) {
-                    credit.add(Lot { expires, amount: part }, now);
+        while let Some(&last) = self.runs.last().filter(|_| amount > 0) {
+            let top = self.runs.len() - 1;
+            let place = self.runs.iter().rposition(|run| run.day == day).unwrap_or(top);
+            let (own, is_other_source) = (self.runs[place], self.runs[place].source != last.source);
+            let part = amount.min(own.amount).min(if is_other_source { last.amount } else { amount });
+            self.runs[place].amount -= part;
+            if is_other_source {
+                // Another day's usage stays on that day, and is now paid for by the source that this day has freed.
+                self.runs[top].amount -= part;
+                let heir = Run { day: last.day, source: own.source, amount: part };
+                match self.place_of(heir) {
+                    Some(place) => self.runs[place].amount += part,
+                    None => self.runs.insert(place, heir),
                 }
             }
+            self.runs.retain(|run| run.amount > 0);
+
+            let used = self.used.by(last.source);
+            (*used, amount) = (used.saturating_sub(part), amount - part);
+            if let Source::Grant { expires } = last.source {
+                credit.add(Lot { expires, amount: part }, now);
+            }
         }
-        self.runs.retain(|run| run.amount > 0);
     }
 
     pub(crate) fn balance(&self, credit: &Credit, now: u64) -> Balance {
-        Balance { start: self.start, end: self.end, used: self.used, credit: credit.left(now) }
+        let Self { start, end, rate, used, .. } = *self;
+        Balance { start, end, rate, used, credit: credit.left(now), credit_until: credit.first_expiry(now) }
     }
 
     pub(crate) fn add(&mut self, new: Run) {
@@ -72,11 +86,14 @@ impl Totals {
             return;
         }
         *self.used.by(new.source) += new.amount;
-        let place = self.runs.iter().rposition(|run| (run.day, run.source) == (new.day, new.source));
-        let before = place.map_or(0, |place| self.runs.remove(place).amount);
+        let before = self.place_of(new).map_or(0, |place| self.runs.remove(place).amount);
         // These are kept for over a year, and most are never added to again.
         self.runs.reserve_exact(1);
         self.runs.push(Run { amount: before + new.amount, ..new });
+    }
+
+    fn place_of(&self, Run { day, source, .. }: Run) -> Option<usize> {
+        self.runs.iter().rposition(|run| (run.day, run.source) == (day, source))
     }
 
     pub(crate) fn heap_bytes(&self) -> usize {

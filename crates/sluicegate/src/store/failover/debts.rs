@@ -80,9 +80,13 @@ impl Debts {
         let until = of.meter.as_ref().map_or(until, |meter| meter.end);
         if let Some(debt) = self.of(of).filter(|debt| debt.is_payable(now)) {
             debt.until = debt.until.max(until);
+            if of.meter.is_some() && of.rule.capacity > debt.kind.rule.capacity {
+                // After an upgrade, the old rate would bill as overage what the new one includes.
+                debt.kind = Arc::new(Kind::of(of));
+            }
             return change(debt);
         }
-        let kind = Kind { limit: of.limit.clone(), rule: of.rule, fails_open: of.on_failure != OnFailure::Local };
+        let kind = Kind::of(of);
         let kind = self.kinds.get(&kind).cloned().unwrap_or_else(|| Arc::new(kind));
         self.kinds.insert(kind.clone());
         let mut debt = Debt { kind, owed: 0, pending: 0, in_doubt: 0, until, meter: of.meter.clone() };
@@ -103,6 +107,12 @@ impl Debts {
             self.table.entries.shrink_to_fit();
             self.has_dropped = false;
         }
+    }
+}
+
+impl Kind {
+    fn of(Amendment { limit, rule, on_failure, .. }: &Amendment) -> Self {
+        Self { limit: limit.clone(), rule: *rule, fails_open: *on_failure != OnFailure::Local }
     }
 }
 

@@ -17,7 +17,9 @@ pub(super) struct HeardCounts(Box<[Mutex<Table<Heard>>]>);
 pub(super) struct Heard {
     /// For a meter, of the [window](Charge::as_window) that would judge as it does.
     pub(super) used: u64,
-    pub(super) credit: u64,
+    credit: u64,
+    /// When some of that expires, or the period ends. A share starts again then, and must not have the credit again.
+    credit_until: u64,
     pub(super) at: u64,
     /// When nothing will be used any more.
     pub(super) until: u64,
@@ -46,6 +48,9 @@ impl HeardCounts {
         let heard = Heard {
             used: verdict.usage.used,
             credit: verdict.balance.map_or(0, |balance| balance.credit),
+            credit_until: verdict
+                .balance
+                .map_or(0, |own| now + own.credit_until.min(own.end).saturating_sub(verdict.at)),
             at: now,
             until: now + verdict.usage.reset_ms,
             banned_until: if ban_ms > 0 { now + ban_ms.min(charge.terms.ban_ms) } else { 0 },
@@ -68,7 +73,7 @@ impl HeardCounts {
             (Change::Reset, _) => drop(entries.swap_remove(&amendment.key)),
             (Change::Unban, Some(heard)) => heard.banned_until = 0,
             (Change::Grant { lot, .. }, Some(heard)) => {
-                (heard.credit, heard.is_news) = (heard.credit + lot.amount, true)
+                (heard.credit, heard.credit_until) = (heard.credit + lot.amount, heard.credit_until.min(lot.expires));
             }
             (change, Some(heard)) => heard.used = heard.used.saturating_add_signed(change.difference()),
             (_, None) => {}
@@ -90,6 +95,11 @@ impl HeardCounts {
 }
 
 impl Heard {
+    /// The credit that the client can still be trusted to have.
+    pub(super) fn credit(&self, now: u64) -> u64 {
+        if now < self.credit_until { self.credit } else { 0 }
+    }
+
     /// Whether this would undo newer knowledge. The other way round is harmless: the count is only too high for a while.
     fn is_older_than(&self, other: &Self) -> bool {
         const LONGEST_OVERTAKING_MS: u32 = 1000;
@@ -102,6 +112,6 @@ impl Heard {
 impl Worth for Heard {
     /// Long windows stay first, since they are the ones that an outage would renew for longest.
     fn worth(&self, now: u64) -> Option<(u64, u64)> {
-        (self.until.max(self.banned_until) > now || self.credit > 0).then_some((self.span.into(), self.used))
+        (self.until.max(self.banned_until) > now || self.credit(now) > 0).then_some((self.span.into(), self.used))
     }
 }

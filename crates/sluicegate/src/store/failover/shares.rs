@@ -46,7 +46,8 @@ impl Shares {
         let (mut mode, mut places, mut cases) = (mode, Vec::new(), Vec::new());
         for (place, (charge, uncounted)) in charges.iter().zip(&verdicts).enumerate() {
             if charge.terms.on_failure == OnFailure::Local || (uncounted.fits() && !charge.counts_slots()) {
-                let plain = Charge { rule: whole_rule(charge, heard[place]), meter: None, ..charge.clone() };
+                let plain =
+                    Charge { rule: whole_rule(charge, heard[place].credit(now)), meter: None, ..charge.clone() };
                 let rule = self.share(plain.rule, charge.terms.on_failure, charge.cost);
                 let soonest = self.soonest_fit(&plain, heard[place], now);
                 if soonest != Fit::Now && !charge.terms.shadow {
@@ -68,7 +69,7 @@ impl Shares {
                 DecidedBy::Store => {
                     let shared =
                         Verdict { decided_by: DecidedBy::LocalShare, fit: counted.fit.max(soonest), ..counted };
-                    self.as_told(shared, &charges[place], heard[place])
+                    self.as_told(shared, &charges[place], heard[place].credit(now))
                 }
                 _ => counted,
             };
@@ -84,7 +85,7 @@ impl Shares {
 
     /// Leaves a client its share of what Redis said was left, less what Redis had not been told of.
     pub(super) fn start_from(&self, heard: Heard, untold: u64, of: &Amendment, now: u64) {
-        let rule = with_credit(of.rule, of.meter.as_deref().map(|meter| meter.overage), heard);
+        let rule = with_credit(of.rule, of.meter.as_deref().map(|meter| meter.overage), heard.credit(now));
         let (instances, share) = (u64::from(self.instances()), self.share(rule, OnFailure::Local, 0));
         let used = match rule.capacity.checked_sub(heard.used) {
             _ if heard.until <= now => 0,
@@ -121,8 +122,8 @@ impl Shares {
     }
 
     /// A client is not told of a meter's overage as room, nor that waiting will not help: it may have credit by now.
-    fn as_told(&self, verdict: Verdict, charge: &Charge, heard: Heard) -> Verdict {
-        let capacity = (charge.rule.capacity + heard.credit).div_ceil(self.instances().into());
+    fn as_told(&self, verdict: Verdict, charge: &Charge, credit: u64) -> Verdict {
+        let capacity = (charge.rule.capacity + credit).div_ceil(self.instances().into());
         match (&charge.meter, verdict.fit) {
             (None, _) => verdict,
             (_, Fit::Never) => Verdict { capacity, ..verdict.failing_closed() },
@@ -151,11 +152,11 @@ impl Shares {
     }
 }
 
-fn whole_rule(charge: &Charge, heard: Heard) -> Rule {
-    with_credit(charge.rule, charge.meter.as_deref().map(|meter| charge.counted_overage(meter)), heard)
+fn whole_rule(charge: &Charge, credit: u64) -> Rule {
+    with_credit(charge.rule, charge.meter.as_deref().map(|meter| charge.counted_overage(meter)), credit)
 }
 
 /// A meter, which has an `overage`, is shared out as a plain window that has room for that and for its credit too.
-fn with_credit(rule: Rule, overage: Option<u64>, heard: Heard) -> Rule {
-    Rule { capacity: rule.capacity + overage.map_or(0, |overage| overage + heard.credit), ..rule }
+fn with_credit(rule: Rule, overage: Option<u64>, credit: u64) -> Rule {
+    Rule { capacity: rule.capacity + overage.map_or(0, |overage| overage + credit), ..rule }
 }

@@ -41,6 +41,7 @@ impl Judge {
             self.describe(shard, position, charge, verdict);
         } else {
             verdict.usage = self.add(shard, position, &charge.terms.limit, &charge.key, &charge.rule, charge.cost);
+            charge.meter.iter().for_each(|meter| self.leave_unmetered(shard, &charge.rule, meter));
         }
         if charge.hold.is_some() {
             self.hold(shard, charge, verdict);
@@ -100,6 +101,9 @@ impl Judge {
                 shard.change_holds(key, |holds| holds.banned_until = 0);
             }
             return self.amend_meter(shard, amendment, meter);
+        }
+        if let Some(meter) = amendment.meter.as_ref().filter(|_| change.difference() > 0) {
+            self.leave_unmetered(shard, rule, meter);
         }
         match *change {
             Change::Settle { hold: Hold { cost: estimate, until, .. }, cost } if cost < estimate => {

@@ -1,5 +1,7 @@
-//! One shard's meters: each client's credit, its grants' ids and its periods. None of it is ever evicted.
+//! One shard's meters: each client's credit, its grants' ids and its periods.
 
+mod gap;
+mod reach;
 #[cfg(feature = "file")]
 mod saving;
 
@@ -8,7 +10,9 @@ use std::ops::Bound::{Excluded, Unbounded};
 
 use serde::{Deserialize, Serialize};
 
-use crate::algorithm::{Balance, Credit, FixedWindow, Rule, Run, Source, Totals, period_at};
+use self::gap::Gap;
+pub(super) use self::reach::Reach;
+use crate::algorithm::{Balance, Credit, Run, Source, Totals};
 use crate::bounds::METER_KEPT_MS;
 use crate::store::meter::{BookId, Bookmark, ClientLabels, Meter, PeriodId, Selection, Statement};
 
@@ -22,6 +26,8 @@ pub(super) struct Meters {
     periods: BTreeMap<PeriodId, Totals>,
     /// The amount of each client's grants, by the digest of their ids.
     grants: BTreeMap<(Digest, Digest), u64>,
+    /// By the book, then zeros, and last the byte that picks this shard.
+    gaps: BTreeMap<Digest, Gap>,
     pub(super) bytes: usize,
     swept_to: Digest,
     /// What differs from its copy in a file, if the store has one.
@@ -37,7 +43,7 @@ struct Client {
     latest: PeriodId,
 }
 
-/// One entry of the three maps.
+/// One entry of those maps. A gap has its own key as its client.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) struct RowId {
     client: Digest,
@@ -49,18 +55,7 @@ enum Row {
     Client,
     Period { end: u64, window_ms: u64 },
     Grant(Digest),
-}
-
-/// Which of a client's periods an operation concerns.
-#[derive(Clone, Copy)]
-pub(super) struct Reach<'a> {
-    pub(super) meter: &'a Meter,
-    pub(super) rule: &'a Rule,
-    /// The end of the period, if that is over. Otherwise it is the current one.
-    pub(super) ended: Option<u64>,
-    /// The limit's plain counter, if its window is open. What it counted before the limit was metered is taken over.
-    pub(super) counter: Option<FixedWindow>,
-    pub(super) now: u64,
+    Gap,
 }
 
 impl Meters {
@@ -70,20 +65,31 @@ impl Meters {
 
     pub(super) fn balance(&self, reach: Reach<'_>) -> Balance {
         let client = self.clients.get(&reach.meter.digest);
-        let (id, latest) = (reach.period(client), client.map(|client| client.latest));
+        let latest = client.map(|client| client.latest);
+        let id = reach.period(latest);
         let (no_credit, unopened) = (Credit::default(), reach.open(id, latest));
         let totals = self.periods.get(&id).unwrap_or(&unopened);
         let mut balance = totals.balance(client.map_or(&no_credit, |client| &client.credit), reach.now);
         balance.used.included += reach.unmetered(totals);
+        balance.rate = reach.rate(totals);
         balance
     }
 
-    pub(super) fn change(&mut self, reach: Reach<'_>, change: impl FnOnce(&mut Totals, &mut Credit)) -> Balance {
+    /// While memory `is_full`, a client's new period takes the place of its oldest.
+    pub(super) fn change(
+        &mut self,
+        reach: Reach<'_>,
+        is_full: bool,
+        change: impl FnOnce(&mut Totals, &mut Credit),
+    ) -> Balance {
         let Reach { meter, now, .. } = reach;
-        let client = self.clients.get(&meter.digest);
-        let (id, latest) = (reach.period(client), client.map(|client| client.latest));
+        let latest = self.clients.get(&meter.digest).map(|client| client.latest);
+        let id = reach.period(latest);
         if !self.periods.contains_key(&id) {
             self.sweep(2, now);
+            if is_full {
+                self.give_up_oldest(meter, now);
+            }
             self.begin(id, reach.open(id, latest), latest);
         }
         let client = self.clients.entry(meter.digest).or_insert_with(|| {
@@ -97,6 +103,7 @@ impl Meters {
             (client.latest, client.labels) = (id, meter.client.clone());
         }
         totals.add(Run { day: meter.day, source: Source::Rate, amount: reach.unmetered(totals) });
+        totals.rate = reach.rate(totals);
         change(totals, &mut client.credit);
         self.bytes = self.bytes + client.bytes() + totals.heap_bytes() - before;
 
@@ -123,7 +130,16 @@ impl Meters {
         self.note(client, Row::Grant(id));
     }
 
-    /// The chosen periods among the next few, and where those end if there are more.
+    /// Notes that the totals of a period, with these boundaries, will be short.
+    pub(super) fn note_gap(&mut self, meter: &Meter, period: [u64; 3]) {
+        let key = gap_key(meter.book, meter.digest[15]);
+        let gap = self.gaps.get(&key).map_or(Gap::of(period), |gap| gap.and(Gap::of(period)));
+        if self.gaps.insert(key, gap) != Some(gap) {
+            self.note(key, Row::Gap);
+        }
+    }
+
+    /// The chosen periods among the next few, and where those end if there are more. A gap is a nameless client's.
     pub(super) fn page(
         &self,
         book: BookId,
@@ -136,7 +152,10 @@ impl Meters {
             Some(Statement { client: client.labels.clone(), totals: totals.clone(), is_lost: false })
         };
         let last = periods.clone().nth(Bookmark::PAGE - 1).map(|(id, _)| *id);
-        (periods.take(Bookmark::PAGE).filter_map(statement).collect(), last)
+        let mut gaps = self.gaps.range(gap_key(book, 0)..=gap_key(book, u8::MAX));
+        let is_short = after.is_none() && gaps.any(|(_, gap)| gap.touches(selection));
+        let gap = is_short.then(|| Statement { client: Vec::new(), totals: Totals::default(), is_lost: true });
+        (periods.take(Bookmark::PAGE).filter_map(statement).chain(gap).collect(), last)
     }
 
     /// Looks at the next `count` clients in turn, and drops their old periods, and them too if that leaves nothing.
@@ -147,8 +166,7 @@ impl Meters {
             let (has_credit, bytes) = (client.credit.left(now) > 0, client.bytes());
             self.swept_to = digest;
             while let Some(id) = self.oldest(digest).filter(|id| id.end + METER_KEPT_MS < now) {
-                self.bytes -= self.periods.remove(&id).as_ref().map_or(0, period_bytes);
-                self.note_period(id);
+                self.remove(id);
             }
             if !has_credit && self.oldest(digest).is_none() {
                 self.clients.remove(&digest);
@@ -168,9 +186,26 @@ impl Meters {
         self.periods.insert(id, totals);
     }
 
+    /// The client's last period stays, since it may not have been billed yet.
+    fn give_up_oldest(&mut self, meter: &Meter, now: u64) {
+        let is_past_last = self.periods_of(meter.digest).nth(1).is_some_and(|second| second.end <= now);
+        if let Some(totals) = self.oldest(meter.digest).filter(|_| is_past_last).and_then(|id| self.remove(id)) {
+            self.note_gap(meter, [totals.start, totals.end, totals.next_end]);
+        }
+    }
+
+    fn remove(&mut self, id: PeriodId) -> Option<Totals> {
+        self.note_period(id);
+        self.periods.remove(&id).inspect(|totals| self.bytes -= period_bytes(totals))
+    }
+
     fn oldest(&self, digest: Digest) -> Option<PeriodId> {
-        let mut periods = self.periods.range(PeriodId { digest, ..PeriodId::default() }..);
-        periods.next().map(|(id, _)| *id).filter(|id| id.digest == digest)
+        self.periods_of(digest).next()
+    }
+
+    fn periods_of(&self, digest: Digest) -> impl Iterator<Item = PeriodId> {
+        let periods = self.periods.range(PeriodId { digest, ..PeriodId::default() }..);
+        periods.map(|(id, _)| *id).take_while(move |id| id.digest == digest)
     }
 
     fn note_period(&mut self, PeriodId { digest, end, window_ms }: PeriodId) {
@@ -182,37 +217,16 @@ impl Meters {
     }
 }
 
-impl Reach<'_> {
-    /// A period that has begun keeps its end, whatever the time zone or the billing day has since become.
-    fn period(&self, client: Option<&Client>) -> PeriodId {
-        let Meter { digest, window_ms, .. } = *self.meter;
-        let latest = client.map(|client| client.latest).filter(|own| own.window_ms == window_ms && self.now < own.end);
-        let known = self.ended.or(latest.map(|own| own.end)).or(self.counter.map(|counter| counter.end));
-        PeriodId { digest, end: known.unwrap_or_else(|| period_at(self.rule, self.now)[1]), window_ms }
-    }
-
-    /// A period with nothing used. It starts no earlier than the client's `latest` ended.
-    fn open(&self, PeriodId { end, window_ms, .. }: PeriodId, latest: Option<PeriodId>) -> Totals {
-        let [start, next_end] = match period_at(self.rule, self.now.min(end.saturating_sub(1))) {
-            [start, own_end, next_end] if own_end == end => [start, next_end],
-            _ => [end.saturating_sub(self.rule.window_ms), end + self.rule.window_ms],
-        };
-        let before = latest.filter(|latest| latest.window_ms == window_ms && latest.end < end);
-        Totals { start: before.map_or(start, |before| start.max(before.end)), end, next_end, ..Totals::default() }
-    }
-
-    fn unmetered(&self, totals: &Totals) -> u64 {
-        let counter = self.counter.filter(|counter| counter.end == totals.end);
-        counter.map_or(0, |counter| counter.count.saturating_sub(totals.used.included))
-    }
-}
-
 impl Client {
     fn bytes(&self) -> usize {
         let text = self.labels.iter().map(|(_, label)| if label.is_heap_allocated() { label.len() + 32 } else { 0 });
         let labels = size_of_val(&self.labels[..]) + text.sum::<usize>();
         in_tree::<(Digest, Self)>() + labels + self.credit.heap_bytes()
     }
+}
+
+fn gap_key(book: BookId, shard: u8) -> Digest {
+    (u128::from(u64::from_le_bytes(book)) | u128::from(shard) << 120).to_le_bytes()
 }
 
 fn period_bytes(totals: &Totals) -> usize {

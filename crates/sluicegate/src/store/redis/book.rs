@@ -159,7 +159,8 @@ fn entry(member: &[u8]) -> Option<Entry> {
 /// The window and the totals in a meter's value.
 fn record(value: &[u8]) -> Option<(u64, Totals)> {
     let mut reader = Reader(value);
-    let [window_ms, start, end, next_end, included, credit, overage, lots] = reader.fields([6, 6, 6, 6, 7, 7, 7, 2])?;
+    let [window_ms, start, end, next_end, rate, included, credit, overage, lots] =
+        reader.fields([6, 6, 6, 6, 7, 7, 7, 7, 2])?;
     reader.0.split_off(..lots as usize)?;
     let runs = std::iter::from_fn(|| reader.fields([3, 6, 7])).map(|[day, source, amount]| {
         let source = match source {
@@ -171,5 +172,5 @@ fn record(value: &[u8]) -> Option<(u64, Totals)> {
     });
     let mut runs: Vec<_> = runs.collect();
     runs.reverse();
-    Some((window_ms, Totals { start, end, next_end, used: Used { included, credit, overage }, runs }))
+    Some((window_ms, Totals { start, end, next_end, rate, used: Used { included, credit, overage }, runs }))
 }

@@ -172,7 +172,7 @@ fn decide<'a>(
                 verdict.usage = counter.usage(&charge.rule, now);
             }
             (Found::Meter(balance), cost) => {
-                balance.spend(charge.rule.capacity, cost);
+                balance.spend(cost);
                 verdict.show(*balance);
             }
         }

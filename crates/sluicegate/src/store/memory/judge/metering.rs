@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use smol_str::SmolStr;
 
 use super::Judge;
-use crate::algorithm::{Balance, Counter, Credit, FixedWindow, Rule, Totals, Used};
-use crate::store::memory::entry::{Fullness, Id};
+use crate::algorithm::{Balance, Counter, Credit, FixedWindow, Rule, Totals, Used, period_at};
+use crate::store::memory::entry::{Fullness, Id, State};
 use crate::store::memory::meters::Reach;
 use crate::store::memory::shard::Shard;
 use crate::store::verdict::Held;
@@ -17,11 +17,10 @@ impl Judge {
     #[inline(never)]
     pub(super) fn look_at_meter(&self, shard: &Shard, charge: &Charge, meter: &Meter, held: Held) -> Verdict {
         if !self.has_meter(shard, meter) {
-            self.report_lack_of_room();
             let verdict = Verdict::judge(charge, shard.counter(shard.find(Id::counter(&charge.key))), held, self.now);
             return Verdict { decided_by: DecidedBy::LocalShare, ..verdict };
         }
-        let balance = shard.meters.balance(self.reach(shard, &charge.key, &charge.rule, meter, None));
+        let balance = shard.meters.balance(self.reach(shard, &charge.key, &charge.rule, meter));
         Verdict::judge_meter(charge, balance, held, self.now)
     }
 
@@ -29,9 +28,9 @@ impl Judge {
     pub(super) fn charge_meter(&self, shard: &mut Shard, charge: &Charge, meter: &Meter, verdict: &mut Verdict) {
         let Charge { terms, key, rule, cost, .. } = charge;
         if *cost > 0 {
-            let reach = self.reach(shard, key, rule, meter, None);
+            let reach = self.reach(shard, key, rule, meter);
             verdict.show(self.change_meter(shard, &terms.limit, key, reach, |totals, credit| {
-                totals.spend(rule.capacity, *cost, meter.day, credit, self.now);
+                totals.spend(*cost, meter.day, credit, self.now);
             }));
         }
     }
@@ -39,7 +38,8 @@ impl Judge {
     /// For a change that concerns the meter. Any hold has been taken already.
     pub(super) fn amend_meter(&self, shard: &mut Shard, amendment: &Amendment, meter: &Meter) -> Outcome {
         let (Amendment { limit, key, rule, change, .. }, now) = (amendment, self.now);
-        let reach = self.reach(shard, key, rule, meter, amendment.period_end());
+        let ended = amendment.period_end().filter(|end| *end <= now);
+        let reach = Reach { amends: true, ended, ..self.reach(shard, key, rule, meter) };
         let apply = |shard: &mut Shard, change: &dyn Fn(&mut Totals, &mut Credit)| {
             self.change_meter(shard, limit, key, reach, change)
         };
@@ -50,6 +50,7 @@ impl Judge {
                 return Outcome::Granted(match shard.meters.granted(meter, id) {
                     Some(amount) if amount == lot.amount => GrantOutcome::Repeated { credit: before.credit },
                     Some(_) => GrantOutcome::OtherAmount,
+                    None if lot.expires <= now => GrantOutcome::Expired,
                     None if !has_room => GrantOutcome::TooMuch,
                     None => {
                         shard.meters.mark_granted(meter.digest, id, lot.amount);
@@ -60,7 +61,7 @@ impl Judge {
             Change::Reset if before.used.total() > 0 => apply(shard, &|totals, _| totals.used = Used::default()),
             _ if amount == 0 => before,
             _ if change.difference() > 0 => {
-                apply(shard, &|totals, credit| totals.spend(rule.capacity, amount, meter.day, credit, now))
+                apply(shard, &|totals, credit| totals.spend(amount, meter.day, credit, now))
             }
             _ => apply(shard, &|totals, credit| totals.refund(amount, meter.day, credit, now)),
         }))
@@ -69,6 +70,13 @@ impl Judge {
     /// Whether the client has a meter, or there is room for one.
     pub(super) fn has_meter(&self, shard: &Shard, meter: &Meter) -> bool {
         self.may_meter || shard.meters.knows(meter)
+    }
+
+    /// Notes a cost that only the plain counter has.
+    #[cold]
+    pub(super) fn leave_unmetered(&self, shard: &mut Shard, rule: &Rule, meter: &Meter) {
+        shard.meters.note_gap(meter, period_at(rule, self.now));
+        self.report_lack_of_room();
     }
 
     /// The plain counter is kept in step, so that the limit still holds if it stops being metered.
@@ -81,9 +89,12 @@ impl Judge {
         change: impl FnOnce(&mut Totals, &mut Credit),
     ) -> Balance {
         let (rule, bytes) = (reach.rule, shard.meters.bytes);
-        let balance = shard.meters.change(reach, change);
+        let balance = shard.meters.change(reach, !self.may_meter, change);
         if shard.meters.bytes != bytes {
             shard.ask_for_tidying();
+        }
+        if !self.may_meter {
+            self.report_lack_of_room();
         }
         if balance.end > self.now
             && let Some(position) =
@@ -91,22 +102,19 @@ impl Judge {
         {
             shard.note_change(position, rule);
             let (entry, count) = (&mut shard[position], balance.used.included);
-            entry
-                .counter_mut()
-                .into_iter()
-                .for_each(|own| *own = Counter::Fixed(FixedWindow { end: balance.end, count }));
+            entry.state = State::Counter(Counter::Fixed(FixedWindow { end: balance.end, count }));
             entry.keep_until(balance.end);
             entry.set_fullness(Fullness::of(count, rule));
         }
         balance
     }
 
-    fn reach<'a>(&self, shard: &Shard, key: &Key, rule: &'a Rule, meter: &'a Meter, end: Option<u64>) -> Reach<'a> {
+    fn reach<'a>(&self, shard: &Shard, key: &Key, rule: &'a Rule, meter: &'a Meter) -> Reach<'a> {
         let counter = match shard.counter(shard.find(Id::counter(key))) {
             Some(Counter::Fixed(counter)) if self.now < counter.end => Some(*counter),
             _ => None,
         };
-        Reach { meter, rule, ended: end.filter(|end| *end <= self.now), counter, now: self.now }
+        Reach { meter, rule, amends: false, ended: None, counter, now: self.now }
     }
 
     #[cold]
@@ -114,8 +122,8 @@ impl Judge {
         static LAST_MINUTE: AtomicU64 = AtomicU64::new(0);
         if LAST_MINUTE.swap(self.now / 60_000, Relaxed) != self.now / 60_000 {
             tracing::error!(
-                "meters have filled their half of `store.max_memory`, so new clients are held to the rate and left out \
-                 of reports; raise it"
+                "meters are full, so new clients are held to the rate and left out of reports, and the oldest periods \
+                 are dropped; raise `store.max_memory`"
             );
         }
     }

@@ -48,6 +48,7 @@ impl Meters {
                     self.periods.get(&PeriodId { digest: id.client, end, window_ms }).map(encode)
                 }
                 Row::Grant(grant) => self.grants.get(&(id.client, grant)).map(encode),
+                Row::Gap => self.gaps.get(&id.client).map(encode),
             };
             rows.push((encode(&id), value));
             (copied, last) = (copied + 1, Some(id.client));
@@ -71,6 +72,7 @@ impl Meters {
                 self.grants.insert((digest, id), postcard::from_bytes(value).ok()?);
                 self.bytes += GRANT_BYTES;
             }
+            Row::Gap => drop(self.gaps.insert(digest, postcard::from_bytes(value).ok()?)),
         }
         Some(())
     }

@@ -6,8 +6,9 @@
 --           period or 0 for the current one, and then the client as the book lists it.
 
 --- helpers
-local sub, RECORD, RUN, LOT = string.sub, '>I6I6I6I6I7I7I7I2', '>I3I6I7', '>I6I7'
-local RATE, OVERAGE, KEPT_MS = 0, 1, 400 * 86400000
+local sub, RECORD, RUN, LOT = string.sub, '>I6I6I6I6I7I7I7I7I2', '>I3I6I7', '>I6I7'
+local RATE, OVERAGE, NEVER, KEPT_MS = 0, 1, 2 ^ 48 - 1, 400 * 86400000
+-- RECORD takes 54 bytes, RUN 16 and LOT 13. They are written as numbers, since a batch has few locals to spare.
 
 --- pass
 cursor = cursor + unpack_value('<d', argument, cursor)
@@ -18,15 +19,15 @@ reply[replied + 1], reply[replied + 2], replied = '', '', replied + 2
 local overage, day, span, ended = unpack_value('<dddd', argument, calendar + 32)
 local rate, counter = capacity, values[key] or values[place]
 local runs = values[KEYS[place + 1]] or values[place + 1]
-if not runs or #runs < 47 then runs = string.rep('\0', 47) end
-local own_span, start, ends, next_end, included, spent, over, lots_size = unpack_value(RECORD, runs)
+if not runs or #runs < 54 then runs = string.rep('\0', 54) end
+local own_span, start, ends, next_end, own_rate, included, spent, over, lots_size = unpack_value(RECORD, runs)
 local lots, credit, enter_in_book, state, used = '', 0, false
 do
-  for at = 48, lots_size < #runs - 47 and 35 + lots_size or #runs - 12, 13 do
+  for at = 55, lots_size < #runs - 54 and 42 + lots_size or #runs - 12, 13 do
     local expires, amount = unpack_value(LOT, runs, at)
     if expires > now then lots, credit = lots .. sub(runs, at, at + 12), credit + amount end
   end
-  runs = sub(runs, 48 + lots_size)
+  runs = sub(runs, 55 + lots_size)
   local counter_end, count = 0, 0
   if counter and #counter == 13 then counter_end, count = unpack_value('>I6I7', counter) end
   if ended > now then ended = 0 end
@@ -45,8 +46,11 @@ do
   capacity = rate + credit + overage
   used = capacity - room
   if room == 0 and (capacity == 0 or rate_left < 0 or overage_left < 0) then used = used + 1 end
-  state = pack('<dddddd', start, ends, included, spent, over, credit)
+  --> balance
 end
+
+--- balance
+state = pack('<dddddddd', start, ends, rate, included, spent, over, credit, lots == '' and NEVER or (unpack_value(LOT, lots)))
 
 --- charge
 --> spend
@@ -89,14 +93,13 @@ runs = pack(RUN, day, source, part) .. runs
 
 --- save
 local meter_key = KEYS[place + 1]
-local value = pack(RECORD, span, start, ends, next_end, included, spent, over, #lots) .. lots .. runs
-local expiry = (enter_in_book or lots_size > 0) and format('%d', origin + math.max(0, ends - now) + KEPT_MS)
-if enter_in_book then enter_in_book(expiry) end
+local value = pack(RECORD, span, start, ends, next_end, rate, included, spent, over, #lots) .. lots .. runs
+if enter_in_book then enter_in_book() end
 -- With credit it has no expiry, which keeps it from the `volatile` policies of eviction.
 if lots ~= '' then
   call('SET', meter_key, value)
-elseif expiry then
-  call('SET', meter_key, value, SET_EXPIRY, expiry)
+elseif enter_in_book or lots_size > 0 then
+  call('SET', meter_key, value, SET_EXPIRY, format('%d', origin + math.max(0, ends - now) + KEPT_MS))
 else
   call('SET', meter_key, value, 'KEEPTTL')
 end

@@ -2,9 +2,10 @@
 -- with what was done and the balance.
 
 --- amend_meter
-local DONE, GRANTED, REPEATED, OTHER_AMOUNT, TOO_MUCH = '\1', '\2', '\3', '\4', '\5'
+local DONE, GRANTED, REPEATED, OTHER_AMOUNT, EXPIRED, TOO_MUCH = '\1', '\2', '\3', '\4', '\5', '\6'
 local key, added, outcome, is_changed = KEYS[place], cost - charged, DONE, cost ~= charged
 --> read
+if own_rate > rate then rate = own_rate end
 
 local function add_lot(expires, amount)
   if expires <= now then return end
@@ -27,6 +28,8 @@ if kind == GRANT then
   local granted = call('HGET', holds, id)
   if granted then
     outcome = tonumber(granted) == cost and REPEATED or OTHER_AMOUNT
+  elseif until_ms <= now then
+    outcome = EXPIRED
   else
     add_lot(until_ms, cost)
     outcome = (credit > MAX_USED or #lots > 13 * MAX_EXPIRIES) and TOO_MUCH or GRANTED
@@ -39,26 +42,42 @@ elseif kind == RESET then
 elseif added > 0 then
   --> spend
 else
+  local function find(of_day, of_source)
+    for at = 1, #runs - 15, 16 do
+      local own_day, source = unpack_value(RUN, runs, at)
+      if own_day == of_day and source == (of_source or source) then return at end
+    end
+  end
+  local function adjust(at, by)
+    local own_day, source, amount = unpack_value(RUN, runs, at)
+    runs = sub(runs, 1, at - 1) .. (amount + by > 0 and pack(RUN, own_day, source, amount + by) or '') .. sub(runs, at + 16)
+  end
+
   local left = -added
-  for _, takes_any_day in ipairs({ false, true }) do
-    local at = 1
-    while left > 0 and at + 15 <= #runs do
-      local own_day, source, before = unpack_value(RUN, runs, at)
-      local part = (takes_any_day or own_day == day) and math.min(left, before) or 0
-      local rest = part < before and pack(RUN, own_day, source, before - part) or ''
-      runs, at, left = sub(runs, 1, at - 1) .. rest .. sub(runs, at + 16), at + #rest, left - part
-      if source == RATE then
-        included = math.max(0, included - part)
-      elseif source == OVERAGE then
-        over = math.max(0, over - part)
-      elseif part > 0 then
-        spent = math.max(0, spent - part)
-        add_lot(source, part)
-      end
+  while left > 0 and #runs >= 16 do
+    local at, last_day, last_source, last_amount = find(day) or 1, unpack_value(RUN, runs)
+    local _, source, amount = unpack_value(RUN, runs, at)
+    local part = math.min(left, amount, source ~= last_source and last_amount or left)
+    if source ~= last_source then
+      if not find(last_day, source) then runs = sub(runs, 1, at + 15) .. pack(RUN, last_day, source, 0) .. sub(runs, at + 16) end
+      adjust(find(last_day, source), part)
+    end
+    adjust(at, -part)
+    if source ~= last_source then adjust(1, -part) end
+
+    left = left - part
+    if last_source == RATE then
+      included = math.max(0, included - part)
+    elseif last_source == OVERAGE then
+      over = math.max(0, over - part)
+    else
+      spent = math.max(0, spent - part)
+      add_lot(last_source, part)
     end
   end
 end
 if is_changed then
   --> save
 end
-return outcome .. pack('<dddddd', start, ends, included, spent, over, credit)
+--> balance
+return outcome .. state

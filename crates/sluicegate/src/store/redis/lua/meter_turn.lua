@@ -26,26 +26,29 @@ end
 
 local wanted = ended > 0 and ended or now < counter_end and counter_end or select(2, period_at(now))
 if own_span ~= span or ends ~= wanted then
-  local latest, latest_runs = { own_span, start, ends, next_end, included, spent, over, 0 }, runs
+  local latest, latest_runs = { own_span, start, ends, next_end, own_rate, included, spent, over, 0 }, runs
   local entry = find(span, wanted)
   local record = entry and #entry > 30 and sub(entry, 31 + unpack_value('>I2', entry, 29)) or ''
-  if #record >= 47 then
-    start, ends, next_end, included, spent, over = unpack_value('>I6I6I6I7I7I7', record, 7)
+  if #record >= 54 then
+    start, ends, next_end, own_rate, included, spent, over = unpack_value('>I6I6I6I7I7I7I7', record, 7)
   else
     local first, finish, next_finish = period_at(math.min(now, wanted - 1))
     if finish ~= wanted then first, next_finish = math.max(0, wanted - window), wanted + window end
     -- After a change of billing day, the new period starts where the latest ended.
     if own_span == span and first <= ends and ends < wanted then first, latest[4] = ends, wanted end
-    start, ends, next_end, included, spent, over = first, wanted, next_finish, 0, 0, 0
+    start, ends, next_end, own_rate, included, spent, over = first, wanted, next_finish, 0, 0, 0, 0
   end
-  runs = sub(record, 48)
+  runs = sub(record, 55)
 
-  enter_in_book = function(expiry)
+  enter_in_book = function()
     if own_span > 0 then enter(own_span, latest[3], pack(RECORD, unpack(latest)) .. latest_runs) end
     enter(span, wanted, '')
+    -- The book had this period as the latest, so its meter was evicted. An entry that no meter has tells reports so.
+    if entry and record == '' then
+      call('ZADD', book, '0', sub(entry, 1, 12) .. string.reverse(sub(entry, 13, 28)) .. sub(entry, 29))
+    end
     local oldest = pack('>I6I6', span, math.max(0, now - KEPT_MS))
     local old = call('ZRANGE', book, '[' .. pack('>I6', span), '(' .. oldest, 'BYLEX', 'LIMIT', '0', '4')
     if old[1] then call('ZREM', book, unpack(old)) end
-    if call(EXPIRE, book, expiry, 'NX') == 0 then call(EXPIRE, book, expiry, 'GT') end
   end
 end

@@ -58,6 +58,7 @@ fn read_outcome(amendment: &Amendment, reader: &mut Reader<'_>) -> Option<Outcom
         2 => Outcome::Granted(GrantOutcome::Made { credit: balance.credit }),
         3 => Outcome::Granted(GrantOutcome::Repeated { credit: balance.credit }),
         4 => Outcome::Granted(GrantOutcome::OtherAmount),
+        5 => Outcome::Granted(GrantOutcome::Expired),
         _ => Outcome::Granted(GrantOutcome::TooMuch),
     })
 }

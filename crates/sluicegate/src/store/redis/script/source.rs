@@ -112,7 +112,7 @@ impl Shape {
 
 fn with_algorithm(template: &str, source: &str) -> String {
     let own = ["pass", "read", "report", "charge", "refund"].map(|name| (name, source));
-    let of_meters = [("turn", METER_TURN), ("spend", METER), ("add_run", METER), ("save", METER)];
+    let of_meters = [("turn", METER_TURN), ("spend", METER), ("add_run", METER), ("save", METER), ("balance", METER)];
     let sections = own.into_iter().chain(of_meters).chain([("get", STRINGS), ("put", STRINGS)]);
     sections.fold(template.into(), |text, (name, file)| fill(&text, name, section(file, name)))
 }

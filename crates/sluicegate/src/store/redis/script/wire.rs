@@ -111,8 +111,8 @@ impl Reader<'_> {
     }
 
     pub(super) fn balance(&mut self) -> Option<Balance> {
-        let [start, end, included, spent, overage, credit] = self.numbers()?;
-        Some(Balance { start, end, used: Used { included, credit: spent, overage }, credit })
+        let [start, end, rate, included, spent, overage, credit, credit_until] = self.numbers()?;
+        Some(Balance { start, end, rate, used: Used { included, credit: spent, overage }, credit, credit_until })
     }
 
     /// A log of three entries, which gives the same figures as the whole one does for this call's requests.
