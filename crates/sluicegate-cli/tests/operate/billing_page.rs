@@ -31,7 +31,7 @@ fn timeless(text: &str) -> Vec<Vec<&str>> {
 async fn use_the_quota_at(time: Timestamp, policy: &str) {
     let clock = Clock::manual(time.as_millisecond() as u64);
     let limiter = Limiter::with_clock(policy.parse().unwrap(), clock).unwrap();
-    for (tenant, cost) in [("globex", 100_777), ("initech", 5)] {
+    for (tenant, cost) in [("globex", 100_777), ("initech", 5), ("no customer", 100_001)] {
         let request = Request::new().with("tenant", tenant).with("tier", "pro").cost(cost);
         assert!(limiter.check(&request).await.unwrap().allowed());
     }
@@ -66,9 +66,10 @@ fn the_page_leads_from_a_plan_to_stripes_meter_events() {
 
     shell(&sender);
     shell(&sender);
+    let start = month.in_tz("UTC").unwrap().checked_sub(1.month()).unwrap().timestamp().as_second();
     let time = month.as_second() - 1;
     let event = format!(
-        "event_name=api_overage&identifier=quota-cus_Globex-{time}&timestamp={time}\
+        "event_name=api_overage&identifier=quota-globex-{start}-{time}&timestamp={time}\
          &payload[stripe_customer_id]=cus_Globex&payload[value]=777"
     );
     assert_eq!(stripe.posts().into_iter().map(|post| post.body).collect::<Vec<_>>(), [event]);

@@ -58,7 +58,10 @@ fn it_shows_a_report_and_saves_it_only_if_it_is_whole() {
 
     lose_a_meter(&redis);
     browser.click("#report-download");
-    browser.sees("#report-rows", "could not be finished, so none of it is given: the report lacks usage of 1 of its clients");
+    browser.sees(
+        "#report-rows",
+        "could not be finished, so none of it is given: the report lacks usage of 1 of its clients",
+    );
     assert_eq!(downloads.path().read_dir().unwrap().count(), 1);
     browser.submit("#report-period", "lats");
     browser.sees("#report-rows", "`period` cannot be `lats`");

@@ -145,5 +145,8 @@ fn a_report_that_lacks_a_client_gives_the_others_and_fails() {
     lose_a_meter(&redis);
     let output = run(&mut server.command("report --limit quota"));
     assert_eq!((output.status.code(), output.stdout.lines().count()), (Some(1), 3));
-    assert_has(&String::from_utf8(output.stderr).unwrap(), "do not bill from it: the report lacks usage of 1 of its clients");
+    assert_has(
+        &String::from_utf8(output.stderr).unwrap(),
+        "do not bill from it: the report lacks usage of 1 of its clients",
+    );
 }
