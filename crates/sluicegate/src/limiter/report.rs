@@ -119,8 +119,8 @@ impl Report {
 
     /// The next row, or `None` after the last. A client that used nothing has none.
     ///
-    /// If Redis does not answer, that is an error, and the next call tries again from the same place. If Redis has
-    /// evicted some clients' totals, an error that says so comes after all the other rows.
+    /// If Redis does not answer, that is an error, and the next call tries again from the same place. If the store
+    /// has lost some usage, or had no room for it, an error that says so comes after all the other rows.
     pub async fn next_row(&mut self) -> Result<Option<ReportRow>, Error> {
         while self.rows.is_empty() && self.bookmark.is_some() {
             self.read_more().await?;

@@ -50,7 +50,8 @@ function troubles({ store, reload_error, draining }) {
     found.push({ tone: 'warn', word: 'Reload failed', text, detail: reload_error });
   }
   if (store.primaries.some((primary) => primary.evicts)) {
-    const text = 'Redis evicts keys when it is full, which loses counts and meters. Set maxmemory-policy to noeviction.';
+    const text =
+      'Redis evicts keys when it is full, which loses counts and meters. Set maxmemory-policy to noeviction.';
     found.push({ tone: 'warn', word: 'Limits at risk', text });
   }
   if (draining) found.push({ tone: 'warn', word: 'Draining', text: 'This instance is shutting down.' });

@@ -16,7 +16,8 @@ const INFO_EVERY: Duration = Duration::from_secs(2);
 /// this many operations have been answered.
 const OPERATIONS_PER_TEST: u64 = 1000;
 
-pub(super) const EVICTS: &str = "Redis evicts keys when it is full, which resets clients' limits and loses metered usage; set `maxmemory-policy noeviction`";
+pub(super) const EVICTS: &str = "Redis evicts keys when it is full, which resets clients' limits and loses \
+    metered usage; set `maxmemory-policy noeviction`";
 
 pub(super) async fn poll(routes: Arc<Routes>) {
     let (context, mut tested_at) = (&routes.context, 0);

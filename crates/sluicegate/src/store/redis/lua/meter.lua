@@ -50,7 +50,8 @@ do
 end
 
 --- balance
-state = pack('<dddddddd', start, ends, rate, included, spent, over, credit, lots == '' and NEVER or (unpack_value(LOT, lots)))
+local first_expiry = lots == '' and NEVER or unpack_value(LOT, lots)
+state = pack('<dddddddd', start, ends, rate, included, spent, over, credit, first_expiry)
 
 --- charge
 --> spend

@@ -50,7 +50,8 @@ else
   end
   local function adjust(at, by)
     local own_day, source, amount = unpack_value(RUN, runs, at)
-    runs = sub(runs, 1, at - 1) .. (amount + by > 0 and pack(RUN, own_day, source, amount + by) or '') .. sub(runs, at + 16)
+    local run = amount + by > 0 and pack(RUN, own_day, source, amount + by) or ''
+    runs = sub(runs, 1, at - 1) .. run .. sub(runs, at + 16)
   end
 
   local left = -added
@@ -59,7 +60,9 @@ else
     local _, source, amount = unpack_value(RUN, runs, at)
     local part = math.min(left, amount, source ~= last_source and last_amount or left)
     if source ~= last_source then
-      if not find(last_day, source) then runs = sub(runs, 1, at + 15) .. pack(RUN, last_day, source, 0) .. sub(runs, at + 16) end
+      -- Another day's usage stays on that day, and is now paid for by the source that this day has freed.
+      local heir = find(last_day, source) and '' or pack(RUN, last_day, source, 0)
+      runs = sub(runs, 1, at + 15) .. heir .. sub(runs, at + 16)
       adjust(find(last_day, source), part)
     end
     adjust(at, -part)
