@@ -88,7 +88,10 @@ test('a report on Redis reads no further than it is asked, and throws if it lack
   await report.next();
   redis.run('del', ...redis.run('keys', '*:m').split('\n'));
   const names = [];
-  await assert.rejects(tenantsOf(report, names), { code: 'SLUICEGATE_STORE', message: /the report lacks \d+ of its/ });
+  await assert.rejects(tenantsOf(report, names), {
+    code: 'SLUICEGATE_STORE',
+    message: /the report lacks usage of \d+ of its/,
+  });
   assert.ok(names.length > 500 && names.length < 2000, `${names.length}`);
 });
 
