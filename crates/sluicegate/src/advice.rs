@@ -125,8 +125,7 @@ fn uncounted_prices(policy: &Policy) -> BTreeSet<String> {
 
 fn short_metered_window(limit: &Limit) -> Option<String> {
     const HOUR_MS: u64 = 3_600_000;
-    let rates = limit.rate.named.iter().map(|(_, rate)| rate).chain([&limit.rate.default]);
-    let shortest = rates.filter_map(|rate| Some(rate.0?.1.nominal_ms())).min()?;
+    let shortest = limit.rates().filter_map(|rate| Some(rate.0?.1.nominal_ms())).min()?;
     (limit.metering.is_some() && shortest < HOUR_MS).then(|| {
         format!(
             "limit `{}` is metered in windows of {}, and each is kept for 400 days for each client, which takes much \

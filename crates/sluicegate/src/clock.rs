@@ -1,8 +1,10 @@
-//! The one place that reads the time.
+//! The one place that reads the time, and converts it to and from Unix milliseconds.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use jiff::Timestamp;
 
 use crate::bounds::MAX_TIME_MS;
 
@@ -44,4 +46,18 @@ impl Clock {
         };
         now.min(MAX_TIME_MS)
     }
+}
+
+/// A time before the epoch gives 0.
+pub(crate) fn unix_ms(time: SystemTime) -> u64 {
+    time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis().try_into().unwrap_or(u64::MAX)
+}
+
+pub(crate) fn system_time(ms: u64) -> SystemTime {
+    UNIX_EPOCH + Duration::from_millis(ms)
+}
+
+/// A time past the calendar's end gives that end.
+pub(crate) fn timestamp(ms: u64) -> Timestamp {
+    Timestamp::from_millisecond(ms as i64).unwrap_or(Timestamp::MAX)
 }

@@ -11,6 +11,7 @@ use serde::ser::SerializeStruct;
 
 use self::list::LimitList;
 use crate::algorithm::{Algorithm, Fit, period_at};
+use crate::clock::system_time;
 use crate::policy::OpenPrices;
 use crate::store::{Case, Charge, DecidedBy, Verdict};
 use crate::ticket::Ticket;
@@ -232,8 +233,7 @@ impl LimitDecision {
             // A window that has begun keeps its end when the calendar changes.
             (None, [start, end, _]) => [start, if usage.used > 0 { at + usage.reset_ms } else { end }],
         };
-        let time = |ms| SystemTime::UNIX_EPOCH + Duration::from_millis(ms);
-        Some(time(start)..time(end))
+        Some(system_time(start)..system_time(end))
     }
 
     /// The wait until nothing is used, with no more traffic.

@@ -11,6 +11,7 @@ use smol_str::{SmolStr, StrExt};
 
 use super::BillingDay;
 use crate::bounds::{MAX_ATTRIBUTE_BYTES, MAX_ATTRIBUTES};
+use crate::clock::{timestamp, unix_ms};
 use crate::request::Text;
 use crate::shown::shown;
 use crate::{Error, Policy, Rate};
@@ -51,8 +52,7 @@ impl Account {
     /// Ends the account's own rates at `time`, as a trial ends.
     #[must_use]
     pub fn rates_expire(mut self, time: SystemTime) -> Self {
-        let since_epoch = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-        self.rates_expire = Some(since_epoch.as_millis().min(crate::bounds::MAX_TIME_MS.into()) as u64);
+        self.rates_expire = Some(unix_ms(time).min(crate::bounds::MAX_TIME_MS));
         self
     }
 
@@ -151,11 +151,10 @@ impl TryFrom<Json> for Account {
 
 impl From<Account> for Json {
     fn from(account: Account) -> Self {
-        let time = |ms: u64| Timestamp::from_millisecond(ms as i64).unwrap_or(Timestamp::MAX).to_string();
         Self {
             attributes: account.attributes.into_iter().map(|(name, value)| (name, Text(Some(value.into())))).collect(),
             rates: account.rates.into_iter().collect(),
-            rates_expire: account.rates_expire.map(time),
+            rates_expire: account.rates_expire.map(|ms| timestamp(ms).to_string()),
             billing_day: account.billing_day,
         }
     }

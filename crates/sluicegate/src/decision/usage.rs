@@ -1,10 +1,9 @@
 //! A client's usage, as the admin API and the npm package give it.
 
-use std::time::SystemTime;
-
 use serde_json::{Value, json};
 
 use super::{Decision, LimitDecision};
+use crate::clock::unix_ms;
 use crate::events::Time;
 
 impl Decision {
@@ -23,14 +22,13 @@ impl Decision {
 
 /// What is true of a limit even if the client's rate is unlimited.
 fn counted(limit: &LimitDecision) -> Value {
-    let time = |time: SystemTime| Some(Time(time.duration_since(SystemTime::UNIX_EPOCH).ok()?.as_millis() as u64));
     json!({
         "name": limit.name(),
         "unit": limit.unit(),
         "used": limit.used(),
         "credit": limit.credit(),
-        "period_start": limit.period().and_then(|period| time(period.start)),
-        "period_end": limit.period().and_then(|period| time(period.end)),
+        "period_start": limit.period().map(|period| Time(unix_ms(period.start))),
+        "period_end": limit.period().map(|period| Time(unix_ms(period.end))),
     })
 }
 

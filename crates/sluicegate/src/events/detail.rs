@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 use smol_str::{SmolStr, format_smolstr};
+
+use crate::clock::timestamp;
 
 /// A longer value is cut short, so that clients cannot fill the log with their own text.
 const MAX_VALUE_BYTES: usize = 256;
@@ -85,7 +86,7 @@ impl<'a> FromIterator<(&'a str, SmolStr)> for Labels {
 
 impl fmt::Display for Time {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Timestamp::from_millisecond(self.0 as i64).unwrap_or(Timestamp::MAX).fmt(f)
+        timestamp(self.0).fmt(f)
     }
 }
 

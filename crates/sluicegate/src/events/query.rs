@@ -10,6 +10,7 @@ use smol_str::SmolStr;
 
 use super::{Event, Events, POLL, shortened};
 use crate::accounts::{Identity, parse_time};
+use crate::clock::system_time;
 use crate::request::Text;
 use crate::shown::shown;
 use crate::store::{Position, Span};
@@ -111,7 +112,7 @@ impl Events {
     /// Events are appended a little after they happen, or long after in an outage, so times cannot narrow the search.
     pub(crate) async fn page(&self, query: &EventQuery, policy: &Policy) -> Result<EventPage, Error> {
         let (start, matches) = (query.start()?, query.matcher(policy));
-        let now = SystemTime::UNIX_EPOCH + Duration::from_millis(self.0.clock.now_ms());
+        let now = system_time(self.0.clock.now_ms());
         let poll = POLL.max(policy.store.poll.unwrap_or_default());
         let poll_ms = query.until.is_none_or(|until| now < until).then_some(poll.as_millis() as u64);
         let Some(last) = query.last else {

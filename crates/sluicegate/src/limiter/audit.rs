@@ -16,7 +16,7 @@ impl Limiter {
     /// Logs that a client, who stood as `before` says, was reset under these limits.
     pub(super) async fn log_reset(&self, client: &Request<'_>, limits: &[String], before: &Decision) {
         let used_before =
-            |name: &str| standings(before).find(|limit| limit.name() == name).map_or(0, LimitDecision::used);
+            |name: &str| before.limits.iter().find(|limit| limit.name() == name).map_or(0, LimitDecision::used);
         let usage = |used: &dyn Fn(&str) -> u64| json!({"used": limits.iter().map(|name| (name.clone(), used(name).into())).collect::<Map<_, _>>()});
         // One instance's share says nothing of what Redis held.
         let before = if before.degraded() { Value::Null } else { usage(&used_before) };
@@ -26,7 +26,8 @@ impl Limiter {
 
     /// `before` is the client's standing under the limits, and `ban_end` the end of an operator's ban that it had.
     pub(super) async fn log_unban(&self, client: &Request<'_>, before: &Decision, ban_end: Option<u64>) {
-        let limits: Vec<_> = standings(before).filter(|limit| limit.verdict.banned).map(LimitDecision::name).collect();
+        let limits: Vec<_> =
+            before.limits.iter().filter(|limit| limit.verdict.banned).map(LimitDecision::name).collect();
         let mut before = self.ban_as_logged(ban_end);
         if !limits.is_empty() {
             before["banned_by"] = limits.into();
@@ -94,8 +95,4 @@ impl Limiter {
         json["attributes"] = json!(labels);
         json
     }
-}
-
-fn standings(decision: &Decision) -> impl Iterator<Item = &LimitDecision> {
-    decision.limits.iter()
 }

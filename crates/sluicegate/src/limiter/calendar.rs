@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use jiff::ToSpan;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
-use jiff::{Timestamp, ToSpan};
 use parking_lot::RwLock;
 
 use crate::accounts::BillingDay;
 use crate::bounds::DAY_MS;
+use crate::clock::timestamp;
 use crate::rate::Period;
 
 /// The start of the period that holds some time, its end, and the next one's end, in Unix milliseconds.
@@ -27,7 +28,7 @@ impl Calendar {
 
     /// The day that holds a time, counted from 1970.
     pub(super) fn day(&self, now: u64) -> u32 {
-        let offset = self.zone.to_offset(Timestamp::from_millisecond(now as i64).unwrap_or(Timestamp::MAX));
+        let offset = self.zone.to_offset(timestamp(now));
         (now.saturating_add_signed(i64::from(offset.seconds()) * 1000) / DAY_MS) as u32
     }
 
@@ -50,7 +51,7 @@ impl Calendar {
 #[cold]
 fn boundaries(period: Period, zone: &TimeZone, billing_day: Option<BillingDay>, now: u64) -> Boundaries {
     let BillingDay { month, day } = billing_day.unwrap_or_default();
-    let today = zone.to_datetime(Timestamp::from_millisecond(now as i64).unwrap_or(Timestamp::MAX)).date();
+    let today = zone.to_datetime(timestamp(now)).date();
     let start = |periods_on: i32| {
         let date = match period {
             Period::Day => today.saturating_add(periods_on.days()),
@@ -89,6 +90,8 @@ fn day_of(first: Date, day: i8) -> Date {
 
 #[cfg(test)]
 mod tests {
+    use jiff::Timestamp;
+
     use super::*;
 
     fn period(period: Period, zone: &str, billing_day: &str, now: &str) -> [String; 2] {

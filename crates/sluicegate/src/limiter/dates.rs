@@ -1,7 +1,5 @@
 //! A month, a date or a time that an operator has typed.
 
-use std::time::SystemTime;
-
 use jiff::civil::{Date, DateTime};
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
@@ -37,9 +35,4 @@ impl Span {
         let ms = time.map_err(impossible)?.as_millisecond().max(0) as u64;
         Ok(Self { from: ms, to: ms })
     }
-}
-
-pub(super) fn unix_ms(time: SystemTime) -> u64 {
-    let since = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-    since.as_millis().try_into().unwrap_or(u64::MAX)
 }

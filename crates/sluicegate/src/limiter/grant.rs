@@ -8,10 +8,11 @@ use serde_json::json;
 use super::Limiter;
 use super::admin::lacks_client;
 use super::attributes::Scope;
-use super::dates::{self, Span};
+use super::dates::Span;
 use super::limit::CompiledLimit;
 use crate::algorithm::Lot;
 use crate::bounds::{MAX_AMOUNT, MAX_EXPIRIES, MAX_TIME_MS};
+use crate::clock::unix_ms;
 use crate::events::Time;
 use crate::shown::shown;
 use crate::store::{Amendment, Change, GrantOutcome, Outcome, short};
@@ -80,7 +81,7 @@ impl Grant {
         }
         let expires = match &self.expires {
             None => return Ok(Lot { expires: Lot::NEVER, amount: self.amount }),
-            Some(Expiry::At(time)) => dates::unix_ms(*time),
+            Some(Expiry::At(time)) => unix_ms(*time),
             Some(Expiry::Written(text)) => Span::parse("expires", text, &limit.limit.time_zone)?.from,
         };
         match expires {

@@ -6,7 +6,7 @@ mod spreadsheet;
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
@@ -19,6 +19,7 @@ use super::dates::Span;
 use crate::Error;
 use crate::algorithm::{Totals, Used};
 use crate::bounds::METER_KEPT_MS;
+use crate::clock::system_time;
 use crate::events::Time;
 use crate::store::{BookId, Bookmark, ClientLabels, Selection, Statement};
 
@@ -207,7 +208,7 @@ impl ReportRow {
 
     /// From the start of the period until just before its end.
     pub fn period(&self) -> std::ops::Range<SystemTime> {
-        let [start, end] = self.period.map(|ms| SystemTime::UNIX_EPOCH + Duration::from_millis(ms));
+        let [start, end] = self.period.map(system_time);
         start..end
     }
 

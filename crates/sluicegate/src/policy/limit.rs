@@ -68,10 +68,14 @@ impl Limit {
         self.metering.as_ref().map_or(0, |metering| *metering.overage.pick(tier))
     }
 
+    /// The rate of each tier, the default's first.
+    pub(crate) fn rates(&self) -> impl Iterator<Item = &Rate> {
+        [&self.rate.default].into_iter().chain(self.rate.named.iter().map(|(_, rate)| rate))
+    }
+
     /// How a meter counts a client with no rate: in the window of the first tier that has one, or else by the month.
     pub(crate) fn unlimited_allowance(&self) -> Option<Allowance> {
-        let mut rates = [&self.rate.default].into_iter().chain(self.rate.named.iter().map(|(_, rate)| rate));
-        let window = rates.find_map(|rate| rate.0).map_or(Window::Period(Period::Month), |(_, window)| window);
+        let window = self.rates().find_map(|rate| rate.0).map_or(Window::Period(Period::Month), |(_, window)| window);
         self.metering.as_ref().map(|_| Allowance { amount: MAX_USED, window, capacity: MAX_USED })
     }
 

@@ -43,8 +43,8 @@ impl Policy {
     #[doc(hidden)]
     pub fn restart_note(&self) -> Option<String> {
         let is_quota = |limit: &&Limit| {
-            let mut rates = limit.rate.named.iter().map(|(_, rate)| rate).chain([&limit.rate.default]);
-            let is_long = rates.any(|rate| rate.0.is_some_and(|(n, window)| n > 0 && window.nominal_ms() >= DAY_MS));
+            let is_long =
+                limit.rates().any(|rate| rate.0.is_some_and(|(n, window)| n > 0 && window.nominal_ms() >= DAY_MS));
             limit.metering.is_some() || (is_long && !limit.shadow && limit.algorithm != Algorithm::Concurrency)
         };
         let quotas: Vec<_> = self.limits.iter().filter(is_quota).map(|limit| format!("`{}`", limit.name)).collect();
