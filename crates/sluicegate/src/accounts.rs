@@ -8,6 +8,8 @@ mod directory;
 #[cfg(any(feature = "file", feature = "redis"))]
 mod encoding;
 mod identity;
+#[allow(dead_code)]
+mod search;
 mod stored;
 #[cfg(feature = "redis")]
 mod sync;

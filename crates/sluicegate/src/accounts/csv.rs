@@ -15,6 +15,8 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
+use smol_str::SmolStr;
+
 pub(crate) use self::columns::Column;
 pub(crate) use self::header::Header;
 use self::row::Row;
@@ -35,8 +37,13 @@ struct FileError {
     message: String,
 }
 
-/// Calls `each` for every account in the file. After an error, what it was given must be thrown away.
-pub(super) fn read(path: &Path, policy: &Policy, mut each: impl FnMut(Identity, Account)) -> Result<(), Error> {
+/// Calls `each` for every account in the file, with its credential if the file has that in clear. After an error, what
+/// it was given must be thrown away.
+pub(super) fn read(
+    path: &Path,
+    policy: &Policy,
+    mut each: impl FnMut(Identity, Account, Option<SmolStr>),
+) -> Result<(), Error> {
     let text = text(path)?;
     let in_file = |fault: FileError| fault.into_error(path, text.as_bytes());
     let header = Header::find(&text, policy).map_err(in_file)?;
@@ -47,8 +54,8 @@ pub(super) fn read(path: &Path, policy: &Policy, mut each: impl FnMut(Identity, 
     // the two columns that can name them.
     let mut read_whole = |header| {
         let mut all = Vec::new();
-        accounts(&text, header, policy, |identity, account| all.push((identity, account)))?;
-        all.into_iter().for_each(|(identity, account)| each(identity, account));
+        accounts(&text, header, policy, |identity, account, credential| all.push((identity, account, credential)))?;
+        all.into_iter().for_each(|(identity, account, credential)| each(identity, account, credential));
         Ok(())
     };
     let by_first: Result<(), FileError> = read_whole(&header);
@@ -58,7 +65,7 @@ pub(super) fn read(path: &Path, policy: &Policy, mut each: impl FnMut(Identity, 
 /// Why the rows cannot be read as accounts under this header, if they cannot.
 pub(crate) fn error_under(header: &Header, path: &Path, policy: &Policy) -> Option<Error> {
     let text = text(path).ok()?;
-    accounts(&text, header, policy, |_, _| {}).err().map(|fault| fault.into_error(path, text.as_bytes()))
+    accounts(&text, header, policy, |_, _, _| {}).err().map(|fault| fault.into_error(path, text.as_bytes()))
 }
 
 /// The file's columns, if it has a header row that can be read.
@@ -105,7 +112,7 @@ fn accounts(
     text: &str,
     header: &Header,
     policy: &Policy,
-    mut each: impl FnMut(Identity, Account),
+    mut each: impl FnMut(Identity, Account, Option<SmolStr>),
 ) -> Result<(), FileError> {
     let order = LazyCell::new(|| {
         let mut order = dates::Order::default();
@@ -119,7 +126,7 @@ fn accounts(
         let row = Row { cells, header, policy, order: &|| *order };
         if let Some((identity, account)) = row.read().map_err(|why| FileError::at(offset, why))? {
             seen.push((identity.digest, offset, row.fingerprint()));
-            each(identity, account);
+            each(identity, account, row.credential());
         }
     }
     seen.sort_unstable();

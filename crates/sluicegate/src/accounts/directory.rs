@@ -17,9 +17,10 @@ use crate::fingerprint::Fingerprint;
 const MAX_KINDS: usize = 16;
 
 pub(crate) struct Directory<'a> {
-    files: &'a AccountTable,
-    stored: Option<RwLockReadGuard<'a, AccountTable>>,
-    digests: &'a RecentDigests,
+    pub(super) files: &'a AccountTable,
+    pub(super) stored: Option<RwLockReadGuard<'a, AccountTable>>,
+    /// `None` for an operator, who may give a value's id in its place. A client never may.
+    digests: Option<&'a RecentDigests>,
 }
 
 /// A value in its normal form, and its fingerprint.
@@ -28,7 +29,12 @@ type Fingerprinted<'v> = (&'v str, Fingerprint);
 impl<'a> Directory<'a> {
     #[inline(always)]
     pub(crate) fn new(files: &'a AccountTable, stored: &'a StoredAccounts) -> Self {
-        Self { files, stored: stored.read(), digests: &stored.digests }
+        Self { files, stored: stored.read(), digests: Some(&stored.digests) }
+    }
+
+    #[allow(dead_code)]
+    pub(crate) fn for_operator(self) -> Self {
+        Self { digests: None, ..self }
     }
 
     #[inline]
@@ -57,13 +63,13 @@ impl<'a> Directory<'a> {
         self.stored.iter().flat_map(|stored| stored.bans.keys()).map(SmolStr::as_str)
     }
 
-    pub(crate) fn account(&self, attribute: &str, (value, fingerprint): Fingerprinted<'_>) -> Option<&Account> {
-        let digest = self.digests.of(value, fingerprint);
+    pub(crate) fn account(&self, attribute: &str, value: Fingerprinted<'_>) -> Option<&Account> {
+        let digest = self.digest_of(value);
         self.tables().find_map(|table| table.get(attribute, &digest)).map(|(_, account)| account)
     }
 
-    pub(crate) fn ban_end(&self, attribute: &str, (value, fingerprint): Fingerprinted<'_>) -> Option<u64> {
-        self.stored.as_ref()?.bans.get(attribute)?.get(&self.digests.of(value, fingerprint)).copied()
+    pub(crate) fn ban_end(&self, attribute: &str, value: Fingerprinted<'_>) -> Option<u64> {
+        self.stored.as_ref()?.bans.get(attribute)?.get(&self.digest_of(value)).copied()
     }
 
     pub(crate) fn check_room(&self, identity: &Identity) -> Result<(), Error> {
@@ -97,7 +103,15 @@ impl<'a> Directory<'a> {
         digests.into_iter().take(count).filter_map(|digest| self.listed(attribute, digest)).collect()
     }
 
-    fn tables(&self) -> impl Iterator<Item = &AccountTable> {
+    #[inline]
+    fn digest_of(&self, (value, fingerprint): Fingerprinted<'_>) -> Digest {
+        match self.digests {
+            Some(recent) => recent.of(value, fingerprint),
+            None => identity::parse_digest(value).unwrap_or_else(|| identity::digest(value)),
+        }
+    }
+
+    pub(super) fn tables(&self) -> impl Iterator<Item = &AccountTable> {
         self.stored.as_deref().into_iter().chain([self.files])
     }
 }

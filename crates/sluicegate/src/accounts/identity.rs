@@ -1,5 +1,7 @@
 //! Whose an account or a ban is. Values are kept only as digests, and as labels that are safe to show.
 
+use std::ops::RangeInclusive;
+
 use sha2::{Digest as _, Sha256};
 use smol_str::{SmolStr, StrExt, format_smolstr};
 
@@ -29,6 +31,8 @@ impl Digest {
 }
 
 const DIGEST_PREFIX: &str = "sha256:";
+/// How many of a digest's hex digits stand for a credential.
+const MASK_DIGITS: usize = 12;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Identity {
@@ -80,7 +84,7 @@ impl Policy {
     }
 
     /// Whether knowing a value could be enough to pass for its owner, going by its name and where it is read from.
-    fn is_credential(&self, attribute: &str) -> bool {
+    pub(crate) fn is_credential(&self, attribute: &str) -> bool {
         const SECRETS: [&str; 9] =
             ["key", "token", "secret", "passw", "auth", "credential", "session", "cookie", "bearer"];
         let sounds_secret = |name: &str| SECRETS.iter().any(|word| name.contains(word));
@@ -114,6 +118,12 @@ pub(crate) fn parse_digest(id: &str) -> Option<Digest> {
     Digest::from_hex(digits)
 }
 
+/// The digests that a masked credential could stand for.
+pub(crate) fn parse_mask(mask: &str) -> Option<RangeInclusive<Digest>> {
+    let padded = |digit: &str| parse_digest(&(mask.to_owned() + &digit.repeat(64 - MASK_DIGITS)));
+    (mask.len() == DIGEST_PREFIX.len() + MASK_DIGITS).then(|| Some(padded("0")?..=padded("f")?))?
+}
+
 fn masked(digest: &Digest) -> SmolStr {
-    format_smolstr!("{DIGEST_PREFIX}{}", &digest.hex()[..12])
+    format_smolstr!("{DIGEST_PREFIX}{}", &digest.hex()[..MASK_DIGITS])
 }

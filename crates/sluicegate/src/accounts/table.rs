@@ -31,6 +31,8 @@ pub(super) struct Kind {
     pub(super) accounts: BTreeMap<Digest, (SmolStr, Account)>,
     /// The attributes that they give.
     pub(super) supplies: BTreeSet<SmolStr>,
+    /// The credentials that a file gave in clear, if a limit counts by them. Only they lead to a customer's counters.
+    pub(super) credentials: BTreeMap<Digest, SmolStr>,
 }
 
 /// How many accounts a table has, and how many bans in force.
@@ -53,8 +55,14 @@ impl AccountTable {
     /// A later file's account takes the place of an earlier file's.
     pub(crate) fn from_files(policy: &Policy) -> Result<Self, Error> {
         let mut table = Self::default();
+        let counted: BTreeSet<_> =
+            policy.limits.iter().flat_map(|limit| &limit.per).flat_map(|name| policy.sources_of(name)).collect();
         for path in &policy.account_files {
-            csv::read(path, policy, |identity, account| {
+            csv::read(path, policy, |identity, account, credential| {
+                if let Some(credential) = credential.filter(|_| counted.contains(identity.attribute.as_str())) {
+                    let kind = table.kinds.entry(identity.attribute.clone()).or_default();
+                    kind.credentials.insert(identity.digest, credential);
+                }
                 table.apply(identity, Record::Account(Some(account)));
             })?;
         }

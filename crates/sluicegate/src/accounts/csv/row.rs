@@ -3,6 +3,7 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use ::csv::StringRecord;
+use smol_str::SmolStr;
 
 use super::header::SEPARATORS;
 use super::{Column, Header, bare, dates};
@@ -51,6 +52,15 @@ impl Row<'_> {
         }
         account.check(policy).map_err(|error| error.to_string())?;
         Ok(Some((identity, account)))
+    }
+
+    /// What names the account, if that is a credential and the file has it in clear.
+    pub(super) fn credential(&self) -> Option<SmolStr> {
+        let Self { cells, header, policy, .. } = *self;
+        let key = bare(cells.get(header.key)?);
+        let is_digest = matches!(header.columns[header.key], Column::Digest(_)) || parse_digest(key).is_some();
+        (!is_digest && policy.is_credential(&header.attribute))
+            .then(|| policy.normal_value(&header.attribute, key).into())
     }
 
     /// The same for two rows that say the same of their accounts.
