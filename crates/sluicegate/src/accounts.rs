@@ -1,11 +1,11 @@
 //! Accounts: what billing knows about an attribute's value. Every instance holds them all in memory.
 
 mod account;
+mod bans;
 mod billing_day;
 pub(crate) mod csv;
 mod digests;
 mod directory;
-#[cfg(any(feature = "file", feature = "redis"))]
 mod encoding;
 mod identity;
 #[allow(dead_code)]

@@ -16,6 +16,7 @@ mod guard;
 mod limit;
 mod loading;
 mod observer;
+mod operator_bans;
 mod plan;
 mod prices;
 mod report;

@@ -119,7 +119,6 @@ struct Json {
     billing_day: Option<BillingDay>,
 }
 
-#[cfg(any(feature = "file", feature = "redis"))]
 impl Account {
     /// Skips the fields that a later version has added, so that a rolling upgrade loses no account.
     pub(super) fn from_any_version<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {

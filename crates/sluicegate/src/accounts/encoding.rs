@@ -1,4 +1,4 @@
-//! An account or a ban as a field and its value, in Redis and in a file alike. See `docs/stored-format.md`.
+//! A record as a field and its value, in Redis and in a file alike. See `docs/stored-format.md`.
 
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
@@ -9,6 +9,10 @@ use super::{Account, Identity, Record};
 /// Bytes, so that one record which is not text does not spoil the reply for the others.
 pub(super) type Field = (Vec<u8>, Vec<u8>);
 
+/// The first release warns of a kind of record that it does not know, but takes a ban whose value is no number for one
+/// that was lifted. So later kinds pass for bans, of an attribute in capitals, which no real one has.
+const LABEL: &str = "ban:LABEL";
+
 #[derive(Serialize, Deserialize)]
 struct Stored {
     label: SmolStr,
@@ -16,14 +20,18 @@ struct Stored {
     account: Account,
 }
 
+#[derive(Serialize, Deserialize)]
+struct Label {
+    label: SmolStr,
+}
+
 /// A record's field, and its value, which is empty if the record is removed.
 pub(super) fn encode(identity: &Identity, record: Record) -> (String, String) {
-    let json = |account| {
-        serde_json::to_string(&Stored { label: identity.label.clone(), account }).expect("text keys make JSON")
-    };
+    let label = identity.label.clone();
     let (kind, value) = match record {
-        Record::Account(account) => ("account", account.map(json)),
+        Record::Account(account) => ("account", account.map(|account| json(&Stored { label, account }))),
         Record::Ban(until) => ("ban", until.map(|until| until.to_string())),
+        Record::BanLabel(is_kept) => (LABEL, is_kept.then(|| json(&Label { label }))),
     };
     (format!("{kind}:{}:{}", identity.attribute, identity.digest.hex()), value.unwrap_or_default())
 }
@@ -32,15 +40,17 @@ pub(super) fn decode((field, value): &Field) -> Option<(Identity, Record)> {
     let field = &*String::from_utf8_lossy(field);
     let parse = || {
         let value = str::from_utf8(value).ok()?;
-        let (kind, rest) = field.split_once(':')?;
+        let of_kind = |kind| Some((kind, field.strip_prefix(kind)?.strip_prefix(':')?));
+        let (kind, rest) = ["account", LABEL, "ban"].into_iter().find_map(of_kind)?;
         let (attribute, digest) = rest.rsplit_once(':')?;
         let (label, record) = match (kind, value) {
             ("account", "") => (SmolStr::default(), Record::Account(None)),
             ("account", _) => serde_json::from_str(value)
                 .ok()
                 .map(|Stored { label, account }| (label, Record::Account(Some(account))))?,
-            ("ban", _) => (SmolStr::default(), Record::Ban(value.parse().ok())),
-            _ => return None,
+            (LABEL, "") => (SmolStr::default(), Record::BanLabel(false)),
+            (LABEL, _) => (serde_json::from_str::<Label>(value).ok()?.label, Record::BanLabel(true)),
+            _ => (SmolStr::default(), Record::Ban(value.parse().ok())),
         };
         Some((Identity { attribute: attribute.into(), digest: Digest::from_hex(digest)?, label }, record))
     };
@@ -49,4 +59,8 @@ pub(super) fn decode((field, value): &Field) -> Option<(Identity, Record)> {
         tracing::warn!(field, "a stored account cannot be read by this version, and is ignored");
     }
     record
+}
+
+fn json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("text keys make JSON")
 }

@@ -65,6 +65,16 @@ impl Identity {
         let label = if policy.is_credential(&attribute) { masked(&digest) } else { value.as_ref().into() };
         Ok(Self { attribute, digest, label })
     }
+
+    /// A label that was stored under an earlier policy is masked if the attribute has since become a credential.
+    pub(crate) fn shown_under(self, policy: &Policy) -> Self {
+        if policy.is_credential(&self.attribute) { Self { label: masked(&self.digest), ..self } } else { self }
+    }
+
+    /// Whether the label says more than the digest does.
+    pub(super) fn is_named(&self) -> bool {
+        self.label != masked(&self.digest)
+    }
 }
 
 impl Policy {
@@ -124,6 +134,6 @@ pub(crate) fn parse_mask(mask: &str) -> Option<RangeInclusive<Digest>> {
     (mask.len() == DIGEST_PREFIX.len() + MASK_DIGITS).then(|| Some(padded("0")?..=padded("f")?))?
 }
 
-fn masked(digest: &Digest) -> SmolStr {
+pub(super) fn masked(digest: &Digest) -> SmolStr {
     format_smolstr!("{DIGEST_PREFIX}{}", &digest.hex()[..MASK_DIGITS])
 }

@@ -6,7 +6,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use parking_lot::{RwLock, RwLockReadGuard};
 
 use super::digests::RecentDigests;
-#[cfg(feature = "file")]
 use super::encoding::{decode, encode};
 #[cfg(feature = "redis")]
 use super::sync::Follower;
@@ -30,6 +29,8 @@ pub(crate) enum Record {
     Account(Option<Account>),
     /// When an operator's ban ends.
     Ban(Option<u64>),
+    /// Whether the identity's label is kept beside its ban.
+    BanLabel(bool),
 }
 
 impl Record {
@@ -38,6 +39,16 @@ impl Record {
         match self {
             Self::Account(_) => Self::Account(None),
             Self::Ban(_) => Self::Ban(None),
+            Self::BanLabel(_) => Self::BanLabel(false),
+        }
+    }
+
+    /// What is written in one step with it.
+    fn companion(&self, identity: &Identity) -> Option<Self> {
+        match self {
+            Self::Ban(Some(_)) => identity.is_named().then_some(Self::BanLabel(true)),
+            Self::Ban(None) => Some(Self::BanLabel(false)),
+            _ => None,
         }
     }
 }
@@ -101,6 +112,15 @@ impl StoredAccounts {
         self.replica.occupied.load(Ordering::Acquire).then(|| self.replica.table.read())
     }
 
+    /// Brings this copy up to date with what other instances have changed.
+    pub(crate) async fn refresh(&self) -> Result<(), Error> {
+        #[cfg(feature = "redis")]
+        if let Some(follower) = &self.follower {
+            return follower.catch_up().await;
+        }
+        Ok(())
+    }
+
     /// Gives the record that was there before, if there was one.
     pub(crate) async fn write(
         &self,
@@ -108,7 +128,9 @@ impl StoredAccounts {
         identity: Identity,
         record: Record,
     ) -> Result<Option<Record>, Error> {
-        self.write_if(store, identity, record, None).await
+        let removal = record.removal();
+        let before = self.swap(store, &identity, record, None).await?;
+        Ok((!before.is_empty()).then(|| decoded(&identity, removal, before)))
     }
 
     /// Removes a few bans that are over. Each new ban calls this, so they do not pile up.
@@ -116,38 +138,58 @@ impl StoredAccounts {
         let lapsed = self.replica.table.read().lapsed_bans(now);
         for (identity, until) in lapsed {
             // Another caller may have just banned it again.
-            drop(self.write_if(store, identity, Record::Ban(None), Some(until)).await);
+            let expected = encode(&identity, Record::Ban(until)).1.into();
+            drop(self.swap(store, &identity, Record::Ban(None), Some(expected)).await);
         }
     }
 
-    /// Changes a record, unless `ban_end` is given and the record is no longer a ban that ends then.
+    /// Writes a record, unless `expected` is given and is not its value now. Gives the value that it had, which is
+    /// empty for none.
     #[cfg_attr(not(feature = "file"), expect(unused_variables))]
-    async fn write_if(
+    async fn swap(
         &self,
         store: &Store,
-        identity: Identity,
+        identity: &Identity,
         record: Record,
-        ban_end: Option<u64>,
-    ) -> Result<Option<Record>, Error> {
+        expected: Option<Vec<u8>>,
+    ) -> Result<Vec<u8>, Error> {
+        let companion = record.companion(identity);
+        let records: Vec<_> = std::iter::once(record).chain(companion).collect();
+        #[cfg(any(feature = "file", feature = "redis"))]
+        let fields = || records.iter().map(|record| encode(identity, record.clone())).collect::<Vec<_>>();
         #[cfg(feature = "redis")]
         if let Some(follower) = &self.follower {
-            return follower.write(&identity, record, ban_end.map(|end| Record::Ban(Some(end)))).await;
+            return follower.swap(fields(), expected).await;
         }
+        let apply = |table: &mut AccountTable, identity: &Identity, records: Vec<Record>| {
+            records.into_iter().for_each(|record| table.apply(identity.clone(), record));
+        };
         #[cfg(feature = "file")]
         if let Some(file) = store.file() {
-            let (field, value) = encode(&identity, record.clone());
-            let expected = ban_end.map(|end| encode(&identity, Record::Ban(Some(end))).1);
-            let (replica, removal, (tell, mut before)) =
-                (self.replica.clone(), record.removal(), tokio::sync::oneshot::channel());
-            let then = Box::new(move || _ = tell.send(replica.change(|table| table.replace(identity, record))));
-            let was_there = file.write(Some(RecordChange { field, value, expected, then })).await?;
-            return Ok(was_there.then(|| before.try_recv().ok().flatten().unwrap_or(removal)));
+            let (fields, replica, identity) = (fields(), self.replica.clone(), identity.clone());
+            let then = Box::new(move || replica.change(|table| apply(table, &identity, records)));
+            return file.write(Some(RecordChange { fields, expected, then })).await;
         }
         Ok(self.replica.change(|table| {
-            let is_made = ban_end.is_none() || ban_end == table.ban_end(&identity);
-            is_made.then(|| table.replace(identity, record))?
+            let before = value_in(table, identity, &records[0]);
+            if expected.is_none_or(|expected| expected == before) {
+                apply(table, identity, records);
+            }
+            before
         }))
     }
+}
+
+/// The value that a table has in the place of `record`.
+fn value_in(table: &AccountTable, identity: &Identity, record: &Record) -> Vec<u8> {
+    let (identity, record) = table.held(identity, record);
+    encode(&identity, record).1.into()
+}
+
+/// The record that a value holds, or `removal` if it cannot be read.
+fn decoded(identity: &Identity, removal: Record, value: Vec<u8>) -> Record {
+    let field = encode(identity, removal.clone()).0;
+    decode(&(field.into(), value)).map_or(removal, |(_, record)| record)
 }
 
 impl Replica {

@@ -15,10 +15,10 @@ use tokio::sync::{Mutex, SetOnce};
 
 use self::first_load::{FirstLoad, LONGEST_HOLD};
 use self::loss::Markers;
-use super::encoding::{Field, decode, encode};
+use super::AccountTable;
+use super::encoding::{Field, decode};
 use super::stored::Replica;
 use super::table::Tally;
-use super::{AccountTable, Identity, Record};
 use crate::store::{Layout, Link};
 use crate::{Clock, Error};
 
@@ -89,29 +89,20 @@ impl Follower {
         self.first_load.wait().await
     }
 
-    /// Changes a record, if it is now `expected` or that is not given. Gives the one that was there before.
-    pub(super) async fn write(
+    /// Writes fields and their values, if the first now has the value `expected` or that is not given. Gives the value
+    /// that it had.
+    pub(super) async fn swap(
         &self,
-        identity: &Identity,
-        record: Record,
-        expected: Option<Record>,
-    ) -> Result<Option<Record>, Error> {
-        let removal = record.removal();
-        let (field, value) = encode(identity, record);
-        let expected = expected.map(|record| encode(identity, record).1).unwrap_or_default();
+        fields: Vec<(String, String)>,
+        expected: Option<Vec<u8>>,
+    ) -> Result<Vec<u8>, Error> {
         let mut write = cmd("EVAL");
-        write
-            .arg(include_str!("write.lua"))
-            .arg(2)
-            .arg(&self.records)
-            .arg(&self.changes)
-            .arg(&field)
-            .arg(value)
-            .arg(expected);
-        let before: Option<Vec<u8>> = self.query(write).await?;
+        write.arg(include_str!("write.lua")).arg(2).arg(&self.records).arg(&self.changes);
+        write.arg(u8::from(expected.is_some())).arg(expected.unwrap_or_default()).arg(fields);
+        let before = self.query(write).await?;
         // The caller's next request should meet the change. If this fails, the next poll brings it.
         drop(self.catch_up().await);
-        Ok(before.map(|value| decode(&(field.into(), value)).map_or(removal, |(_, record)| record)))
+        Ok(before)
     }
 
     async fn run(running: Running) {
@@ -155,7 +146,7 @@ impl Follower {
         }
     }
 
-    async fn catch_up(&self) -> Result<(), Error> {
+    pub(super) async fn catch_up(&self) -> Result<(), Error> {
         let outcome = self.read_changes().await;
         match &outcome {
             Ok(()) => self.first_load.finish(),

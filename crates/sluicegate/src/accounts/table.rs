@@ -22,6 +22,8 @@ pub(crate) struct AccountTable {
     pub(super) order: Vec<Box<str>>,
     /// When each ban ends.
     pub(super) bans: BTreeMap<SmolStr, BTreeMap<Digest, u64>>,
+    /// Whose each ban is, where that may be shown.
+    pub(super) ban_labels: BTreeMap<SmolStr, BTreeMap<Digest, SmolStr>>,
 }
 
 /// The accounts of one attribute.
@@ -84,7 +86,7 @@ impl AccountTable {
         if self.accounts() + self.bans.values().map(BTreeMap::len).sum::<usize>() <= FREED_IN_PLACE {
             return None;
         }
-        let records = (mem::take(&mut self.kinds), mem::take(&mut self.bans));
+        let records = (mem::take(&mut self.kinds), mem::take(&mut self.bans), mem::take(&mut self.ban_labels));
         thread::Builder::new().name("free accounts".into()).spawn(|| drop(records)).ok()
     }
 
@@ -92,30 +94,24 @@ impl AccountTable {
         self.kinds.values().map(|kind| kind.accounts.len()).sum()
     }
 
-    /// Says whether there was such a record before.
-    pub(super) fn apply(&mut self, Identity { attribute, digest, label }: Identity, record: Record) -> bool {
-        let was_there = match record {
+    pub(super) fn apply(&mut self, Identity { attribute, digest, label }: Identity, record: Record) {
+        match record {
             Record::Account(Some(account)) => {
                 let kind = self.kinds.entry(attribute).or_default();
                 let supplied = kind.supplies.len();
                 kind.supplies.extend(account.attributes().map(|(name, _)| name.into()));
                 let keeps_order = kind.supplies.len() == supplied && !kind.accounts.is_empty();
-                let was_there = kind.accounts.insert(digest, (label, account.shrunk())).is_some();
+                kind.accounts.insert(digest, (label, account.shrunk()));
                 if keeps_order {
-                    return was_there;
+                    return;
                 }
-                was_there
             }
-            Record::Ban(Some(until)) => return self.bans.entry(attribute).or_default().insert(digest, until).is_some(),
-            Record::Account(None) => {
-                self.kinds.get_mut(&attribute).is_some_and(|kind| kind.accounts.remove(&digest).is_some())
-            }
-            Record::Ban(None) => self.bans.get_mut(&attribute).is_some_and(|bans| bans.remove(&digest).is_some()),
-        };
+            Record::Account(None) => drop(self.kinds.get_mut(&attribute).map(|kind| kind.accounts.remove(&digest))),
+            Record::Ban(until) => return put(&mut self.bans, attribute, digest, until),
+            Record::BanLabel(is_kept) => return put(&mut self.ban_labels, attribute, digest, is_kept.then_some(label)),
+        }
         self.kinds.retain(|_, kind| !kind.accounts.is_empty());
-        self.bans.retain(|_, bans| !bans.is_empty());
         self.order = Self::order_of(&[self]).into_iter().map(Box::from).collect();
-        was_there
     }
 
     /// The kinds of these tables, each before those that its accounts supply.
@@ -144,30 +140,33 @@ impl AccountTable {
         self.get(&identity.attribute, &identity.digest).map(|(_, account)| account)
     }
 
-    /// Applies a record, and gives the one that it replaced.
-    pub(super) fn replace(&mut self, identity: Identity, record: Record) -> Option<Record> {
-        let before = match record {
-            Record::Account(_) => Record::Account(self.account(&identity).cloned()),
-            Record::Ban(_) => Record::Ban(self.ban_end(&identity)),
+    /// What it has for this identity in the place of `record`, with the label that goes with that.
+    pub(super) fn held(&self, identity: &Identity, record: &Record) -> (Identity, Record) {
+        let Identity { attribute, digest, .. } = identity;
+        let (label, record) = match record {
+            Record::Account(_) => {
+                let (label, account) = self.get(attribute, digest).cloned().unzip();
+                (label, Record::Account(account))
+            }
+            Record::Ban(_) => (None, Record::Ban(self.ban_end(identity))),
+            Record::BanLabel(_) => {
+                let label = self.ban_labels.get(attribute).and_then(|labels| labels.get(digest));
+                (label.cloned(), Record::BanLabel(label.is_some()))
+            }
         };
-        self.apply(identity, record).then_some(before)
+        (Identity { label: label.unwrap_or_default(), ..identity.clone() }, record)
     }
+}
 
-    pub(super) fn ban_end(&self, identity: &Identity) -> Option<u64> {
-        self.bans.get(&identity.attribute)?.get(&identity.digest).copied()
-    }
-
-    /// Some of the bans that are over, each with its end. It looks at a few from a random place, however many there are.
-    pub(super) fn lapsed_bans(&self, now: u64) -> Vec<(Identity, u64)> {
-        let start = Digest::from_bytes(std::array::from_fn(|_| fastrand::u8(..)));
-        let sample = self.bans.iter().flat_map(|(attribute, bans)| {
-            let identity = |digest| Identity { attribute: attribute.clone(), digest, label: SmolStr::default() };
-            bans.range(start..)
-                .chain(bans.range(..start))
-                .take(8)
-                .map(move |(digest, until)| (identity(*digest), *until))
-        });
-        sample.filter(|(_, until)| *until <= now).collect()
+/// Sets or removes a value, and keeps no attribute that has none.
+fn put<T>(all: &mut BTreeMap<SmolStr, BTreeMap<Digest, T>>, attribute: SmolStr, digest: Digest, value: Option<T>) {
+    let own = all.entry(attribute.clone()).or_default();
+    match value {
+        Some(value) => own.insert(digest, value),
+        None => own.remove(&digest),
+    };
+    if own.is_empty() {
+        all.remove(&attribute);
     }
 }
 

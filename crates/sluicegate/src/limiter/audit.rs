@@ -47,10 +47,11 @@ impl Limiter {
         let action = match record {
             Record::Account(Some(_)) => "account.set",
             Record::Account(None) => "account.delete",
-            Record::Ban(_) => "ban",
+            Record::Ban(_) | Record::BanLabel(_) => "ban",
         };
         let as_logged = |record: &Record| match record {
             Record::Ban(end) => self.ban_as_logged(*end),
+            Record::BanLabel(_) => Value::Null,
             // Where none is stored, a file's is in force.
             Record::Account(stored) => {
                 let compiled = self.0.compiled.load();

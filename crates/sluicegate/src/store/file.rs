@@ -47,13 +47,12 @@ pub(crate) struct FileHealth {
     pub(crate) errors: u64,
 }
 
-/// A change to the record of an account or of an operator's ban.
+/// A change to records that belong together, such as an operator's ban and its label.
 pub(crate) struct RecordChange {
-    pub(crate) field: String,
-    /// Empty to remove the record.
-    pub(crate) value: String,
-    /// If given, the change is made only if this is the record's value.
-    pub(crate) expected: Option<String>,
+    /// Each with its value, which is empty to remove the record.
+    pub(crate) fields: Vec<(String, String)>,
+    /// If given, the change is made only if this is the first field's value.
+    pub(crate) expected: Option<Vec<u8>>,
     /// Called once the change is on disk, in the order of the changes, even if the caller has stopped waiting.
     pub(crate) then: Box<dyn FnOnce() + Send>,
 }
@@ -92,7 +91,8 @@ impl FileStore {
             Ok(Some(Contents { records, .. })) => Ok(Some(format!(
                 "it is sound; counters: {}, accounts and operators' bans: {}",
                 memory.stats(now).keys,
-                records.len()
+                // Labels and pauses have a word in capitals in their fields.
+                records.iter().filter(|(field, _)| !field.iter().any(u8::is_ascii_uppercase)).count()
             ))),
             Ok(None) => Ok(Some("it holds nothing yet, and can be written".into())),
             Err(Fault::InUse) => Ok(None),
@@ -105,8 +105,8 @@ impl FileStore {
         std::mem::take(&mut self.records.lock())
     }
 
-    /// Waits until all that has been counted is on disk, and `change` too. Says whether that met a record.
-    pub(crate) async fn write(&self, change: Option<RecordChange>) -> Result<bool, Error> {
+    /// Waits until all that has been counted is on disk, and `change` too. Gives the value that its first field had.
+    pub(crate) async fn write(&self, change: Option<RecordChange>) -> Result<Vec<u8>, Error> {
         let (reply, answer) = oneshot::channel();
         if let Some((jobs, _)) = &self.writer {
             drop(jobs.send(Job { change, reply }));

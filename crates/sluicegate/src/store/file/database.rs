@@ -30,6 +30,12 @@ pub(super) struct Contents {
     pub(super) events: EventChanges,
 }
 
+/// The value that a change found in its first field, and so whether it was made.
+pub(super) struct Met {
+    pub(super) before: Vec<u8>,
+    pub(super) is_made: bool,
+}
+
 /// Why a file cannot be opened.
 pub(super) enum Fault {
     InUse,
@@ -92,12 +98,8 @@ pub(super) fn open(backend: impl StorageBackend) -> Result<Database, redb::Error
         .create_with_backend(backend)?)
 }
 
-/// Writes all of it or none. For each change it says whether there was such a record, or `None` if it was not made.
-pub(super) fn commit(
-    database: &Database,
-    batch: &Batch,
-    changes: &[&RecordChange],
-) -> Result<Vec<Option<bool>>, redb::Error> {
+/// Writes all of it or none. It says what each change met.
+pub(super) fn commit(database: &Database, batch: &Batch, changes: &[&RecordChange]) -> Result<Vec<Met>, redb::Error> {
     let (transaction, mut outcomes) = (begin(database)?, Vec::new());
     let (mut counters, mut accounts) = (transaction.open_table(COUNTERS)?, transaction.open_table(ACCOUNTS)?);
     for (row, number) in batch.rows.iter().zip(batch.first_row..) {
@@ -106,15 +108,16 @@ pub(super) fn commit(
     if let Some(first_kept) = batch.supersedes_before {
         counters.retain_in(..first_kept, |_, _| false)?;
     }
-    for RecordChange { field, value, expected, .. } in changes {
-        let before = accounts.get(field.as_str())?.map(|own| own.value().to_owned());
-        let is_made = expected.is_none() || *expected == before;
-        if is_made && value.is_empty() {
-            accounts.remove(field.as_str())?;
-        } else if is_made {
-            accounts.insert(field.as_str(), value.as_str())?;
+    for RecordChange { fields, expected, .. } in changes {
+        let before: Vec<u8> = accounts.get(fields[0].0.as_str())?.map(|own| own.value().into()).unwrap_or_default();
+        let is_made = expected.as_ref().is_none_or(|expected| *expected == before);
+        for (field, value) in fields.iter().filter(|_| is_made) {
+            match value.as_str() {
+                "" => accounts.remove(field.as_str())?,
+                value => accounts.insert(field.as_str(), value)?,
+            };
         }
-        outcomes.push(is_made.then_some(before.is_some()));
+        outcomes.push(Met { before, is_made });
     }
     drop((counters, accounts));
     events::write(&transaction, &batch.events)?;

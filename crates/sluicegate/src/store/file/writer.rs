@@ -10,6 +10,7 @@ use redb::Database;
 use tokio::sync::oneshot;
 
 use super::backend::LockedFile;
+use super::database::Met;
 use super::log::{Batch, Log};
 use super::{FileHealth, RecordChange, database};
 use crate::store::{LocalLog, MemoryStore};
@@ -23,7 +24,7 @@ const RETRY_PAUSE: Duration = Duration::from_secs(1);
 /// A caller who waits for the disk.
 pub(super) struct Job {
     pub(super) change: Option<RecordChange>,
-    pub(super) reply: oneshot::Sender<Result<bool, Error>>,
+    pub(super) reply: oneshot::Sender<Result<Vec<u8>, Error>>,
 }
 
 pub(super) struct Writer {
@@ -82,18 +83,20 @@ impl Writer {
         let mut outcomes = self.note(written).map(Vec::into_iter);
         for Job { change, reply } in jobs {
             let answer = outcomes.as_mut().map_err(|error| error.clone()).map(|outcomes| {
-                let made = change.and_then(|change| Some((change, outcomes.next()??)));
-                made.is_some_and(|(change, was_there)| {
+                let Some((change, met)) = change.and_then(|change| Some((change, outcomes.next()?))) else {
+                    return Vec::new();
+                };
+                if met.is_made {
                     (change.then)();
-                    was_there
-                })
+                }
+                met.before
             });
             drop(reply.send(answer));
         }
         outcomes.is_ok()
     }
 
-    fn write(&mut self, changes: &[&RecordChange]) -> Result<Vec<Option<bool>>, redb::Error> {
+    fn write(&mut self, changes: &[&RecordChange]) -> Result<Vec<Met>, redb::Error> {
         if let Some(batch) = self.unwritten.take() {
             self.commit(batch, &[])?;
         }
@@ -101,7 +104,7 @@ impl Writer {
         if batch.is_empty() && changes.is_empty() { Ok(Vec::new()) } else { self.commit(batch, changes) }
     }
 
-    fn commit(&mut self, batch: Batch, changes: &[&RecordChange]) -> Result<Vec<Option<bool>>, redb::Error> {
+    fn commit(&mut self, batch: Batch, changes: &[&RecordChange]) -> Result<Vec<Met>, redb::Error> {
         let commit = AssertUnwindSafe(|| {
             self.file.check_not_deleted()?;
             let database = self.database.take().map_or_else(|| self.open(), Ok)?;
