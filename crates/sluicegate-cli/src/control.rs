@@ -1,6 +1,5 @@
-//! The control port: its groups of routes, the guard of each, and the OpenAPI document that they add up to.
+//! The control port: the library's control plane, and beside it the routes that only the server has.
 
-mod browser;
 mod decisions;
 mod readiness;
 mod routes;
@@ -11,64 +10,34 @@ use axum::Router;
 use axum::extract::Request;
 use axum::middleware::{self, Next};
 use axum::response::IntoResponse;
-use bytes::Bytes;
-use http::header::CONTENT_TYPE;
-use http::{Method, StatusCode};
-use serde_json::{Value, json};
+use serde_json::json;
+use sluicegate::control::binary::{self, Hosts, Problem, guard_described, is_loopback};
 
-use self::browser::Hosts;
 pub(crate) use self::routes::Routes;
-use crate::problem::{self, Problem};
+use crate::forward_auth;
 use crate::server::Server;
-use crate::{admin, dashboard, forward_auth};
 
 /// For a port bound to `address`. On loopback, `names` are what it answers to besides `localhost`.
 pub(crate) fn router(server: &Server, address: SocketAddr, names: &[String]) -> Router {
-    let mut document = json!({});
-    let mut mount = |routes: Routes, token: Option<&str>| routes.describe_in(&mut document, &guard_described(token));
-    let open = mount(probes(), None).merge(mount(admin::open_routes(), None));
+    let mut described = json!({});
+    let mut mount = |routes: Routes, token: Option<&str>| routes.describe_in(&mut described, &guard_described(token));
+    let probes = mount(probes(), None);
     let decisions = mount(decisions::routes(), Some("apiToken"));
     let gateways = mount(forward_auth::routes(), Some("apiToken"));
-    let admin = [admin::routes(), admin::event_routes(), admin::billing_routes()];
-    let admin = admin.into_iter().fold(Router::new(), |all, routes| all.merge(mount(routes, Some("adminToken"))));
-    document["info"]["version"] = env!("CARGO_PKG_VERSION").into();
-    let document = Bytes::from(format!("{document:#}\n"));
 
-    let hosts = Hosts::new(address, names);
-    let (deciders, operators) = (server.tokens().decisions(address), server.tokens().admin(address));
-    let decisions = guard(decisions, hosts.clone(), Hosts::check_origin);
+    let decisions = guard(decisions, Hosts::new(is_loopback(address), names.into()), Hosts::check_origin);
+    let deciders = server.deciders().on(address);
     let decisions = guard(decisions.merge(gateways), deciders, |access, request| access.check(request.headers()));
-    let admin = admin.layer(middleware::from_fn(admin::as_caller));
-    let admin = guard(admin, (hosts.clone(), operators), |(hosts, access), request| {
-        hosts.check_host(request)?;
-        hosts.check_origin(request)?;
-        access.check(request.headers())?;
-        let has_body = [Method::POST, Method::PUT, Method::PATCH].contains(request.method());
-        if has_body { problem::require_json(request.headers()) } else { Ok(()) }
-    });
-
-    open.merge(decisions)
-        .merge(admin)
-        .merge(guard(dashboard::routes(), hosts, Hosts::check_host))
-        .method_not_allowed_fallback(async |method: Method| {
-            Problem::new(StatusCode::METHOD_NOT_ALLOWED, format!("this route takes no {method}; see the Allow header"))
-        })
-        .fallback(async || Problem::new(StatusCode::NOT_FOUND, "there is no such route; /openapi.json lists them"))
-        .layer(axum::Extension(Document(document)))
-        .with_state(server.clone())
+    let own = probes.merge(decisions).with_state(server.clone());
+    let control = names.iter().fold(server.control().clone(), |control, name| control.host(name));
+    binary::router(control, address, server.clone(), own, &described)
 }
-
-#[derive(Clone)]
-struct Document(Bytes);
 
 /// These never ask the store: the gate serves without it, so its loss is no reason to restart or remove an instance.
 fn probes() -> Routes {
     Routes::new(include_str!("control/openapi.json"))
         .operation("health", async || "ok\n")
         .operation("readiness", readiness::answer)
-        .operation("openapi", async |axum::Extension(Document(document))| {
-            ([(CONTENT_TYPE, "application/json")], document)
-        })
 }
 
 /// Lets a request reach `routes` only if `check` passes it.
@@ -85,16 +54,4 @@ where
             }
         }
     }))
-}
-
-/// What a guard adds to the description of each operation behind it.
-fn guard_described(token: Option<&str>) -> Value {
-    let Some(token) = token else { return json!({"security": []}) };
-    json!({
-        "security": [{token: []}, {"tokenHeader": []}, {}],
-        "responses": {
-            "401": {"$ref": "#/components/responses/Unauthorized"},
-            "403": {"$ref": "#/components/responses/Forbidden"},
-        },
-    })
 }

@@ -10,6 +10,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
+use sluicegate::control::binary::Problem;
 use sluicegate::{Decision, ErrorKind, LimitDecision, Request};
 use tokio::net::TcpListener;
 use tonic::Status;
@@ -21,7 +22,6 @@ use self::descriptor::{Ask, Purpose};
 use self::messages::{RateLimitRequest, RateLimitResponse};
 use crate::forward_auth::warn_of_unseen_responses;
 use crate::logging::Sampled;
-use crate::problem::Problem;
 use crate::server::{Access, Server, listener};
 
 const SERVICE: &str = "envoy.service.ratelimit.v3.RateLimitService";
@@ -42,7 +42,7 @@ pub(crate) async fn serve(
     server: Server,
     shutdown: impl Future<Output = ()> + Send + 'static,
 ) -> anyhow::Result<()> {
-    let access = server.tokens().decisions(listener.local_addr()?);
+    let access = server.deciders().on(listener.local_addr()?);
     let (mut reporter, health) = tonic_health::server::health_reporter();
     reporter.set_service_status(SERVICE, ServingStatus::Serving).await;
     let router = Router::new()

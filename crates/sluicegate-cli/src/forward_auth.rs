@@ -11,6 +11,7 @@ use std::net::{IpAddr, SocketAddr};
 use axum::extract::{ConnectInfo, Request, State};
 use http::{HeaderMap, Response, StatusCode};
 use sluicegate::Decision;
+use sluicegate::control::binary::Problem;
 use sluicegate::http::{Caller, HttpPolicy, Incoming, Rejection};
 
 pub(crate) use self::dialect::uncacheable;
@@ -18,7 +19,6 @@ use self::dialect::{Dialect, for_ext_authz};
 pub(crate) use self::unseen::warn_of_unseen_responses;
 use crate::control::Routes;
 use crate::logging::Sampled;
-use crate::problem::Problem;
 use crate::server::Server;
 
 /// Mounted under the decision guard. The route picks the dialect, never the headers, which a client can add to.

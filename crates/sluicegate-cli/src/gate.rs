@@ -19,6 +19,7 @@ use http::{HeaderValue, Request, Response, StatusCode, Version};
 use http_body::Body;
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming as Stream;
+use sluicegate::control::binary::Problem;
 use sluicegate::http::{Caller, Incoming, RequestBody, ResponseBody};
 use tokio::net::TcpListener;
 use tokio::time::{sleep, timeout};
@@ -27,7 +28,6 @@ use self::forwarding::Peer;
 use self::outgoing::Outgoing;
 pub(crate) use self::upstream::{Upstream, UpstreamUrl};
 use crate::forward_auth;
-use crate::problem::Problem;
 use crate::server::Server;
 use crate::server::listener;
 

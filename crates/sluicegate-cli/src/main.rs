@@ -1,14 +1,11 @@
 //! The `sluicegate` binary.
 
-mod admin;
 mod commands;
 mod control;
-mod dashboard;
 mod envoy;
 mod forward_auth;
 mod gate;
 mod logging;
-mod problem;
 mod reload;
 mod replay;
 mod server;

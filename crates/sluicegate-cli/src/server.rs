@@ -5,14 +5,14 @@ pub(crate) mod listener;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use jiff::Timestamp;
+use sluicegate::control::Control;
+use sluicegate::control::binary::{self, Process};
 use sluicegate::http::HttpLimiter;
 use sluicegate::{Decision, Limiter, Observer, Request};
 use tokio::sync::SetOnce;
 
-pub(crate) use self::access::{Access, Tokens, is_loopback};
+pub(crate) use self::access::{Access, Deciders};
 use self::listener::Bounds;
-use crate::admin::Activity;
 use crate::logging;
 
 /// The running server. Clones are cheap, and share everything.
@@ -21,48 +21,43 @@ pub(crate) struct Server(Arc<Inner>);
 
 struct Inner {
     front: HttpLimiter,
-    tokens: Tokens,
+    control: Control,
+    deciders: Deciders,
     bounds: Bounds,
-    started: Timestamp,
     reloads: Mutex<Reloads>,
     draining: SetOnce<()>,
     cut_off: SetOnce<()>,
-    watcher: Watcher,
 }
 
 /// How reloading the policy has gone since the start.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Reloads {
-    pub(crate) succeeded: u64,
-    pub(crate) failed: u64,
+struct Reloads {
+    succeeded: u64,
+    failed: u64,
     /// Why the files on disk are not in force. A reload that succeeds clears it.
-    pub(crate) last_error: Option<String>,
+    last_error: Option<String>,
 }
 
-/// Lets the operator see each decision, among the top clients and in the log.
-#[derive(Clone, Default)]
-struct Watcher(Arc<Activity>);
+/// Writes decisions to the log.
+struct Logger;
 
-impl Observer for Watcher {
+impl Observer for Logger {
     fn decided(&self, limiter: &Limiter, requests: &[Request<'_>], decision: &Decision) {
-        self.0.observe(limiter, requests, decision);
         logging::decision(limiter, requests, decision);
     }
 }
 
 impl Server {
-    pub(crate) fn new(front: HttpLimiter, tokens: Tokens, bounds: Bounds) -> Self {
-        let watcher = Watcher::default();
-        front.limiter().observe(watcher.clone());
+    pub(crate) fn new(front: HttpLimiter, control: Control, deciders: Deciders, bounds: Bounds) -> Self {
+        front.limiter().observe(Logger);
         Self(Arc::new(Inner {
             front,
-            tokens,
+            control,
+            deciders,
             bounds,
-            started: Timestamp::now(),
             reloads: Mutex::default(),
             draining: SetOnce::new(),
             cut_off: SetOnce::new(),
-            watcher,
         }))
     }
 
@@ -78,20 +73,12 @@ impl Server {
         self.0.bounds
     }
 
-    pub(crate) fn tokens(&self) -> &Tokens {
-        &self.0.tokens
+    pub(crate) fn control(&self) -> &Control {
+        &self.0.control
     }
 
-    pub(crate) fn started(&self) -> Timestamp {
-        self.0.started
-    }
-
-    pub(crate) fn activity(&self) -> &Activity {
-        &self.0.watcher.0
-    }
-
-    pub(crate) fn reloads(&self) -> Reloads {
-        self.lock_reloads().clone()
+    pub(crate) fn deciders(&self) -> &Deciders {
+        &self.0.deciders
     }
 
     pub(crate) fn record_reload(&self, outcome: Result<(), String>) {
@@ -125,10 +112,35 @@ impl Server {
 
     /// Lets the operator see a peek that a gateway acts on. The limiter tells its observers only of charges.
     pub(crate) fn observe_peek(&self, requests: &[Request<'_>], decision: &Decision) {
-        self.0.watcher.decided(self.limiter(), requests, decision);
+        binary::observer(self.control()).decided(self.limiter(), requests, decision);
+        Logger.decided(self.limiter(), requests, decision);
     }
 
     fn lock_reloads(&self) -> MutexGuard<'_, Reloads> {
         self.0.reloads.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Process for Server {
+    fn is_draining(&self) -> bool {
+        Server::is_draining(self)
+    }
+
+    fn reload_error(&self) -> Option<String> {
+        self.lock_reloads().last_error.clone()
+    }
+
+    fn metrics(&self) -> String {
+        let Reloads { succeeded, failed, last_error } = self.lock_reloads().clone();
+        format!(
+            "# HELP sluicegate_reloads_total Attempts to reload the policy and account files.\n\
+             # TYPE sluicegate_reloads_total counter\n\
+             sluicegate_reloads_total{{outcome=\"succeeded\"}} {succeeded}\n\
+             sluicegate_reloads_total{{outcome=\"failed\"}} {failed}\n\
+             # HELP sluicegate_policy_stale 1 while the files on disk are not in force, because a reload failed.\n\
+             # TYPE sluicegate_policy_stale gauge\n\
+             sluicegate_policy_stale {}\n",
+            u8::from(last_error.is_some()),
+        )
     }
 }

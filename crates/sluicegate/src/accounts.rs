@@ -25,6 +25,11 @@ pub(crate) use self::table::AccountTable;
 
 /// One account of a [listing](crate::Accounts::list).
 #[derive(Clone, Debug, PartialEq, serde::Serialize)]
+#[cfg_attr(
+    feature = "control",
+    derive(schemars::JsonSchema),
+    schemars(description = "An account, and what it is the account of.")
+)]
 #[non_exhaustive]
 pub struct ListedAccount {
     /// The attribute that the account is a value of.

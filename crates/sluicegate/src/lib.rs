@@ -22,6 +22,7 @@
 //! | `tower` | The layer for axum and other tower servers |
 //! | `jwt` | Attributes from a verified bearer JWT |
 //! | `metrics` | Metrics for Prometheus |
+//! | `control` | The dashboard and the admin API, on a port of their own or inside an axum app. It turns on `metrics` |
 //! | `webhook` | Delivery of [events](Event) to the policy's `events.webhook_url` |
 
 #![forbid(unsafe_code)]
@@ -31,6 +32,7 @@ mod advice;
 mod algorithm;
 mod bounds;
 mod clock;
+pub mod control;
 mod cost;
 mod decimal;
 mod decision;

@@ -15,6 +15,7 @@ use anyhow::{Context, bail, ensure};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use sluicegate::Limiter;
+use sluicegate::control::Control;
 use sluicegate::http::HttpLimiter;
 use tokio::net::TcpListener;
 use tokio::runtime;
@@ -29,7 +30,7 @@ pub(crate) use self::source::PolicySource;
 use crate::gate::{Upstream, UpstreamUrl};
 use crate::reload::Loader;
 use crate::server::listener::{self, Bounds};
-use crate::server::{Server, Tokens};
+use crate::server::{Deciders, Server};
 use crate::{control, envoy, gate, logging};
 
 /// The least time that slots have to reach the store, even if requests have used up `--drain-timeout`.
@@ -75,7 +76,8 @@ async fn serve(args: Args) -> anyhow::Result<()> {
     let upstream = url.clone().map(upstream).transpose()?;
     let mut loader = Loader::new(args.policy);
     let front = HttpLimiter::new(Limiter::new(loader.load()?)?)?;
-    let server = Server::new(front, Tokens::from_env(args.open_decisions)?, bounds);
+    let plane = Control::new(front.limiter().clone())?;
+    let server = Server::new(front, plane, Deciders::from_env(args.open_decisions)?, bounds);
 
     let (gate_port, control_port) = (bind(args.listen, "--listen")?, bind(args.control, "--control")?);
     let grpc_port = args.grpc.map(|address| bind(address, "--grpc")).transpose()?;
@@ -88,7 +90,6 @@ async fn serve(args: Args) -> anyhow::Result<()> {
     let router = control::router(&server, banner.control, &args.control_host);
     loader.keep_in_force(server.clone(), hangups)?;
     tokio::spawn(logging::keep_sampling());
-    tokio::spawn(crate::admin::keep_sampling(server.clone()));
     server.limiter().ready().await;
     banner.print(&server, args.log_format);
 

@@ -9,11 +9,11 @@ use http::header::CONTENT_TYPE;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
+use sluicegate::control::binary::{JsonBody, Problem};
 use sluicegate::http::Caller;
 use sluicegate::{Decision, Request, Ticket};
 
 use super::Routes;
-use crate::problem::{JsonBody, Problem};
 use crate::server::Server;
 
 type Fields = Map<String, Value>;

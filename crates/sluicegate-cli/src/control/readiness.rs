@@ -2,8 +2,8 @@
 
 use axum::extract::{RawQuery, State};
 use http::StatusCode;
+use sluicegate::control::binary::Problem;
 
-use crate::problem::Problem;
 use crate::server::Server;
 
 /// An instance that lacks its accounts says so, but passes unless `?require=accounts` asks otherwise. If it failed, a

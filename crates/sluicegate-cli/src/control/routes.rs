@@ -7,6 +7,7 @@ use axum::handler::Handler;
 use axum::routing::{self, MethodFilter};
 use http::Method;
 use serde_json::Value;
+use sluicegate::control::binary::fill_in;
 
 use crate::server::Server;
 
@@ -67,16 +68,4 @@ impl Routes {
 
 fn members(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
     value.as_object().into_iter().flatten()
-}
-
-/// Copies what `target` lacks from `source`, at every depth. A reference is kept whole or not at all.
-fn fill_in(target: &mut Value, source: &Value) {
-    let Some(target) = target.as_object_mut().filter(|own| !own.contains_key("$ref")) else { return };
-    for (name, value) in members(source) {
-        match target.get_mut(name) {
-            Some(own) if value.get("$ref").is_none() => fill_in(own, value),
-            Some(_) => {}
-            None => drop(target.insert(name.clone(), value.clone())),
-        }
-    }
 }

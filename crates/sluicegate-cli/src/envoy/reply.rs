@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::{HeaderMap, StatusCode};
+use sluicegate::control::binary::Problem;
 use sluicegate::http::{Caller, HttpPolicy};
 use sluicegate::{Decision, LimitDecision};
 
 use super::descriptor::Ask;
 use super::messages::{self, Code, DescriptorStatus, Pair, RateLimit, RateLimitResponse, Unit};
-use crate::problem::Problem;
 
 /// Envoy's own rate-limit headers cannot say "20 every 5 seconds", so ours go with the reply.
 pub(super) fn decided(policy: &HttpPolicy, decision: &Decision, asks: &[Ask<'_>]) -> RateLimitResponse {

@@ -8,10 +8,10 @@ use http::header::{
 };
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Uri, Version};
+use sluicegate::control::binary::Problem;
 use sluicegate::http::HttpPolicy;
 
 use super::host;
-use crate::problem::Problem;
 use crate::server::listener::Activity;
 
 const X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");

@@ -5,8 +5,7 @@ use std::net::Ipv6Addr;
 use http::Version;
 use http::header::HOST;
 use http::request::Parts;
-
-use crate::problem::Problem;
+use sluicegate::control::binary::Problem;
 
 /// Turns away a request whose host is missing, repeated or invalid. Only HTTP/1.0 may leave it out.
 pub(super) fn check(head: &Parts) -> Result<(), Problem> {

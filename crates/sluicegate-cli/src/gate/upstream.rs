@@ -17,11 +17,11 @@ use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use rustls::{ClientConfig, RootCertStore};
+use sluicegate::control::binary::Problem;
 
 use super::pool::Pool;
 use super::upload::{Progress, Upload};
 use crate::logging::Sampled;
-use crate::problem::Problem;
 use crate::server::listener::BoxError;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);

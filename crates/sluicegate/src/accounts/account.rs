@@ -20,6 +20,7 @@ use crate::{Error, Policy, Rate};
 ///
 /// In JSON: `{"attributes": {"tier": "pro"}, "rates": {"api": "900/min"}, "rates_expire": "2027-01-31", "billing_day": 15}`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "control", derive(schemars::JsonSchema))]
 #[serde(try_from = "Json", into = "Json")]
 pub struct Account {
     attributes: Vec<(SmolStr, SmolStr)>,
@@ -108,13 +109,18 @@ fn put<T>(list: &mut Vec<(SmolStr, T)>, name: SmolStr, value: T) {
 }
 
 #[derive(Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "control", derive(schemars::JsonSchema), schemars(inline))]
 #[serde(default, deny_unknown_fields, expecting = "an account such as {\"attributes\": {\"tier\": \"pro\"}}")]
 struct Json {
+    /// What its requests are given, such as `tier`.
     attributes: BTreeMap<SmolStr, Text>,
+    /// Its own rates, by limit.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     rates: BTreeMap<SmolStr, Rate>,
+    /// When those end, as an ISO 8601 date or time, in UTC unless it has an offset.
     #[serde(skip_serializing_if = "Option::is_none")]
     rates_expire: Option<String>,
+    /// The day that monthly quotas start, or a date, which starts yearly ones too.
     #[serde(skip_serializing_if = "Option::is_none")]
     billing_day: Option<BillingDay>,
 }

@@ -13,6 +13,7 @@ use crate::clock::timestamp;
 const MAX_VALUE_BYTES: usize = 256;
 
 #[derive(Serialize)]
+#[cfg_attr(feature = "control", derive(schemars::JsonSchema))]
 #[serde(tag = "type", rename_all = "lowercase")]
 pub(crate) enum Detail {
     /// A client's usage has reached one of a limit's `notify_at`.
@@ -27,28 +28,15 @@ pub(crate) enum Detail {
         period_end: Time,
     },
     /// A limit has banned a client.
-    Ban {
-        limit: SmolStr,
-        client: Labels,
-        until: Time,
-    },
-    Admin {
-        action: &'static str,
-        who: String,
-        client: Labels,
-        limit: Option<SmolStr>,
-        before: Value,
-        after: Value,
-    },
+    Ban { limit: SmolStr, client: Labels, until: Time },
+    /// An operator or the app has changed something.
+    Admin { action: &'static str, who: String, client: Labels, limit: Option<SmolStr>, before: Value, after: Value },
     /// The clients that one instance refused most in a minute.
-    Refusals {
-        period_start: Time,
-        period_end: Time,
-        clients: Vec<Refused>,
-    },
+    Refusals { period_start: Time, period_end: Time, clients: Vec<Refused> },
 }
 
 #[derive(Serialize)]
+#[cfg_attr(feature = "control", derive(schemars::JsonSchema), schemars(inline))]
 pub(crate) struct Refused {
     pub(super) limit: SmolStr,
     pub(super) client: Labels,
@@ -57,6 +45,7 @@ pub(crate) struct Refused {
 
 /// A client's attributes, with credentials masked already.
 #[derive(Clone, Default, Serialize)]
+#[cfg_attr(feature = "control", derive(schemars::JsonSchema))]
 pub(crate) struct Labels(BTreeMap<SmolStr, SmolStr>);
 
 /// Unix milliseconds, written as in ISO 8601.

@@ -23,6 +23,11 @@ const PAGE: usize = 500;
 ///
 /// It deserializes from the body of `POST /v1/admin/events`.
 #[derive(Clone, Default, Deserialize)]
+#[cfg_attr(
+    feature = "control",
+    derive(schemars::JsonSchema),
+    schemars(description = "Which events to read. With nothing set, it is all of them.")
+)]
 #[serde(try_from = "Json")]
 #[must_use]
 pub struct EventQuery {
@@ -38,6 +43,7 @@ pub struct EventQuery {
 /// The reply of `POST /v1/admin/events`.
 #[doc(hidden)]
 #[derive(Debug, Serialize)]
+#[cfg_attr(feature = "control", derive(schemars::JsonSchema))]
 pub struct EventPage {
     /// Oldest first. There may be none, and yet more.
     pub(crate) events: Vec<Event>,
@@ -45,7 +51,7 @@ pub struct EventPage {
     pub(crate) next: String,
     /// Whether the log already has more to look through.
     pub(crate) more: bool,
-    /// How long to wait at the log's end before asking again, or `None` if the query's `until` has passed.
+    /// How long to wait at the log's end before asking again, or null if the query's `until` has passed.
     pub(crate) poll_ms: Option<u64>,
 }
 
@@ -143,12 +149,19 @@ impl fmt::Debug for EventQuery {
 }
 
 #[derive(Default, Deserialize)]
+#[cfg_attr(feature = "control", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, expecting = "an object such as {\"attributes\": {\"tenant\": \"acme\"}}")]
 struct Json {
+    /// Only events about a client with these attributes.
     attributes: BTreeMap<String, Text>,
+    /// A date, an ISO 8601 time, or an age such as `2h`. Events at this time count.
     since: Option<String>,
+    /// Written as `since` is. Events at this time do not count.
     until: Option<String>,
+    /// An event's `id`, or the `next` of a page.
     after: Option<String>,
+    /// Only this many of the newest.
+    #[cfg_attr(feature = "control", schemars(range(min = 1, max = PAGE)))]
     last: Option<usize>,
 }
 

@@ -8,7 +8,7 @@ use std::path::Path;
 #[rustfmt::skip]
 const ORDER: &[&str] = &[
     // Front doors, and what they show of the limiter.
-    "http", "metrics", "advice",
+    "control", "http", "metrics", "advice",
     "limiter", "recorder", "decision", "ticket",
     "events", "accounts",
     "store", "policy", "request",

@@ -14,8 +14,7 @@ use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::{Connect, HttpConnector};
 use hyper_util::rt::TokioExecutor;
 use serde_json::Value;
-
-use crate::admin::ACTOR_HEADER;
+use sluicegate::control::binary::ACTOR_HEADER;
 
 const TOKEN: &str = "SLUICEGATE_ADMIN_TOKEN";
 const TIMEOUT: Duration = Duration::from_secs(15);

@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::net::SocketAddr;
 
 use serde_json::json;
+use sluicegate::control::binary;
 
 use crate::gate::UpstreamUrl;
 use crate::logging::Format;
@@ -33,16 +34,18 @@ impl Banner<'_> {
     }
 
     fn warn(&self, server: &Server) {
-        let tokens = server.tokens();
+        let deciders = server.deciders();
         let groups = [
-            ("the decision API", Some(tokens.decisions(self.control))),
-            ("the admin API", Some(tokens.admin(self.control))),
-            ("the gRPC service", self.grpc.map(|address| tokens.decisions(address))),
+            ("the decision API", Some(deciders.on(self.control))),
+            ("the gRPC service", self.grpc.map(|address| deciders.on(address))),
         ];
         for (group, access) in groups {
             if let Some(Access::Closed { remedy }) = access {
                 tracing::warn!("{group} is closed, since its port is not on loopback; {remedy}");
             }
+        }
+        if let Some(why) = binary::closed_on(server.control(), self.control) {
+            tracing::warn!("{why}");
         }
         server.limiter().policy().warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
     }

@@ -21,41 +21,53 @@ const MAX_READS: usize = 16;
 /// The body of `POST /v1/admin/report`.
 #[doc(hidden)]
 #[derive(Debug, Deserialize)]
+#[cfg_attr(feature = "control", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct ReportQuery {
     limit: String,
+    /// `current`, which is the default, `last`, a date for the period that holds it, or a month such as `2027-01`.
     period: Option<String>,
+    /// Gives a row for each day on which a client used something.
     by: Option<By>,
+    /// With `csv`, the reply has `csv` in place of `rows`.
     format: Option<Format>,
+    /// The `next` of the page before.
     after: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]
+#[cfg_attr(feature = "control", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 enum By {
     Day,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[cfg_attr(feature = "control", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 enum Format {
     Json,
     Csv,
 }
 
+/// Some of the clients, in no particular order. A page may have none, and yet a `next`.
 #[derive(Serialize)]
-struct Page {
+#[cfg_attr(feature = "control", derive(schemars::JsonSchema))]
+pub struct ReportPage {
+    /// The limit's `per`.
     attributes: Vec<SmolStr>,
     #[serde(flatten)]
     content: Content,
-    /// `None` only when the report is whole.
+    /// Null only when the report is whole.
     next: Option<String>,
 }
 
 #[derive(Serialize)]
+#[cfg_attr(feature = "control", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 enum Content {
     Rows(Vec<ReportRow>),
+    /// Whole lines, to be joined as they are. The first page has the header.
     Csv(String),
 }
 
@@ -70,7 +82,7 @@ struct Cursor {
 impl Limiter {
     /// One page of a [report](Self::report). It serializes as the reply of `POST /v1/admin/report`.
     #[doc(hidden)]
-    pub async fn report_page(&self, query: &ReportQuery) -> Result<impl Serialize + use<>, Error> {
+    pub async fn report_page(&self, query: &ReportQuery) -> Result<ReportPage, Error> {
         let (period, seal) = (query.period.as_deref().unwrap_or("current"), self.seal_for(query)?);
         let cursor = query.after.as_deref().map(|text| Cursor::decode(text, &seal)).transpose()?;
         let Cursor { began_ms, bookmark, lost } = cursor.unwrap_or_else(|| Cursor {
@@ -96,7 +108,7 @@ impl Limiter {
         };
         // If clients were lost, the last rows lead to one more page, which is the error.
         let next = (bookmark.is_some() || lost.is_some()).then(|| Cursor { began_ms, bookmark, lost }.encode(&seal));
-        Ok(Page { attributes: columns.to_vec(), content, next })
+        Ok(ReportPage { attributes: columns.to_vec(), content, next })
     }
 
     /// A hash of what gives a cursor its meaning. With another report or store, it would skip or repeat clients.

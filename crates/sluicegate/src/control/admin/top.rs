@@ -6,28 +6,31 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, State};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
 use super::activity::Ranked;
 use super::clients::{Reply, labels};
-use crate::problem::Problem;
-use crate::server::Server;
+use crate::control::Control;
+use crate::control::problem::Problem;
 
 const MAX_COUNT: usize = 100;
 const MAX_LABEL_CHARS: usize = 100;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Wanted {
+    /// How many of each. The default is 10.
+    #[schemars(range(min = 1, max = MAX_COUNT))]
     count: Option<usize>,
 }
 
-pub(super) async fn top(State(server): State<Server>, wanted: Result<Query<Wanted>, QueryRejection>) -> Reply {
+pub(super) async fn top(State(control): State<Control>, wanted: Result<Query<Wanted>, QueryRejection>) -> Reply {
     let count @ 1..=MAX_COUNT = wanted?.count.unwrap_or(10) else {
         return Err(Problem::bad_request(format!("`count` is from 1 to {MAX_COUNT}")));
     };
-    let (limiter, activity) = (server.limiter(), server.activity());
+    let (limiter, activity) = (control.limiter(), control.activity());
     let policy = limiter.policy();
     let limit_of = |client: &Ranked| policy.limit(client.limit.as_deref().ok()?);
     // Not under a limit that a reload has dropped, nor under one that everyone shares.

@@ -1,6 +1,6 @@
 //! Keeps a web page in the operator's browser from using the control port.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use axum::extract::Request;
@@ -8,20 +8,20 @@ use http::header::{HOST, ORIGIN};
 use http::uri::Authority;
 use http::{StatusCode, Uri};
 
-use crate::problem::Problem;
-use crate::server::is_loopback;
+use super::problem::Problem;
 
 /// The names by which a browser may reach the port.
 #[derive(Clone)]
-pub(super) struct Hosts {
+pub struct Hosts {
     /// Off loopback the port has names that it cannot know, and a token guards it instead.
     takes_any: bool,
     listed: Arc<[String]>,
 }
 
 impl Hosts {
-    pub(super) fn new(listener: SocketAddr, listed: &[String]) -> Self {
-        Self { takes_any: !is_loopback(listener), listed: listed.into() }
+    /// On loopback, `listed` are what it answers to besides `localhost`.
+    pub fn new(on_loopback: bool, listed: Arc<[String]>) -> Self {
+        Self { takes_any: !on_loopback, listed }
     }
 
     /// A page can point its own name at 127.0.0.1, but the browser still sends that name.
@@ -34,7 +34,7 @@ impl Hosts {
     }
 
     /// Only a browser sends `Origin`, and only this port's own page may.
-    pub(super) fn check_origin(&self, request: &Request) -> Result<(), Problem> {
+    pub fn check_origin(&self, request: &Request) -> Result<(), Problem> {
         let Some(origin) = request.headers().get(ORIGIN) else { return Ok(()) };
         let origin = Uri::try_from(origin.as_bytes()).ok().filter(|origin| origin.scheme().is_some());
         match origin.as_ref().and_then(Uri::authority) {

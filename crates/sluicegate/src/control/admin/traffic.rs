@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use serde::Serialize;
-use sluicegate::metrics::{Counts, Snapshot};
+
+use crate::metrics::{Counts, Snapshot};
 
 pub(super) const STEP: Duration = Duration::from_secs(2);
 const STEPS: usize = 150;

@@ -1,15 +1,15 @@
 //! What this instance has seen lately: its traffic, and the clients most active and most refused.
 
 use std::hash::{BuildHasher, Hash, Hasher, RandomState};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use sluicegate::{Decision, LimitDecision, Limiter, Reason, Request, Tally};
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
 use super::traffic::{STEP, Traffic};
-use crate::server::Server;
+use crate::control::Shared;
+use crate::{Decision, LimitDecision, Limiter, Observer, Reason, Request, Tally};
 
 /// A tally keeps five of these, and the one under way.
 const PERIOD: Duration = Duration::from_secs(60);
@@ -23,6 +23,16 @@ pub(crate) struct Activity {
     pub(super) refused: Tally<Arc<Ranked>>,
     pub(super) traffic: Mutex<Traffic>,
     hasher: RandomState,
+}
+
+/// Tells an [`Activity`] of each decision.
+#[derive(Clone, Default)]
+pub(crate) struct Watcher(pub(crate) Arc<Activity>);
+
+impl Observer for Watcher {
+    fn decided(&self, limiter: &Limiter, requests: &[Request<'_>], decision: &Decision) {
+        self.0.observe(limiter, requests, decision);
+    }
 }
 
 /// A client in a tally.
@@ -87,18 +97,22 @@ fn personal<'a>(requests: &'a [Request<'_>]) -> impl Iterator<Item = (&'a str, &
     requests.iter().flat_map(Request::attributes).filter(|(name, _)| !IMPERSONAL.contains(name)).take(4)
 }
 
-/// Moves the server's [`Activity`] on with time. It never ends.
-pub(crate) async fn keep_sampling(server: Server) {
+/// Moves the [`Activity`] on with time, for as long as anything serves it.
+pub(in crate::control) async fn keep_sampling(shared: Weak<Shared>) {
     let [mut steps, mut periods] = [STEP, PERIOD].map(|every| interval_at(Instant::now() + every, every));
     steps.set_missed_tick_behavior(MissedTickBehavior::Skip);
-    let Activity { active, refused, traffic, .. } = server.activity();
     loop {
-        tokio::select! {
-            _ = steps.tick() => {
-                let snapshot = server.limiter().snapshot();
-                traffic.lock().sample(snapshot);
-            }
-            _ = periods.tick() => [active, refused].into_iter().for_each(Tally::age),
+        let is_step = tokio::select! {
+            _ = steps.tick() => true,
+            _ = periods.tick() => false,
+        };
+        let Some(shared) = shared.upgrade() else { return };
+        let Activity { active, refused, traffic, .. } = &*shared.watcher.0;
+        if is_step {
+            let snapshot = shared.limiter.snapshot();
+            traffic.lock().sample(snapshot);
+        } else {
+            [active, refused].into_iter().for_each(Tally::age);
         }
     }
 }

@@ -11,28 +11,34 @@ use http::{HeaderMap, HeaderValue, StatusCode};
 use http_body::Body;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use serde::de::DeserializeOwned;
-use sluicegate::ErrorKind;
+
+use crate::ErrorKind;
 
 const MAX_BODY_BYTES: usize = 64 << 10;
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// An error reply. Its detail says what to change.
 #[derive(Debug)]
-pub(crate) struct Problem {
-    pub(crate) status: StatusCode,
-    pub(crate) detail: String,
+pub struct Problem {
+    /// The reply's status.
+    pub status: StatusCode,
+    /// What went wrong, and what to change.
+    pub detail: String,
 }
 
 impl Problem {
-    pub(crate) fn new(status: StatusCode, detail: impl Into<String>) -> Self {
+    /// A problem with any status.
+    pub fn new(status: StatusCode, detail: impl Into<String>) -> Self {
         Self { status, detail: detail.into() }
     }
 
-    pub(crate) fn bad_request(detail: impl Into<String>) -> Self {
+    /// A problem with status 400.
+    pub fn bad_request(detail: impl Into<String>) -> Self {
         Self::new(StatusCode::BAD_REQUEST, detail)
     }
 
-    pub(crate) fn into_http(self) -> http::Response<String> {
+    /// The reply, for a server that is not axum.
+    pub fn into_http(self) -> http::Response<String> {
         let Self { status, detail } = self;
         let title = status.canonical_reason();
         let body =
@@ -53,8 +59,8 @@ impl IntoResponse for Problem {
     }
 }
 
-impl From<sluicegate::Error> for Problem {
-    fn from(error: sluicegate::Error) -> Self {
+impl From<crate::Error> for Problem {
+    fn from(error: crate::Error) -> Self {
         let status = match error.kind() {
             ErrorKind::Store => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::BAD_REQUEST,
@@ -76,7 +82,7 @@ impl From<QueryRejection> for Problem {
 }
 
 /// A JSON object of 64 KiB at most, sent as `application/json`.
-pub(crate) struct JsonBody<T>(pub(crate) T);
+pub struct JsonBody<T>(pub T);
 
 impl<S: Sync, T: DeserializeOwned> FromRequest<S> for JsonBody<T> {
     type Rejection = Problem;

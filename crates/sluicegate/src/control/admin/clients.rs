@@ -6,40 +6,43 @@ use std::time::Duration;
 use axum::Json;
 use axum::extract::State;
 use http::StatusCode;
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
-use sluicegate::{Account, Limiter, Request};
 
-use crate::problem::{JsonBody, Problem};
-use crate::server::Server;
+use crate::control::Control;
+use crate::control::problem::{JsonBody, Problem};
+use crate::request::Text;
+use crate::{Account, Limiter, Request};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Who {
     attributes: Attributes,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Reset {
     #[serde(default)]
     attributes: Attributes,
+    /// Only this limit, which may be one that everyone shares.
     limit: Option<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Ban {
     attributes: Attributes,
     duration_ms: u64,
 }
 
-/// A client's attributes, written as for `/v1/check`.
-#[derive(Default)]
-pub(super) struct Attributes(Request<'static>);
+/// A client's attributes, such as `{"user": "u1"}`. A null is an attribute left out.
+#[derive(Default, JsonSchema)]
+pub(super) struct Attributes(#[schemars(with = "BTreeMap<String, Text>")] Request<'static>);
 
-pub(super) async fn usage(State(server): State<Server>, JsonBody(body): JsonBody<Who>) -> Reply {
-    let (limiter, client) = (server.limiter(), body.attributes.unmasked(&server)?);
+pub(super) async fn usage(State(control): State<Control>, JsonBody(body): JsonBody<Who>) -> Reply {
+    let (limiter, client) = (control.limiter(), body.attributes.unmasked(&control)?);
     let mut usage = limiter.usage(&client).await?.to_usage_json();
     usage["client"] = json!(labels(limiter, &client));
     usage["account"] = json!(account_labels(limiter, &client));
@@ -47,8 +50,8 @@ pub(super) async fn usage(State(server): State<Server>, JsonBody(body): JsonBody
     Ok(Json(usage))
 }
 
-pub(super) async fn reset(State(server): State<Server>, JsonBody(body): JsonBody<Reset>) -> Reply {
-    let (limiter, client) = (server.limiter(), body.attributes.unmasked(&server)?);
+pub(super) async fn reset(State(control): State<Control>, JsonBody(body): JsonBody<Reset>) -> Reply {
+    let (limiter, client) = (control.limiter(), body.attributes.unmasked(&control)?);
     let limits = match body.limit {
         Some(limit) => limiter.reset_limit(&client, &limit).await.map(|()| vec![limit])?,
         None => limiter.reset(&client).await?,
@@ -62,8 +65,8 @@ pub(super) async fn reset(State(server): State<Server>, JsonBody(body): JsonBody
     Ok(Json(json!({"client": client, "limits": limits, "note": note})))
 }
 
-pub(super) async fn ban(State(server): State<Server>, JsonBody(body): JsonBody<Ban>) -> Reply {
-    let (limiter, client) = (server.limiter(), body.attributes.unmasked(&server)?);
+pub(super) async fn ban(State(control): State<Control>, JsonBody(body): JsonBody<Ban>) -> Reply {
+    let (limiter, client) = (control.limiter(), body.attributes.unmasked(&control)?);
     let [(attribute, value)] = client.attributes().collect::<Vec<_>>()[..] else {
         return Err(Problem::bad_request("a ban is on one value of one attribute; give exactly one"));
     };
@@ -73,8 +76,8 @@ pub(super) async fn ban(State(server): State<Server>, JsonBody(body): JsonBody<B
     Ok(Json(json!({"client": client, "duration_ms": body.duration_ms, "durable": limiter.accounts().durable()})))
 }
 
-pub(super) async fn unban(State(server): State<Server>, JsonBody(body): JsonBody<Who>) -> Reply {
-    let (limiter, client) = (server.limiter(), body.attributes.unmasked(&server)?);
+pub(super) async fn unban(State(control): State<Control>, JsonBody(body): JsonBody<Who>) -> Reply {
+    let (limiter, client) = (control.limiter(), body.attributes.unmasked(&control)?);
     if client.attributes().next().is_none() {
         return Err(Problem::bad_request("name the client by one attribute or more"));
     }
@@ -109,10 +112,10 @@ pub(super) fn unknown_mask(label: &str) -> Problem {
 
 impl Attributes {
     /// Lets an operator paste a top client as it is shown.
-    pub(super) fn unmasked(self, server: &Server) -> Result<Request<'static>, Problem> {
+    pub(super) fn unmasked(self, control: &Control) -> Result<Request<'static>, Problem> {
         let mut request = self.0.clone();
         for (name, label) in self.0.attributes().filter(|(_, value)| is_masked(value)) {
-            let value = server.activity().unmask(server.limiter(), name, label).ok_or_else(|| unknown_mask(label))?;
+            let value = control.activity().unmask(control.limiter(), name, label).ok_or_else(|| unknown_mask(label))?;
             request.set(name.to_owned(), value);
         }
         Ok(request)

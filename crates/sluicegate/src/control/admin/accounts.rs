@@ -1,0 +1,169 @@
+//! `/v1/admin/accounts`: how a billing system tells the limiter who pays for what.
+
+use axum::Json;
+use axum::extract::rejection::{PathRejection, QueryRejection};
+use axum::extract::{Path, Query, State};
+use axum::response::NoContent;
+use http::StatusCode;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::clients::{is_masked, unknown_mask};
+use crate::control::Control;
+use crate::control::problem::{JsonBody, Problem};
+use crate::{Account, ListedAccount};
+
+const MAX_PAGE: usize = 1000;
+const NOT_DURABLE: &str = "The store is in memory, so this account lasts only until a restart.";
+
+type Named = Result<Path<Name>, PathRejection>;
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Name {
+    #[schemars(example = &"tenant")]
+    attribute: String,
+    /// In clear, or as `sha256:` and its digest in hex, which keeps a credential out of URLs.
+    #[schemars(example = &"acme")]
+    value: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Attribute {
+    #[schemars(example = &"tenant")]
+    attribute: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Page {
+    /// The `next` of the page before.
+    after: Option<String>,
+    /// The default is 100.
+    #[schemars(range(min = 1, max = MAX_PAGE))]
+    count: Option<usize>,
+}
+
+/// The attributes that have accounts.
+#[derive(Serialize, JsonSchema)]
+pub(super) struct AccountAttributes {
+    /// In the order they are looked up.
+    attributes: Vec<String>,
+}
+
+/// A page of accounts, in the order of their ids.
+#[derive(Serialize, JsonSchema)]
+pub(super) struct AccountPage {
+    accounts: Vec<ListedAccount>,
+    /// The `after` of the next page, if there is one.
+    next: Option<String>,
+}
+
+/// The account as it now is. With Redis, it is in force on every instance within two seconds.
+#[derive(Serialize, JsonSchema)]
+pub(super) struct SavedAccount {
+    #[serde(flatten)]
+    listed: ListedAccount,
+    /// False with the memory store, where it lasts only until a restart.
+    durable: bool,
+    /// Says so in words, if it is not durable.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    note: Option<&'static str>,
+}
+
+pub(super) async fn attributes(State(control): State<Control>) -> Result<Json<AccountAttributes>, Problem> {
+    check_loaded(&control)?;
+    Ok(Json(AccountAttributes { attributes: control.limiter().accounts().attributes() }))
+}
+
+pub(super) async fn list(
+    State(control): State<Control>,
+    attribute: Result<Path<Attribute>, PathRejection>,
+    page: Result<Query<Page>, QueryRejection>,
+) -> Result<Json<AccountPage>, Problem> {
+    let (Path(Attribute { attribute }), Query(page)) = (attribute?, page?);
+    let count @ 1..=MAX_PAGE = page.count.unwrap_or(100) else {
+        return Err(Problem::bad_request(format!("`count` is from 1 to {MAX_PAGE}")));
+    };
+    check_loaded(&control)?;
+    let mut accounts = list_off_thread(control, attribute, page.after, count + 1).await?;
+    let next = (accounts.len() > count).then(|| accounts[count - 1].id.clone());
+    accounts.truncate(count);
+    Ok(Json(AccountPage { accounts, next }))
+}
+
+pub(super) async fn get(State(control): State<Control>, named: Named) -> Result<Json<ListedAccount>, Problem> {
+    let (attribute, value) = unmasked(&control, named).await?;
+    let found = control.limiter().accounts().find(&attribute, &value);
+    if found.is_none() {
+        check_loaded(&control)?;
+    }
+    Ok(Json(found.ok_or_else(no_account)?))
+}
+
+pub(super) async fn set(
+    State(control): State<Control>,
+    named: Named,
+    JsonBody(account): JsonBody<Account>,
+) -> Result<Json<SavedAccount>, Problem> {
+    let (attribute, value) = unmasked(&control, named).await?;
+    let accounts = control.limiter().accounts();
+    accounts.set(&attribute, &value, account).await?;
+    let overtaken = || Problem::new(StatusCode::CONFLICT, "another call deleted the account as soon as it was set");
+    let listed = accounts.find(&attribute, &value).ok_or_else(overtaken)?;
+    tracing::debug!(attribute = ?listed.attribute, account = ?listed.label, "an account was set");
+    let durable = accounts.durable();
+    Ok(Json(SavedAccount { listed, durable, note: (!durable).then_some(NOT_DURABLE) }))
+}
+
+pub(super) async fn delete(State(control): State<Control>, named: Named) -> Result<NoContent, Problem> {
+    let (attribute, value) = unmasked(&control, named).await?;
+    let accounts = control.limiter().accounts();
+    if accounts.delete(&attribute, &value).await? {
+        return Ok(NoContent);
+    }
+    Err(match accounts.find(&attribute, &value) {
+        Some(listed) if listed.from_file => Problem::new(
+            StatusCode::CONFLICT,
+            "this account comes from one of the policy's files; remove its row there",
+        ),
+        _ => no_account(),
+    })
+}
+
+/// A masked label is the start of an account's id, so a listing from there finds the account.
+async fn unmasked(control: &Control, named: Named) -> Result<(String, String), Problem> {
+    let Path(Name { attribute, value }) = named?;
+    if !is_masked(&value) {
+        return Ok((attribute, value));
+    }
+    let just_before = value.clone() + &"0".repeat(64 - 12);
+    let first = list_off_thread(control.clone(), attribute.clone(), Some(just_before), 1).await?.pop();
+    let id = first.map(|listed| listed.id).filter(|id| id.starts_with(&value));
+    let seen = || control.activity().unmask(control.limiter(), &attribute.to_ascii_lowercase(), &value);
+    let value = id.or_else(seen).ok_or_else(|| unknown_mask(&value))?;
+    Ok((attribute, value))
+}
+
+/// A listing reads every account of the attribute, which must not hold up decisions.
+async fn list_off_thread(
+    control: Control,
+    attribute: String,
+    after: Option<String>,
+    count: usize,
+) -> Result<Vec<ListedAccount>, Problem> {
+    let list = move || control.limiter().accounts().list(&attribute, after.as_deref(), count);
+    let stopped = |_| Problem::new(StatusCode::SERVICE_UNAVAILABLE, "the server is shutting down");
+    Ok(tokio::task::spawn_blocking(list).await.map_err(stopped)??)
+}
+
+/// Until then, "there is none" could be untrue.
+fn check_loaded(control: &Control) -> Result<(), Problem> {
+    match control.limiter().accounts().loaded() {
+        true => Ok(()),
+        false => Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, "the accounts in Redis are not loaded yet")),
+    }
+}
+
+fn no_account() -> Problem {
+    Problem::new(StatusCode::NOT_FOUND, "there is no such account")
+}
