@@ -29,8 +29,7 @@ pub(crate) fn router(server: &Server, address: SocketAddr, names: &[String]) -> 
     let deciders = server.deciders().on(address);
     let decisions = guard(decisions.merge(gateways), deciders, |access, request| access.check(request.headers()));
     let own = probes.merge(decisions).with_state(server.clone());
-    let control = names.iter().fold(server.control().clone(), |control, name| control.host(name));
-    binary::router(control, address, server.clone(), own, &described)
+    binary::router(server.control().clone(), address, server.clone(), own, &described)
 }
 
 /// These never ask the store: the gate serves without it, so its loss is no reason to restart or remove an instance.

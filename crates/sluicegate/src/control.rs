@@ -31,6 +31,7 @@ mod serve;
 mod tokens;
 
 use std::fmt;
+use std::path::Path;
 use std::sync::{Arc, Once};
 
 use jiff::Timestamp;
@@ -39,10 +40,15 @@ use tokio::runtime::Handle;
 
 use self::admin::{Activity, Watcher};
 use self::binary::Process;
+use self::browser::Hosts;
 use self::guard::Exposure;
 pub use self::serve::Serving;
-use self::tokens::Tokens;
+use self::tokens::{Token, TokenFile, Tokens};
 use crate::{Error, Limiter};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/control.md")]
+struct Guide;
 
 /// The dashboard, the admin API and `/metrics` of one limiter, and who may use them.
 ///
@@ -65,17 +71,34 @@ struct Shared {
 }
 
 impl Control {
-    /// The control plane of `limiter`, with the token in `SLUICEGATE_ADMIN_TOKEN` if that is set.
+    /// The control plane of `limiter`, set up by the variables that the binary reads: `SLUICEGATE_ADMIN_TOKEN`,
+    /// `SLUICEGATE_ADMIN_TOKEN_FILE` and `SLUICEGATE_CONTROL_HOST`. It fails if one of them cannot be used.
     pub fn new(limiter: Limiter) -> Result<Self, Error> {
-        let (tokens, watcher) = (Tokens::from_env()?, Watcher::default());
-        limiter.observe(watcher.clone());
-        let shared = Arc::new(Shared { limiter, watcher, started: Timestamp::now(), sampling: Once::new() });
-        Ok(Self { shared, tokens, hosts: Arc::default(), exposure: Exposure::Unknown, process: None })
+        Self::with_hosts(limiter, Hosts::names_from_env()?.into())
+    }
+
+    /// Adds a token of 16 characters or more. The events of the changes that are made with it have `name` as their `who`.
+    pub fn token(self, name: &str, token: &str) -> Result<Self, Error> {
+        self.with_token(name, false, token)
+    }
+
+    /// Adds a token that can look at everything and change nothing.
+    pub fn read_only_token(self, name: &str, token: &str) -> Result<Self, Error> {
+        self.with_token(name, true, token)
+    }
+
+    /// Adds the tokens in a file: lines of `NAME TOKEN` and `NAME read-only TOKEN`, or one token alone.
+    ///
+    /// An edit takes effect within a second. While the file is missing, empty or broken, none of its tokens works.
+    pub fn token_file(mut self, path: impl AsRef<Path>) -> Result<Self, Error> {
+        self.tokens.files.push(TokenFile::open(path.as_ref())?);
+        Ok(self)
     }
 
     /// Adds a name by which browsers reach it through a proxy, such as `limits.example.com`.
-    pub fn host(self, name: &str) -> Self {
-        Self { hosts: self.hosts.iter().cloned().chain([name.into()]).collect(), ..self }
+    pub fn host(self, name: &str) -> Result<Self, Error> {
+        let name = Hosts::name(name).map_err(|advice| Error::input(format!("that is not a host; {advice}")))?;
+        Ok(Self { hosts: self.hosts.iter().cloned().chain([name]).collect(), ..self })
     }
 
     /// Says that the app which mounts the [router](Self::router) listens on loopback only, with no public proxy in
@@ -98,6 +121,18 @@ impl Control {
     pub fn router(self) -> axum::Router {
         self.warn_if_closed();
         router::build(self, axum::Router::new(), &Value::Null)
+    }
+
+    fn with_hosts(limiter: Limiter, hosts: Arc<[String]>) -> Result<Self, Error> {
+        let (tokens, watcher) = (Tokens::from_env()?, Watcher::default());
+        limiter.observe(watcher.clone());
+        let shared = Arc::new(Shared { limiter, watcher, started: Timestamp::now(), sampling: Once::new() });
+        Ok(Self { shared, tokens, hosts, exposure: Exposure::Unknown, process: None })
+    }
+
+    fn with_token(mut self, name: &str, read_only: bool, token: &str) -> Result<Self, Error> {
+        self.tokens.fixed.push(Token::new(Some(name), read_only, token).map_err(Error::input)?);
+        Ok(self)
     }
 
     fn limiter(&self) -> &Limiter {

@@ -15,7 +15,7 @@ use anyhow::{Context, bail, ensure};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use sluicegate::Limiter;
-use sluicegate::control::Control;
+use sluicegate::control::binary;
 use sluicegate::http::HttpLimiter;
 use tokio::net::TcpListener;
 use tokio::runtime;
@@ -76,7 +76,7 @@ async fn serve(args: Args) -> anyhow::Result<()> {
     let upstream = url.clone().map(upstream).transpose()?;
     let mut loader = Loader::new(args.policy);
     let front = HttpLimiter::new(Limiter::new(loader.load()?)?)?;
-    let plane = Control::new(front.limiter().clone())?;
+    let plane = binary::control(front.limiter().clone(), &args.control_host)?;
     let server = Server::new(front, plane, Deciders::from_env(args.open_decisions)?, bounds);
 
     let (gate_port, control_port) = (bind(args.listen, "--listen")?, bind(args.control, "--control")?);

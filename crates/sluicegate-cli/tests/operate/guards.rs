@@ -9,7 +9,7 @@ use crate::{KEY, assert_has, fails, launch, succeeds};
 const TOKEN: &str = "admin-7c41";
 
 /// A call to every admin operation that the server describes, so that a new one is covered too.
-fn every_call(server: &Sluicegate) -> Vec<Call<'_>> {
+pub(crate) fn every_call(server: &Sluicegate) -> Vec<Call<'_>> {
     let mut calls = Vec::new();
     for (path, item) in server.openapi()["paths"].as_object().unwrap().iter().filter(|(p, _)| p.contains("/admin/")) {
         let path = path.replace("{attribute}", "user").replace("{value}", "u1");

@@ -14,9 +14,11 @@ mod events;
 mod grants;
 mod guards;
 mod metrics;
+mod mounted;
 mod reports;
 #[path = "../support/mod.rs"]
 mod support;
+mod tokens;
 mod webhooks;
 
 use std::process::{Command, Output};

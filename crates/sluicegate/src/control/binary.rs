@@ -12,8 +12,9 @@ pub use super::guard::{ACTOR_HEADER, is_loopback};
 pub use super::openapi::{fill_in, guard_described};
 pub use super::problem::{JsonBody, Problem};
 pub use super::secret::Secret;
+pub use super::tokens::token_to_send;
 use super::{Control, router};
-use crate::Observer;
+use crate::{Error, Limiter, Observer};
 
 /// What only the process around the limiter knows.
 pub trait Process: Send + Sync + 'static {
@@ -23,6 +24,11 @@ pub trait Process: Send + Sync + 'static {
     fn reload_error(&self) -> Option<String>;
     /// More lines for `/metrics`.
     fn metrics(&self) -> String;
+}
+
+/// As [`Control::new`], but with the names of a flag, which beats its variable.
+pub fn control(limiter: Limiter, hosts: &[String]) -> Result<Control, Error> {
+    Control::with_hosts(limiter, hosts.into())
 }
 
 /// The whole of a port bound to `address`: the control plane, and `own` routes with their part of the OpenAPI document.

@@ -5,17 +5,16 @@ use std::net::SocketAddr;
 use axum::extract::{ConnectInfo, Request, State};
 use axum::middleware::Next;
 use axum::response::Response;
-use http::{Method, StatusCode};
+use http::{HeaderMap, Method, StatusCode};
 
 use super::Control;
 use super::browser::Hosts;
 use super::problem::{self, Problem};
 use super::routes::Effect;
-use super::tokens::Caller;
+use super::tokens::{Caller, MAX_NAME_CHARS};
 
-/// The name that a caller gives itself. Nothing checks it.
+/// The name that a caller gives itself. Nothing checks it, so the name of a token takes its place.
 pub const ACTOR_HEADER: &str = "x-sluicegate-actor";
-const MAX_NAME_CHARS: usize = 50;
 
 /// Who can reach the routes.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -50,14 +49,14 @@ pub(super) async fn admin(
     let hosts = control.browser_hosts();
     hosts.check_host(&request)?;
     hosts.check_origin(&request)?;
-    let caller = control.caller(&request)?;
+    let (caller, others_have_names) = control.caller(request.headers()).await?;
     if caller.read_only && effect == Effect::Changes {
         return Err(Problem::new(StatusCode::FORBIDDEN, "this token is read-only, and this call changes something"));
     }
     if [Method::POST, Method::PUT, Method::PATCH].contains(request.method()) {
         problem::require_json(request.headers())?;
     }
-    let who = who(&request);
+    let who = who(&request, &caller, others_have_names);
     request.extensions_mut().insert(caller);
     Ok(crate::acting_as(&who, next.run(request)).await)
 }
@@ -65,7 +64,7 @@ pub(super) async fn admin(
 /// A port of its own is for operators, but an app's port may be public, so there `/metrics` needs a token.
 pub(super) async fn metrics(State(control): State<Control>, request: Request, next: Next) -> Result<Response, Problem> {
     if control.exposure == Exposure::Unknown {
-        control.caller(&request)?;
+        control.caller(request.headers()).await?;
     }
     Ok(next.run(request).await)
 }
@@ -82,12 +81,12 @@ impl Control {
         match self.exposure {
             _ if self.tokens.are_set() => None,
             Exposure::Loopback | Exposure::BehindAuth => None,
-            Exposure::Network => {
-                Some("the admin API is closed, since its port is not on loopback; set SLUICEGATE_ADMIN_TOKEN")
-            }
+            Exposure::Network => Some(
+                "the admin API is closed, since its port is not on loopback; set SLUICEGATE_ADMIN_TOKEN or SLUICEGATE_ADMIN_TOKEN_FILE",
+            ),
             Exposure::Unknown => Some(
-                "the admin API is closed, since the app that mounts it may be public; set SLUICEGATE_ADMIN_TOKEN, \
-                 or have the app call `on_loopback` or `behind_own_auth`",
+                "the admin API is closed, since the app that mounts it may be public; set SLUICEGATE_ADMIN_TOKEN or \
+                 SLUICEGATE_ADMIN_TOKEN_FILE, or have the app call `on_loopback` or `behind_own_auth`",
             ),
         }
     }
@@ -98,17 +97,23 @@ impl Control {
         }
     }
 
-    /// Refuses with 403 while the API is closed, and with 401 for a missing or wrong token.
-    fn caller(&self, request: &Request) -> Result<Caller, Problem> {
+    /// Who calls, and whether any token has a name. Refuses with 403 while the API is closed, and with 401 for a
+    /// missing or wrong token.
+    async fn caller(&self, headers: &HeaderMap) -> Result<(Caller, bool), Problem> {
         if let Some(why) = self.closed() {
             return Err(Problem::new(StatusCode::FORBIDDEN, why));
         }
         if !self.tokens.are_set() {
-            return Ok(Caller::default());
+            return Ok((Caller::default(), false));
         }
-        let advice = "send an admin token, such as the value of SLUICEGATE_ADMIN_TOKEN, as `Authorization: Bearer TOKEN` \
-                      or `X-Sluicegate-Token: TOKEN`";
-        self.tokens.caller(request.headers()).ok_or_else(|| Problem::new(StatusCode::UNAUTHORIZED, advice))
+        let found = self.tokens.look_up(headers).await;
+        let advice = if found.any_file_is_broken {
+            "the server cannot use its file of tokens, so none of those works; its log says why"
+        } else {
+            "send an admin token, such as the value of SLUICEGATE_ADMIN_TOKEN, as `Authorization: Bearer TOKEN` or \
+             `X-Sluicegate-Token: TOKEN`"
+        };
+        Ok((found.caller.ok_or_else(|| Problem::new(StatusCode::UNAUTHORIZED, advice))?, found.any_has_name))
     }
 
     fn browser_hosts(&self) -> Hosts {
@@ -116,13 +121,23 @@ impl Control {
     }
 }
 
-/// The caller's name, and its address if the server passes that on.
-fn who(request: &Request) -> String {
-    let given = request.headers().get(ACTOR_HEADER).filter(|name| !name.is_empty());
-    let name = given.map_or("admin API".into(), |name| String::from_utf8_lossy(name.as_bytes()));
-    let name: String = name.chars().take(MAX_NAME_CHARS).collect();
-    match request.extensions().get::<ConnectInfo<SocketAddr>>() {
-        Some(ConnectInfo(peer)) => format!("{name} ({})", peer.ip().to_canonical()),
-        None => name,
+/// Such as `ann (token, 10.0.4.7)` for a named token, and `ann (10.0.4.7)` for a caller that names itself. The address
+/// is there if the server passes it on.
+fn who(request: &Request, caller: &Caller, others_have_names: bool) -> String {
+    let peer = request.extensions().get::<ConnectInfo<SocketAddr>>().map(|peer| peer.ip().to_canonical());
+    let doubt = if others_have_names { "unverified: " } else { "" };
+    match (&caller.name, peer) {
+        (Some(name), Some(peer)) => format!("{name} (token, {peer})"),
+        (Some(name), None) => format!("{name} (token)"),
+        (None, Some(peer)) => format!("{doubt}{} ({peer})", declared_name(request.headers())),
+        (None, None) => format!("{doubt}{}", declared_name(request.headers())),
     }
+}
+
+/// It keeps no brackets, so it cannot spell what follows the name of a token.
+fn declared_name(headers: &HeaderMap) -> String {
+    let given = String::from_utf8_lossy(headers.get(ACTOR_HEADER).map_or(&[], |name| name.as_bytes()));
+    let is_plain = |c: &char| c.is_alphanumeric() || (matches!(c, ' '..='~') && !matches!(c, '(' | ')'));
+    let name: String = given.chars().filter(is_plain).take(MAX_NAME_CHARS).collect();
+    if name.is_empty() { "admin API".into() } else { name }
 }

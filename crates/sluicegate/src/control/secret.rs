@@ -36,6 +36,10 @@ impl Secret {
         (!text.is_empty() && text.bytes().all(|byte| byte.is_ascii_graphic())).then(|| Self(text.into()))
     }
 
+    pub(super) fn reveal(&self) -> &str {
+        &self.0
+    }
+
     /// Whether a request with these headers carries it. Each of the two headers is one guess.
     pub fn is_in(&self, headers: &HeaderMap) -> bool {
         let text = |name: &str| headers.get(name)?.to_str().ok();

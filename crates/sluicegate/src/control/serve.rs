@@ -65,7 +65,9 @@ impl Serving {
 }
 
 fn bind(address: impl ToSocketAddrs) -> std::io::Result<(TcpListener, SocketAddr)> {
-    let listener = std::net::TcpListener::bind(address)?;
+    // Only one address of a name is tried, or `localhost` would move to IPv6 unnoticed when its port is taken.
+    let chosen = address.to_socket_addrs()?.min_by_key(SocketAddr::is_ipv6);
+    let listener = std::net::TcpListener::bind(chosen.as_slice())?;
     listener.set_nonblocking(true)?;
     let address = listener.local_addr()?;
     Ok((TcpListener::from_std(listener)?, address))

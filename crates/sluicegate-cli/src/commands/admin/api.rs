@@ -14,7 +14,7 @@ use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::{Connect, HttpConnector};
 use hyper_util::rt::TokioExecutor;
 use serde_json::Value;
-use sluicegate::control::binary::ACTOR_HEADER;
+use sluicegate::control::binary::{ACTOR_HEADER, token_to_send};
 
 const TOKEN: &str = "SLUICEGATE_ADMIN_TOKEN";
 const TIMEOUT: Duration = Duration::from_secs(15);
@@ -22,7 +22,8 @@ const TIMEOUT: Duration = Duration::from_secs(15);
 /// Which server to ask, and how to print its answer.
 #[derive(clap::Args)]
 pub(crate) struct Target {
-    /// The server's control port, as an address or a URL. Its token is read from SLUICEGATE_ADMIN_TOKEN
+    /// The server's control port, as an address or a URL. Its token is read from SLUICEGATE_ADMIN_TOKEN, or from the
+    /// file in SLUICEGATE_ADMIN_TOKEN_FILE
     #[arg(long, global = true, env = "SLUICEGATE_CONTROL", default_value = "127.0.0.1:8081", value_name = "ADDRESS")]
     #[arg(hide_env_values = true)]
     control: String,
@@ -40,13 +41,13 @@ impl Target {
     pub(super) async fn call(&self, method: Method, route: &str, body: Value) -> Result<Value> {
         let base = base_url(&self.control)?;
         let mut request = Request::builder().method(method).uri(format!("{base}/v1/admin/{route}"));
-        if let Some(token) = std::env::var(TOKEN).ok().filter(|token| !token.trim().is_empty()) {
-            request = request.header(AUTHORIZATION, format!("Bearer {}", token.trim()));
+        if let Some(token) = token_to_send()? {
+            request = request.header(AUTHORIZATION, format!("Bearer {token}"));
         }
         request = request.header(ACTOR_HEADER, operator());
         let body = if body.is_null() { Full::default() } else { Full::from(body.to_string()) };
         let request = request.header(CONTENT_TYPE, "application/json").body(body);
-        let request = request.with_context(|| format!("a value or {TOKEN} cannot be sent in HTTP"))?;
+        let request = request.context("a value cannot be sent in HTTP")?;
 
         let (status, body) = tokio::time::timeout(TIMEOUT, send(request))
             .await
@@ -55,7 +56,9 @@ impl Target {
         match (status, serde_json::from_slice::<Value>(&body)) {
             (StatusCode::NO_CONTENT, _) => Ok(Value::Null),
             (StatusCode::OK, Ok(reply)) if reply.is_object() => Ok(reply),
-            (StatusCode::UNAUTHORIZED, _) => bail!("{base} wants its admin token; set {TOKEN} to the server's"),
+            (StatusCode::UNAUTHORIZED, _) => {
+                bail!("{base} wants an admin token; set {TOKEN} or {TOKEN}_FILE to one that it has")
+            }
             (_, Ok(problem)) if problem["detail"].is_string() && status != StatusCode::TOO_MANY_REQUESTS => {
                 bail!("{}", super::print::text(&problem["detail"]))
             }

@@ -4,7 +4,7 @@ use std::net::{SocketAddr, ToSocketAddrs};
 use std::time::Duration;
 
 use clap::builder::BoolishValueParser;
-use http::uri::Authority;
+use sluicegate::control::binary::Hosts;
 
 use super::PolicySource;
 use crate::logging;
@@ -39,7 +39,7 @@ pub(crate) struct Args {
     #[arg(long, env = "SLUICEGATE_OPEN_DECISIONS", value_parser = BoolishValueParser::new(), help_heading = "Ports")]
     pub(super) open_decisions: bool,
     /// More names by which a browser may reach the control port
-    #[arg(long, env = "SLUICEGATE_CONTROL_HOST", value_name = "NAME", value_parser = host_name)]
+    #[arg(long, env = "SLUICEGATE_CONTROL_HOST", value_name = "NAME", value_parser = Hosts::name)]
     #[arg(value_delimiter = ',', help_heading = "Ports")]
     pub(super) control_host: Vec<String>,
 
@@ -102,12 +102,6 @@ fn address(text: &str) -> Result<SocketAddr, &'static str> {
     };
     let found = text.to_socket_addrs().ok().and_then(|found| found.min_by_key(SocketAddr::is_ipv6));
     found.ok_or("write an address and a port, such as 127.0.0.1:8080, 0.0.0.0:8080 or [::]:8080")
-}
-
-fn host_name(text: &str) -> Result<String, &'static str> {
-    let name = text.trim().rsplit("://").next().unwrap_or_default().trim_end_matches('/');
-    let authority = name.parse::<Authority>().map_err(|_| "write a name such as limits.example.com")?;
-    Ok(authority.host().to_owned())
 }
 
 /// A bare number is seconds.
