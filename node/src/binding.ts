@@ -22,6 +22,9 @@ export interface Traits {
 export interface NativeEngine {
   /** Answers with `Traits`. */
   open(source: string): string;
+  /** Answers with the address that it listens on. */
+  openControl(address: string): string;
+  closeControl(): void;
   call(command: string): Reply;
   /** Answers with a list of answers, in one wake-up of the event loop. */
   callAll(commands: string[], inMemory: boolean): Reply;

@@ -9,6 +9,7 @@ import {
   type Traits,
   unwrap,
 } from './binding.js';
+import { closeControl, openControl } from './control.js';
 import { SluicegateError, warnOnce } from './error.js';
 import type { PolicySource } from './policy.js';
 
@@ -39,6 +40,7 @@ export class Engine {
   readonly traits: Traits;
   /** Whether decisions are made in this process, as they are with a file store too. */
   readonly inMemory: boolean;
+  readonly controlUrl: string | undefined;
   closed = false;
   readonly #native: NativeEngine = new (binding().Engine)();
   readonly #inFlight = new Set<Promise<unknown>>();
@@ -48,6 +50,12 @@ export class Engine {
   constructor(source: PolicySource) {
     this.traits = read(this.#native.open(JSON.stringify(source)));
     this.inMemory = this.traits.store === 'memory' || this.traits.store.startsWith('file:');
+    try {
+      this.controlUrl = source.control && openControl(this.#native, source.control);
+    } catch (error) {
+      this.#native.close();
+      throw error;
+    }
   }
 
   /** Gives the result itself if it is ready at once. */
@@ -88,6 +96,7 @@ export class Engine {
 
   async #close(): Promise<void> {
     this.closed = true;
+    closeControl(this.#native);
     this.#flush();
     await Promise.allSettled(this.#inFlight);
     // The requests that were just answered have yet to take hold of their tickets.

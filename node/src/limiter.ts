@@ -16,6 +16,8 @@ import type { Decision, EventQuery, LimiterEvent, LimiterOptions, LimiterRequest
 export class Limiter {
   /** Tiers, tenants and rates by client. */
   readonly accounts: Accounts;
+  /** Where the `control` option serves the dashboard, such as `http://127.0.0.1:8081`. */
+  readonly controlUrl: string | undefined;
   /** @internal */
   readonly engine: Engine;
   /** @internal What a cost that is a bare number counts, if not requests. */
@@ -27,6 +29,7 @@ export class Limiter {
   constructor(options: LimiterOptions) {
     checkIsOptions(options);
     this.engine = new Engine(policySource(options));
+    this.controlUrl = this.engine.controlUrl;
     this.unit = options.unit;
     this.#limit = options.policy === undefined ? limitName(options) : undefined;
     if (options.policy === undefined && options.name === undefined)

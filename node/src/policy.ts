@@ -1,6 +1,7 @@
 /** From a limiter's options to a policy for the engine, which checks everything that JSON can carry to it. */
 
 import { fileURLToPath } from 'node:url';
+import { controlAddress } from './control.js';
 import { wrongOption } from './error.js';
 import { limitName } from './names.js';
 import type { LimiterOptions, Policy } from './types.js';
@@ -9,6 +10,8 @@ export interface PolicySource {
   policy: { file: string } | { json: string };
   /** In place of the policy's own. */
   storeUrl?: string;
+  /** Where to serve the dashboard and the admin API. */
+  control?: string;
 }
 
 /** Options of express-rate-limit and rate-limiter-flexible, and what stands for them here. */
@@ -26,19 +29,20 @@ const FOREIGN_OPTIONS = new Map([
 ]);
 
 export function policySource(options: LimiterOptions): PolicySource {
-  const { policy, store, ...inPlace } = options;
+  const { policy, store, control: port, ...inPlace } = options;
+  const control = controlAddress(port);
   const given = givenKeys(inPlace);
   for (const key of given.filter((key) => FOREIGN_OPTIONS.has(key))) {
     wrongOption(`there is no option \`${key}\`; write \`${FOREIGN_OPTIONS.get(key)}\``);
   }
-  if (policy === undefined) return { policy: { json: toJson(oneLimit(options)) } };
+  if (policy === undefined) return { policy: { json: toJson(oneLimit(options)) }, control };
 
   if (given.length > 0) wrongOption(`\`${given[0]}\` does not go with \`policy\`, which holds all the limits`);
   if (store !== undefined && typeof store !== 'string') {
     wrongOption('beside `policy`, `store` is a URL; put its other settings in the policy');
   }
   const file = policy instanceof URL ? fileURLToPath(policy) : policy;
-  return { policy: typeof file === 'string' ? { file } : { json: toJson(file) }, storeUrl: store };
+  return { policy: typeof file === 'string' ? { file } : { json: toJson(file) }, storeUrl: store, control };
 }
 
 /** An option that is `undefined`, as an unset environment variable is, counts as left out. */
@@ -52,7 +56,7 @@ export function checkIsOptions(options: unknown): void {
 
 /** Without `per`, it counts by `key`. A request with no key counts by its address, or else with all others. */
 function oneLimit(options: LimiterOptions): Policy {
-  const { name: _name, policy: _policy, store, http, ...limit } = options;
+  const { name: _name, policy: _policy, control: _control, store, http, ...limit } = options;
   const per = [limit.per ?? 'key'].flat();
   const byKey = per.includes('key');
   const onMissing = limit.onMissing ?? (limit.per === undefined ? 'shared' : undefined);

@@ -96,6 +96,8 @@ export interface LimiterOptions extends Limit {
   store?: string | StoreSettings;
   /** The `[http]` table, for a limit written in place. */
   http?: Policy['http'];
+  /** Serves the dashboard, the admin API and `/metrics` on this port of loopback, or on `'host:port'`. 0 is any free port. */
+  control?: number | string;
 }
 
 /** An id of any usual kind, such as a MongoDB `ObjectId`. `null` and `undefined` leave the attribute out. */

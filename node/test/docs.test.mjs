@@ -56,6 +56,12 @@ const expectations = {
     assert.equal((await client.send('/export', as({ tenant: 'acme' }))).headers.ratelimit.includes(';r=1'), true);
     assert.equal(count(await client.statuses(20, '/chat', POST), 200), 20);
   },
+  async 'From Node'(client, _redis, { limit }) {
+    assert.equal(count(await client.statuses(101), 200), 100);
+    const { refused } = await (await fetch(`${limit.limiter.controlUrl}/v1/admin/top`)).json();
+    assert.deepEqual(refused[0].attributes, { ip: '127.0.0.1' });
+    await limit.limiter.close();
+  },
   async 'Job queues'({ paced }) {
     const job = { tenant: 'acme', recipients: 10, run: Date.now };
     const began = Date.now();
@@ -72,8 +78,13 @@ function blocks(section, language) {
 async function load(t, code) {
   const program = `${HANDLER}${code.startsWith('import') ? '' : APP}${code}export const served = () => app;`;
   const resolved = program.replace(/from '(.+)'/g, (_, name) => `from '${import.meta.resolve(name)}'`);
+  const onFreePort = resolved.replace('control: 8081', 'control: 0');
   // Node would run two equal programs only once.
-  const module = await import(`data:text/javascript,${encodeURIComponent(`${resolved}// ${t.name}`)}`);
+  const module = await import(`data:text/javascript,${encodeURIComponent(`${onFreePort}// ${t.name}`)}`);
+  return [await clientFor(t, code, module), module];
+}
+
+async function clientFor(t, code, module) {
   if (!code.includes('app')) return module;
   const app = module.served();
   if (!app.addHook) return serve(t, app);
@@ -82,7 +93,7 @@ async function load(t, code) {
   return clientOf({ port: app.server.address().port });
 }
 
-const pages = ['../README.md', '../../README.md', '../../docs/express.md'].map((page) =>
+const pages = ['../README.md', '../../README.md', '../../docs/express.md', '../../docs/control.md'].map((page) =>
   readFileSync(new URL(page, import.meta.url)),
 );
 const examples = `${pages.join('\n')}`.split(/^#+ /m).flatMap((section) => {
@@ -99,6 +110,7 @@ for (const { heading, code, policy } of examples) {
     const redis = await startRedis(t);
     process.env.REDIS_URL = redis.url;
     process.chdir(folder(t, { 'policy.toml': policy }));
-    await expectations[heading](await load(t, code), redis);
+    const [client, module] = await load(t, code);
+    await expectations[heading](client, redis, module);
   });
 }

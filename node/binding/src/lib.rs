@@ -5,6 +5,7 @@
 
 mod answer;
 mod command;
+mod control;
 mod decision;
 mod hold;
 mod incoming;
@@ -24,6 +25,7 @@ use sluicegate::Request;
 use sluicegate::http::HttpLimiter;
 
 use self::answer::{Failure, encode};
+use self::control::Port;
 pub use self::hold::Hold;
 use self::runtime::Reply;
 
@@ -33,7 +35,10 @@ const RELEASE_TIME: Duration = Duration::from_secs(5);
 /// A limiter, from when it is opened until it is closed.
 #[napi]
 #[derive(Default)]
-pub struct Engine(Option<Arc<HttpLimiter>>);
+pub struct Engine {
+    front: Option<Arc<HttpLimiter>>,
+    control: Option<Port>,
+}
 
 #[napi]
 impl Engine {
@@ -46,7 +51,23 @@ impl Engine {
     /// Loads a policy, and answers with what the wrapper has to know about it.
     #[napi(catch_unwind)]
     pub fn open(&mut self, source: String) -> String {
-        encode(open::open(&source).map(|front| open::Traits::of(self.0.insert(front))))
+        encode(open::open(&source).map(|front| open::Traits::of(self.front.insert(front))))
+    }
+
+    /// Serves the dashboard and the admin API on `address`, and answers with the address that it got.
+    #[napi(catch_unwind)]
+    pub fn open_control(&mut self, address: String) -> napi::Result<String> {
+        let opened = Port::open(self.front()?.limiter(), &address, runtime::get()?);
+        Ok(encode(opened.map(|(port, address)| {
+            self.control = Some(port);
+            address
+        })))
+    }
+
+    /// Frees the control port, if there is one.
+    #[napi(catch_unwind)]
+    pub fn close_control(&mut self) {
+        self.control = None;
     }
 
     /// Runs a command on the calling thread, unless it has to wait.
@@ -86,11 +107,11 @@ impl Engine {
     /// Lets go of the limiter without waiting for the garbage collector.
     #[napi(catch_unwind)]
     pub fn close(&mut self) {
-        self.0.take().inspect(|front| open::flush(front));
+        self.front.take().inspect(|front| open::flush(front));
     }
 
     fn front(&self) -> napi::Result<&Arc<HttpLimiter>> {
-        self.0.as_ref().ok_or_else(|| runtime::thrown("this limiter is closed"))
+        self.front.as_ref().ok_or_else(|| runtime::thrown("this limiter is closed"))
     }
 }
 
