@@ -184,10 +184,10 @@ export interface Account {
 
 /** Which events to read. With nothing set, it is all of them. */
 export interface EventQuery {
-  /** Only those about the client with this key, or with these attributes. */
+  /** Only those about the client with this key, or with these attributes, which its accounts may give. */
   key?: AttributeValue;
   attributes?: Attributes;
-  /** A date, an ISO 8601 time, or an age such as `2h`. An event at `since` counts, and one at `until` does not. */
+  /** A date, an ISO 8601 time, `03:00`, or an age such as `2h`. An event at `since` counts, and one at `until` does not. */
   since?: Date | string;
   until?: Date | string;
   /** Only those after the event with this `id`. */
@@ -216,11 +216,22 @@ export type LimiterEvent = { id: string; timestamp: string } & (
       before: object | null;
       after: object | null;
     })
-  | { type: 'refusals'; period_start: string; period_end: string; clients: (AboutClient & { count: number })[] }
+  | { type: 'refusals'; period_start: string; period_end: string; clients: RefusedClient[] }
 );
+
+/** An operator's ban and the block list have no `limit` or `cost`. */
+interface RefusedClient extends AboutClient<string | null> {
+  count: number;
+  /** The reason, cost and time of its last refusal in the minute. */
+  reason: NonNullable<Decision['reason']>;
+  cost: number | null;
+  last_at: string;
+}
 
 interface AboutClient<Limit = string> {
   /** Its attributes, with credentials masked. */
   client: Record<string, string>;
+  /** What its accounts add, if anything. */
+  account?: Record<string, string>;
   limit: Limit;
 }

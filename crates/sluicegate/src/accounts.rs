@@ -11,6 +11,7 @@ mod identity;
 #[allow(dead_code)]
 mod search;
 mod stored;
+mod supplied;
 #[cfg(feature = "redis")]
 mod sync;
 mod table;

@@ -10,6 +10,7 @@ mod query;
 #[cfg(feature = "redis")]
 mod redis;
 mod refusals;
+mod times;
 #[cfg_attr(not(feature = "webhook"), path = "events/no_webhook.rs")]
 mod webhook;
 
@@ -17,15 +18,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
+use smol_str::SmolStr;
 use tokio::sync::watch;
 
 pub use self::actor::acting_as;
-pub(crate) use self::detail::{Detail, Labels, Time, shortened};
+pub(crate) use self::detail::{Detail, Labels, Subject, Time, shortened};
 pub use self::event::Event;
 pub use self::query::{EventPage, EventQuery};
 #[cfg(feature = "redis")]
 use self::redis::RedisLog;
-use self::refusals::Refusals;
+pub(crate) use self::refusals::Refusal;
+use self::refusals::{Minute, Refusals};
 use self::webhook::Webhook;
 use crate::policy::StoreSettings;
 use crate::store::{Entry, LocalLog, Mark, Span, Store};
@@ -75,9 +78,16 @@ impl Events {
     }
 
     /// Appends an admin change, made by whoever the calling task is [acting as](acting_as).
-    pub(crate) fn admin(&self, action: &'static str, client: Labels, limit: Option<&str>, before: Value, after: Value) {
+    pub(crate) fn admin(
+        &self,
+        action: &'static str,
+        subject: Subject,
+        limit: Option<&str>,
+        before: Value,
+        after: Value,
+    ) {
         let detail =
-            Detail::Admin { action, who: actor::current(), client, limit: limit.map(Into::into), before, after };
+            Detail::Admin { action, who: actor::current(), subject, limit: limit.map(Into::into), before, after };
         let now = self.0.clock.now_ms();
         self.append(None, now, || detail);
     }
@@ -97,16 +107,21 @@ impl Events {
         marks.once(mark, &self.0.clock, |now| self.append(Some(mark), now, build));
     }
 
-    /// Counts a refusal towards its minute's event. `name` gives the counter's limit and client, and is seldom called.
-    pub(crate) fn refused(&self, counter: u64, now: u64, name: impl FnOnce() -> Option<(smol_str::SmolStr, Labels)>) {
-        self.end_past_minute(now);
-        self.0.refusals.add(counter, name);
+    /// Counts a refusal towards its minute's event. `name` gives the limit and client that `id` stands for, and is
+    /// seldom called.
+    pub(crate) fn refused(&self, id: u64, refusal: Refusal, name: impl FnOnce() -> (Option<SmolStr>, Subject)) {
+        self.end_past_minute(refusal.at);
+        self.0.refusals.add(id, refusal, name);
     }
 
     /// For a process that is about to exit: appends the refusals of the minute so far, and sees the last events off.
     pub(crate) async fn finish(&self) {
         self.end_minute();
         self.sent().await;
+        #[cfg(feature = "redis")]
+        if let Log::Redis(log) = &self.0.log {
+            log.gather_now(self.0.clock.now_ms()).await;
+        }
         self.delivered().await;
     }
 
@@ -159,7 +174,10 @@ impl Events {
         match &self.0.log {
             Log::Local(log) => Ok(log.read(span, count)),
             #[cfg(feature = "redis")]
-            Log::Redis(log) => log.read(span, count).await,
+            Log::Redis(log) => {
+                log.gather_if_late(self.0.clock.now_ms()).await;
+                log.read(span, count).await
+            }
         }
     }
 
@@ -172,13 +190,19 @@ impl Events {
     }
 
     fn end_minute(&self) {
-        self.append_refusals(self.0.refusals.take(self.0.clock.now_ms()));
+        self.append_refusals(self.0.refusals.take());
     }
 
-    fn append_refusals(&self, minute: Option<(u64, Detail)>) {
-        if let Some((at, detail)) = minute {
-            self.append(None, at, || detail);
+    /// On Redis they are a report, which is added up with those of the other instances.
+    fn append_refusals(&self, minute: Option<Minute>) {
+        let Some(minute) = minute else { return };
+        let at = minute.period_end.0.min(self.0.clock.now_ms());
+        #[cfg(feature = "redis")]
+        if let Log::Redis(log) = &self.0.log {
+            log.outbox.push(None, true, at, || serde_json::to_string(&minute).expect("text keys make JSON"));
+            return;
         }
+        self.append(None, at, || Detail::Refusals(minute.listed()));
     }
 
     /// Says whether there was room for it.
@@ -191,7 +215,7 @@ impl Events {
                 true
             }
             #[cfg(feature = "redis")]
-            Log::Redis(log) => log.outbox.push(mark, at, || build().into_text(at)),
+            Log::Redis(log) => log.outbox.push(mark, false, at, || build().into_text(at)),
         }
     }
 
@@ -203,6 +227,7 @@ impl Events {
         while !log.link.is_closed() {
             self.end_past_minute(self.0.clock.now_ms());
             log.send_outbox(&self.0.clock).await;
+            log.gather_when_due(self.0.clock.now_ms()).await;
         }
     }
 }

@@ -4,6 +4,7 @@ mod accounts;
 mod admin;
 mod attributes;
 mod audit;
+mod barred;
 mod bound;
 mod calendar;
 mod client;
@@ -96,7 +97,7 @@ impl Limiter {
         let (secret, accounts) = (store.secret()?, StoredAccounts::open(&store));
         let (events, recorder) = (Events::open(&store, &policy.store, &clock), Recorder::default());
         let log = events.clone();
-        store.watch_write_back(move |amendment, outcome| thresholds::after_amendment(&log, amendment, outcome));
+        store.watch_write_back(move |amendment, outcome| thresholds::after_amendment(&log, None, amendment, outcome));
         Self::on(policy, Arc::new(Shared { store, secret, accounts, events, clock, recorder }), false)
     }
 
@@ -312,7 +313,7 @@ impl Limiter {
                 self.note_refusal(requests, &decision);
             }
             if compiled.has_thresholds {
-                thresholds::after_decision(&self.0.shared.events, &decision);
+                thresholds::after_decision(self, &decision);
             }
             self.0.observers.iter().for_each(|observer| observer.decided(self, requests, &decision));
         }
@@ -328,7 +329,7 @@ impl Limiter {
         let (Shared { store, events, .. }, mut outcomes) = (&*self.0.shared, Vec::new());
         for amendments in amendments.chunks(MAX_CHARGES) {
             for (amendment, outcome) in amendments.iter().zip(store.amend(amendments, self.now_ms()).await) {
-                thresholds::after_amendment(events, amendment, outcome);
+                thresholds::after_amendment(events, Some(self), amendment, outcome);
                 outcomes.push(outcome);
             }
             if outcomes.contains(&Outcome::Unanswered) {

@@ -6,6 +6,7 @@ mod events;
 mod grant;
 mod print;
 mod report;
+mod terminal;
 
 use std::collections::BTreeMap;
 use std::process::ExitCode;

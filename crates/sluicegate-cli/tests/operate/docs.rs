@@ -49,7 +49,7 @@ fn the_policy_and_the_commands_of_the_events_page_work() {
     let commands = blocks("docs/events.md", "sh").concat();
     let commands = commands.lines().map(|line| line["sluicegate ".len()..].split('#').next().unwrap().trim());
     let outputs: Vec<_> = commands.map(|command| server.cli(command)).collect();
-    outputs[..2].iter().for_each(|output| assert_has(output, "admin      tenant=acme account.set by"));
+    outputs[..2].iter().for_each(|output| assert_has(output, "admin      tenant=acme (tier=pro) account.set by"));
 }
 
 /// Each `[http]` table of the page, with the test as the last proxy, and a forged address from the client.

@@ -27,11 +27,11 @@ fn any_instance_lists_who_did_what_to_whom() {
 
     let words = b.cli("events");
     assert_has(&words, "Z  ban        ip=192.0.2.1 is banned by login until 20");
-    assert_has(&words, r#"tenant=acme account.set by ann (127.0.0.1): - -> {"attributes":{"tier":"pro"}}"#);
+    assert_has(&words, r#"tenant=acme (tier=pro) account.set by ann (127.0.0.1): - -> {"attributes":{"tier":"pro"}}"#);
     assert_has(&words, "reset by admin API (127.0.0.1)");
     assert!(!words.contains(KEY));
     for (arguments, count) in
-        [("tenant=acme", 1), (&format!("api_key={KEY}"), 1), ("--since 1h", 3), ("--until 2020-01-01", 0)]
+        [("tenant=acme", 2), (&format!("api_key={KEY}"), 1), ("--since 1h", 3), ("--until 2020-01-01", 0)]
     {
         assert_eq!(b.events(arguments).len(), count, "{arguments}");
     }
@@ -43,6 +43,30 @@ fn any_instance_lists_who_did_what_to_whom() {
     wait_until("a stop logs its minute", || {
         b.cli("events ip=192.0.2.1").contains("refusals   ip=192.0.2.1 1 by login")
     });
+}
+
+#[test]
+fn refusals_are_found_by_customer_and_time_of_day_and_shown_harmlessly() {
+    let redis = Redis::start();
+    let [a, b] = [(); 2].map(|()| launch(&redis.url()).start());
+    let eve = "eve\u{202e}\u{9b}";
+    a.cli(&format!("ban user={eve} --for 1h"));
+    a.admits(&json!({"user": eve}), 1);
+    a.admits(&json!({"api_key": KEY}), 6);
+    a.signal("TERM");
+    wait_until("a stop logs its minute", || b.cli("events tenant=acme").contains("refusals"));
+
+    let acme = b.cli("events tenant=acme");
+    assert_has(&acme, " (tenant=acme tier=pro) 1 by api, last at ");
+    assert!(acme.ends_with("Z (over-limit, cost 1)\n") && acme.lines().count() == 1, "{acme}");
+    let minute = &acme[11..16];
+    assert_eq!(b.cli(&format!("events tenant=acme --since {minute} --until {minute}:59")), acme);
+    assert_has(&b.cli("events --until 2020-01-01T03:00"), "A time is in UTC");
+
+    let (words, json) = (b.cli("events"), b.cli("events --json"));
+    assert_has(&words, "user=eve\u{fffd}\u{fffd} 1 by an operator's ban, last at ");
+    assert!(!(words + &json).contains(['\u{202e}', '\u{9b}']));
+    assert_eq!(b.events("")[0]["client"]["user"], eve);
 }
 
 #[test]

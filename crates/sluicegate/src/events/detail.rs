@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 use smol_str::{SmolStr, format_smolstr};
 
+use super::refusals::Minute;
+use crate::accounts::parse_time;
 use crate::clock::timestamp;
 
 /// A longer value is cut short, so that clients cannot fill the log with their own text.
@@ -19,7 +21,8 @@ pub(crate) enum Detail {
     /// A client's usage has reached one of a limit's `notify_at`.
     Threshold {
         limit: SmolStr,
-        client: Labels,
+        #[serde(flatten)]
+        subject: Subject,
         percent: u32,
         used: u64,
         rate: u64,
@@ -28,23 +31,38 @@ pub(crate) enum Detail {
         period_end: Time,
     },
     /// A limit has banned a client.
-    Ban { limit: SmolStr, client: Labels, until: Time },
+    Ban {
+        limit: SmolStr,
+        #[serde(flatten)]
+        subject: Subject,
+        until: Time,
+    },
     /// An operator or the app has changed something.
-    Admin { action: &'static str, who: String, client: Labels, limit: Option<SmolStr>, before: Value, after: Value },
-    /// The clients that one instance refused most in a minute.
-    Refusals { period_start: Time, period_end: Time, clients: Vec<Refused> },
+    Admin {
+        action: &'static str,
+        who: String,
+        #[serde(flatten)]
+        subject: Subject,
+        limit: Option<SmolStr>,
+        before: Value,
+        after: Value,
+    },
+    /// The clients most refused in a minute.
+    Refusals(Minute),
 }
 
-#[derive(Serialize)]
+/// Whom an event is about.
+#[derive(Serialize, Deserialize)]
 #[cfg_attr(feature = "control", derive(schemars::JsonSchema), schemars(inline))]
-pub(crate) struct Refused {
-    pub(super) limit: SmolStr,
-    pub(super) client: Labels,
-    pub(super) count: u64,
+pub(crate) struct Subject {
+    pub(crate) client: Labels,
+    /// What the client's accounts add.
+    #[serde(default, skip_serializing_if = "Labels::is_empty")]
+    pub(crate) account: Labels,
 }
 
 /// A client's attributes, with credentials masked already.
-#[derive(Clone, Default, Serialize)]
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[cfg_attr(feature = "control", derive(schemars::JsonSchema))]
 pub(crate) struct Labels(BTreeMap<SmolStr, SmolStr>);
 
@@ -67,6 +85,22 @@ impl Detail {
     }
 }
 
+impl Labels {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(name, label)| (name.as_str(), label.as_str()))
+    }
+
+    /// These, and of `others` those that have another name.
+    pub(crate) fn or(self, mut others: Self) -> Self {
+        others.0.extend(self.0);
+        others
+    }
+
+    fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
 impl<'a> FromIterator<(&'a str, SmolStr)> for Labels {
     fn from_iter<I: IntoIterator<Item = (&'a str, SmolStr)>>(labels: I) -> Self {
         Self(labels.into_iter().map(|(name, label)| (shortened(name), shortened(&label))).collect())
@@ -82,6 +116,12 @@ impl fmt::Display for Time {
 impl Serialize for Time {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Time {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        parse_time(&String::deserialize(deserializer)?).map(Self).map_err(serde::de::Error::custom)
     }
 }
 

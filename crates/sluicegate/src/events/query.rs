@@ -2,19 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use smol_str::SmolStr;
 
-use super::{Event, Events, POLL, shortened};
+use super::{Event, Events, POLL, shortened, times};
 use crate::accounts::{Identity, parse_time};
 use crate::clock::system_time;
 use crate::request::Text;
-use crate::shown::shown;
 use crate::store::{Position, Span};
-use crate::{Error, Policy, units};
+use crate::{Error, Policy};
 
 /// Entries in one read, which holds Redis, or the lock that a decision may need, for under a millisecond.
 const PAGE: usize = 500;
@@ -61,7 +60,8 @@ impl EventQuery {
         Self::default()
     }
 
-    /// Only those about a client with this value of an attribute. A credential may be in clear or masked.
+    /// Only those about a client with this value of an attribute, or whose account has it. A credential may be in clear
+    /// or masked.
     pub fn client(mut self, attribute: &str, value: &str) -> Self {
         self.attributes.push((attribute.to_ascii_lowercase(), value.into()));
         self
@@ -103,15 +103,26 @@ impl EventQuery {
         };
         let wanted: Vec<_> = self.attributes.iter().map(labels).collect();
         move |event| {
-            let is_wanted = |client: &Value| {
-                wanted.iter().all(|(name, labels)| labels.iter().any(|label| client[name.as_str()] == label.as_str()))
+            let is_wanted = |places: &[&Value]| {
+                let has = |name: &str, label: &str| places.iter().any(|place| place[name] == label);
+                wanted.iter().all(|(name, labels)| labels.iter().any(|label| has(name, label)))
             };
+            let [client, account, before] = ["client", "account", "before"].map(|name| event.field(name));
             let mut listed = event.field("clients").as_array().into_iter().flatten();
-            self.since.is_none_or(|since| event.time() >= since)
-                && self.until.is_none_or(|until| event.time() < until)
-                && (is_wanted(event.field("client")) || listed.any(|entry| is_wanted(&entry["client"])))
+            let (first, last) = times_of(event);
+            self.since.is_none_or(|since| last >= since)
+                && self.until.is_none_or(|until| first < until)
+                && (is_wanted(&[client, account, &before["attributes"]])
+                    || listed.any(|entry| is_wanted(&[&entry["client"], &entry["account"]])))
         }
     }
+}
+
+/// The first and last moment that an event tells of. A minute's refusals are logged when it is over.
+fn times_of(event: &Event) -> (SystemTime, SystemTime) {
+    let time = |name| parse_time(event.field(name).as_str().filter(|_| event.kind() == "refusals")?).ok();
+    let minute = time("period_start").zip(time("period_end"));
+    minute.map_or((event.time(), event.time()), |(start, end)| (system_time(start), system_time(end.saturating_sub(1))))
 }
 
 impl Events {
@@ -152,9 +163,9 @@ impl fmt::Debug for EventQuery {
 #[cfg_attr(feature = "control", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, expecting = "an object such as {\"attributes\": {\"tenant\": \"acme\"}}")]
 struct Json {
-    /// Only events about a client with these attributes.
+    /// Only events about a client with these attributes, or whose accounts have them.
     attributes: BTreeMap<String, Text>,
-    /// A date, an ISO 8601 time, or an age such as `2h`. Events at this time count.
+    /// A date, an ISO 8601 time, a time of day, or an age such as `2h`. Events at this time count.
     since: Option<String>,
     /// Written as `since` is. Events at this time do not count.
     until: Option<String>,
@@ -172,22 +183,9 @@ impl TryFrom<Json> for EventQuery {
         if last.is_some_and(|last| !(1..=PAGE).contains(&last)) {
             return Err(format!("`last` is from 1 to {PAGE}"));
         }
-        let [since, until] = [("since", since), ("until", until)].map(|(name, text)| {
-            let advice = "write a date such as 2027-01-31, a time such as 2027-01-31T18:00:00Z, or an age such as 2h";
-            let wrong = |text| format!("`{name}` cannot be `{}`; {advice}", shown(text));
-            text.as_deref().map(|text| time(text.trim()).ok_or_else(|| wrong(text))).transpose()
-        });
-        let query = Self { since: since?, until: until?, after, last, ..Self::default() };
+        let [since, until] = times::span(since.as_deref(), until.as_deref())?;
+        let query = Self { since, until, after, last, ..Self::default() };
         let given = attributes.iter().filter_map(|(name, text)| Some((name, text.0.as_ref()?)));
         Ok(given.fold(query, |query, (name, value)| query.client(name, value)))
-    }
-}
-
-/// An ISO 8601 time or date, or how long ago.
-fn time(text: &str) -> Option<SystemTime> {
-    let ago = || units::duration_ms(text).ok().filter(|_| text.starts_with(|c: char| c.is_ascii_digit()));
-    match parse_time(text) {
-        Ok(ms) => SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(ms)),
-        Err(_) => SystemTime::now().checked_sub(Duration::from_millis(ago()?)),
     }
 }

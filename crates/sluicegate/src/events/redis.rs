@@ -1,15 +1,18 @@
 //! The event log in Redis: one capped stream. See `docs/stored-format.md`.
 
 mod outbox;
+mod reports;
 
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use redis::{Cmd, FromRedisValue, cmd};
 use tokio::sync::watch;
 
 #[cfg(feature = "metrics")]
 pub(crate) use self::outbox::OutboxStats;
 use self::outbox::{Outbox, Unsent};
+use self::reports::Pending;
 use super::POLL;
 use crate::store::{Entry, Layout, Link, MAX_EVENTS, Marks, Position, Span};
 use crate::{Clock, Error};
@@ -33,6 +36,7 @@ pub(super) struct RedisLog {
     pub(super) outbox: Outbox,
     /// Changes when Redis has taken events from this instance.
     pub(super) grown: watch::Sender<()>,
+    pending: Mutex<Option<Pending>>,
     layout: Layout,
     stream: String,
     /// This instance's, and random.
@@ -50,6 +54,7 @@ impl RedisLog {
             outbox: Outbox::new(max_memory),
             grown: watch::Sender::new(()),
             stream: layout.shared_key(TAG, "log"),
+            pending: Mutex::default(),
             layout,
             name: format!("{:032x}", crate::random::bytes().map_or_else(|_| fastrand::u128(..), u128::from_le_bytes)),
         }
@@ -76,6 +81,9 @@ impl RedisLog {
             match self.query::<()>(self.append(batch, clock.now_ms())).await {
                 Ok(()) => {
                     failures = 0;
+                    if let Some(report) = batch.iter().rfind(|event| event.is_report) {
+                        *self.pending.lock() = Some(Pending::since(report.at));
+                    }
                     self.outbox.remove_through(newest.number);
                     self.grown.send_replace(());
                 }
@@ -116,17 +124,18 @@ impl RedisLog {
     fn append(&self, batch: &[Unsent], now: u64) -> Cmd {
         let marks: Vec<_> = batch.iter().filter_map(|event| event.mark).collect();
         let mut append = cmd("EVAL");
-        append.arg(include_str!("redis/append.lua")).arg(2 + marks.len());
-        append.arg(&self.stream).arg(self.key(&format!("sent:{}", self.name)));
+        append.arg(concat!(include_str!("redis/log.lua"), include_str!("redis/append.lua"))).arg(3 + marks.len());
+        append.arg(&self.stream).arg(self.key(&format!("sent:{}", self.name))).arg(self.reports_key());
         for mark in marks {
             append.arg(self.key(&format!("once:{}", hex::encode(mark.id))));
         }
         append.arg(now).arg(MAX_EVENTS);
-        for Unsent { number, text, at, mark } in batch {
+        for Unsent { number, text, at, mark, is_report } in batch {
             let until = mark.map(|mark| mark.until);
             let left_ms = until.map(|until| until.saturating_sub(now));
             let lifetime_ms = left_ms.map(|left_ms| left_ms + left_ms.clamp(MIN_GRACE_MS, MAX_GRACE_MS));
             append.arg(number).arg(&**text).arg(at).arg(until.unwrap_or(0)).arg(lifetime_ms.unwrap_or(0));
+            append.arg(if *is_report { format!("{}:{number}", self.name) } else { String::new() });
         }
         append
     }

@@ -1,26 +1,98 @@
 //! Each minute's most refused clients.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::detail::{Detail, Labels, Refused, Time};
+use super::detail::{Subject, Time};
 use crate::tally::Tally;
 
 const MINUTE_MS: u64 = 60_000;
+/// The clients in an event.
 const LISTED: usize = 10;
+/// The clients that an instance reports. One that is tenth over the fleet is seldom lower than this on any instance.
+const REPORTED: usize = 30;
+const SETS: usize = 128;
 
-#[derive(Default)]
 pub(super) struct Refusals {
     /// The minute that is being counted, since the Unix epoch.
     minute: AtomicU64,
-    /// Each counter is named by its limit and client.
-    tally: Tally<(SmolStr, Labels)>,
+    tally: Tally<Named>,
+    /// The last refusal of each client that the tally has named.
+    latest: Box<[Mutex<Vec<Latest>>]>,
+}
+
+/// One refusal, but for whose it is.
+#[derive(Clone, Copy)]
+pub(crate) struct Refusal {
+    pub(crate) reason: &'static str,
+    /// In the limit's unit, if a limit refused it.
+    pub(crate) cost: Option<u64>,
+    pub(crate) at: u64,
+}
+
+struct Named {
+    id: Arc<u64>,
+    limit: Option<SmolStr>,
+    subject: Subject,
+}
+
+struct Latest {
+    id: u64,
+    /// It is dead once the tally has dropped the client.
+    name: Weak<u64>,
+    refusal: Refusal,
+}
+
+/// What one instance, or several, refused in a minute.
+#[derive(Serialize, Deserialize)]
+#[cfg_attr(feature = "control", derive(schemars::JsonSchema), schemars(inline))]
+pub(crate) struct Minute {
+    pub(super) period_start: Time,
+    pub(super) period_end: Time,
+    /// The most refused first.
+    clients: Vec<Refused>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[cfg_attr(feature = "control", derive(schemars::JsonSchema), schemars(inline))]
+struct Refused {
+    /// There is none for an operator's ban and the block list.
+    limit: Option<SmolStr>,
+    #[serde(flatten)]
+    subject: Subject,
+    count: u64,
+    /// Why the last was refused, as a decision says it.
+    reason: SmolStr,
+    /// What the last would have cost, in the limit's unit.
+    cost: Option<u64>,
+    last_at: Time,
+}
+
+impl Default for Refusals {
+    fn default() -> Self {
+        Self { minute: 0.into(), tally: Tally::default(), latest: (0..SETS).map(|_| Mutex::default()).collect() }
+    }
 }
 
 impl Refusals {
-    pub(super) fn add(&self, counter: u64, name: impl FnOnce() -> Option<(SmolStr, Labels)>) {
-        self.tally.add(counter, name);
+    pub(super) fn add(&self, id: u64, refusal: Refusal, name: impl FnOnce() -> (Option<SmolStr>, Subject)) {
+        let mut new_name = None;
+        self.tally.add(id, || {
+            let ((limit, subject), id) = (name(), Arc::new(id));
+            new_name = Some(Arc::downgrade(&id));
+            Some(Named { id, limit, subject })
+        });
+        let mut set = self.set_of(id).lock();
+        if let Some(name) = new_name {
+            set.retain(|own| own.id != id && own.name.strong_count() > 0);
+            set.push(Latest { id, name, refusal });
+        } else if let Some(own) = set.iter_mut().find(|own| own.id == id) {
+            own.refusal = refusal;
+        }
     }
 
     #[inline]
@@ -28,24 +100,57 @@ impl Refusals {
         is_over(self.minute.load(Relaxed), now)
     }
 
-    /// Of the threads that find a minute over, one gets its event.
+    /// Of the threads that find a minute over, one gets it.
     #[cold]
-    pub(super) fn take_if_over(&self, now: u64) -> Option<(u64, Detail)> {
+    pub(super) fn take_if_over(&self, now: u64) -> Option<Minute> {
         let next = |minute| is_over(minute, now).then_some(now / MINUTE_MS);
-        self.event(self.minute.try_update(Relaxed, Relaxed, next).ok()?, u64::MAX)
+        self.take_as(self.minute.try_update(Relaxed, Relaxed, next).ok()?)
     }
 
-    /// The event of what has been counted, and its time, unless nobody was refused.
-    pub(super) fn take(&self, now: u64) -> Option<(u64, Detail)> {
-        self.event(self.minute.load(Relaxed), now)
+    /// What has been counted, unless nobody was refused.
+    pub(super) fn take(&self) -> Option<Minute> {
+        self.take_as(self.minute.load(Relaxed))
     }
 
-    fn event(&self, minute: u64, at_latest: u64) -> Option<(u64, Detail)> {
-        let ranking = self.tally.take_ranking().into_iter().take(LISTED);
-        let clients: Vec<_> = ranking.map(|((limit, client), count)| Refused { limit, client, count }).collect();
+    fn take_as(&self, minute: u64) -> Option<Minute> {
+        let entry = |(Named { id, limit, subject }, count)| {
+            let Refusal { reason, cost, at } = self.set_of(*id).lock().iter().find(|own| own.id == *id)?.refusal;
+            Some(Refused { limit, subject, count, reason: reason.into(), cost, last_at: Time(at) })
+        };
+        let clients: Vec<_> = self.tally.take_ranking().into_iter().filter_map(entry).take(REPORTED).collect();
         let (period_start, period_end) = (Time(minute * MINUTE_MS), Time((minute + 1) * MINUTE_MS));
-        let at = period_end.0.min(at_latest);
-        (!clients.is_empty()).then_some((at, Detail::Refusals { period_start, period_end, clients }))
+        (!clients.is_empty()).then_some(Minute { period_start, period_end, clients })
+    }
+
+    fn set_of(&self, id: u64) -> &Mutex<Vec<Latest>> {
+        &self.latest[id as usize % SETS]
+    }
+}
+
+impl Minute {
+    /// With only the clients that an event lists.
+    pub(super) fn listed(mut self) -> Self {
+        self.clients.truncate(LISTED);
+        self
+    }
+
+    /// Adds up the reports of one minute. A client's last refusal is the latest of theirs.
+    #[cfg(feature = "redis")]
+    pub(super) fn sum(reports: impl IntoIterator<Item = Self>) -> Option<Self> {
+        let mut sum = reports.into_iter().reduce(|mut sum, report| {
+            sum.clients.extend(report.clients);
+            sum
+        })?;
+        // An operator's ban and the block list have no limit to tell them apart.
+        let whose = |own: &Refused| (own.limit.clone().ok_or_else(|| own.reason.clone()), own.subject.client.clone());
+        sum.clients.sort_by_cached_key(|own| (whose(own), std::cmp::Reverse(own.last_at.0)));
+        sum.clients.dedup_by(|earlier, latest| {
+            let is_same = whose(earlier) == whose(latest);
+            latest.count = latest.count.saturating_add(if is_same { earlier.count } else { 0 });
+            is_same
+        });
+        sum.clients.sort_by_key(|own| std::cmp::Reverse(own.count));
+        Some(sum)
     }
 }
 

@@ -35,6 +35,8 @@ pub(super) struct Attributes<'a> {
     pub(super) has_own_rates: bool,
     /// When the longest of an operator's bans on any of its values ends, or 0.
     pub(super) banned_until: u64,
+    /// Which value has that ban.
+    pub(super) banned_slot: Option<Slot>,
 }
 
 #[derive(Clone)]
@@ -73,7 +75,18 @@ impl<'a> Attributes<'a> {
         let (policy, slots) = (&*compiled.policy, &compiled.slots);
         let (values, other_values, accounts) = (SmallVec::new(), Vec::new(), SmallVec::new());
         let has_own_rates = !request.rates.is_empty();
-        Self { request, policy, slots, values, sent_path: None, other_values, accounts, has_own_rates, banned_until: 0 }
+        Self {
+            request,
+            policy,
+            slots,
+            values,
+            sent_path: None,
+            other_values,
+            accounts,
+            has_own_rates,
+            banned_until: 0,
+            banned_slot: None,
+        }
     }
 
     #[inline(always)]

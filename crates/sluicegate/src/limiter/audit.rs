@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 
 use super::Limiter;
 use crate::accounts::{Identity, Record};
-use crate::events::{Labels, Time};
+use crate::events::{Labels, Subject, Time};
 use crate::{Account, Decision, Error, LimitDecision, Request};
 
 impl Limiter {
@@ -42,7 +42,8 @@ impl Limiter {
         // An account that is named by its digest still shows as its own label.
         let label = self.with_directory(|directory| directory.find(&identity)).map(|listed| listed.label.into());
         let client = [(identity.attribute.as_str(), label.unwrap_or_else(|| identity.label.clone()))];
-        let client = client.into_iter().collect();
+        let client: Labels = client.into_iter().collect();
+        let former = self.account_of(&client);
         let before = shared.accounts.write(&shared.store, identity.clone(), record.clone()).await?;
         let action = match record {
             Record::Account(Some(_)) => "account.set",
@@ -61,7 +62,10 @@ impl Limiter {
         };
         let old = before.clone().unwrap_or_else(|| record.removal());
         if old != record {
-            self.log_change(action, client, None, as_logged(&old), as_logged(&record)).await;
+            // A key that is deleted, or taken from its customer, is still part of that customer's history.
+            let subject = Subject { account: self.account_of(&client).or(former), client };
+            shared.events.admin(action, subject, None, as_logged(&old), as_logged(&record));
+            shared.events.sent().await;
             self.save_events().await;
         }
         Ok(before.is_some())
@@ -77,7 +81,7 @@ impl Limiter {
         after: Value,
     ) {
         let events = &self.0.shared.events;
-        events.admin(action, client, limit, before, after);
+        events.admin(action, self.subject(client), limit, before, after);
         events.sent().await;
     }
 

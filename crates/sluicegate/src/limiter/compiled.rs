@@ -24,7 +24,7 @@ pub(super) struct CompiledPolicy {
     /// Whether any limit has `notify_at`.
     pub(super) has_thresholds: bool,
     exempt: Option<Matcher<Slot>>,
-    block: Option<Matcher<Slot>>,
+    pub(super) block: Option<Matcher<Slot>>,
 }
 
 impl CompiledPolicy {

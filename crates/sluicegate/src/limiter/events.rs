@@ -5,9 +5,12 @@ use tokio::sync::watch;
 
 use super::Limiter;
 use super::attributes::Scope;
-use crate::events::{Detail, EventPage, Labels, Time};
+use crate::events::{Detail, EventPage, Labels, Refusal, Subject, Time};
 use crate::store::{DecidedBy, short};
-use crate::{Decision, Error, ErrorKind, Event, EventQuery, LimitDecision, Request};
+use crate::{Decision, Error, ErrorKind, Event, EventQuery, LimitDecision, Reason, Request};
+
+/// Of the names and values in an event's `account`.
+const MAX_ACCOUNT_BYTES: usize = 400;
 
 /// How far a stream of events has got.
 struct Reader {
@@ -58,20 +61,40 @@ impl Limiter {
     #[cold]
     pub(super) fn note_refusal(&self, requests: &[Request<'_>], decision: &Decision) {
         let events = &self.0.shared.events;
+        decision.block.inspect(|block| self.note_barred(requests, *block, decision.at_ms));
         let is_clients_doing = |limit: &&LimitDecision| limit.verdict.decided_by != DecidedBy::FailingClosed;
         for limit in decision.limits().filter(|limit| !limit.allowed()).filter(is_clients_doing) {
-            let (name, client) = (&limit.charge.terms.limit, || self.client_under(limit, requests));
-            events.refused(limit.counter_id() as u64, decision.at_ms, || Some((name.clone(), client())));
+            let (name, subject) = (&limit.charge.terms.limit, || self.subject(self.client_under(limit, requests)));
+            let reason = limit.reason().unwrap_or(Reason::OverLimit).name();
+            let refusal = Refusal { reason, cost: Some(limit.charge.cost), at: decision.at_ms };
+            events.refused(limit.counter_id() as u64, refusal, || (Some(name.clone()), subject()));
             if limit.verdict.is_ban_new {
                 // Every request of that millisecond says so, on every instance.
                 let id = short(
                     blake3::Hasher::new().update(&limit.charge.key.digest).update(&limit.verdict.at.to_le_bytes()),
                 );
                 let end = decision.at_ms + limit.charge.terms.ban_ms;
-                let ban = || Detail::Ban { limit: name.clone(), client: client(), until: Time(end) };
+                let ban = || Detail::Ban { limit: name.clone(), subject: subject(), until: Time(end) };
                 events.once(id, end, ban);
             }
         }
+    }
+
+    /// A client, with what its accounts add.
+    pub(super) fn subject(&self, client: Labels) -> Subject {
+        Subject { account: self.account_of(&client), client }
+    }
+
+    /// As much as an event has room for. Names are short, and notes and addresses are long, so the longest are left out.
+    pub(super) fn account_of(&self, client: &Labels) -> Labels {
+        let (policy, client) = (self.policy(), Vec::from_iter(client.iter()));
+        let mut added = self.with_directory(|directory| directory.added_to(&policy, &client));
+        added.sort_by_key(|(name, label)| name.len() + label.len());
+        let fitting = added.iter().scan(MAX_ACCOUNT_BYTES, |room, (name, label)| {
+            *room = room.checked_sub(name.len() + label.len())?;
+            Some((name.as_str(), label.clone()))
+        });
+        fitting.collect()
     }
 
     /// Whose counter this is, of a decision on these requests. It is slow.

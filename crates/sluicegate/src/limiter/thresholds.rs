@@ -5,32 +5,41 @@
 
 use smol_str::SmolStr;
 
+use super::Limiter;
 use crate::algorithm::Balance;
 use crate::bounds::{DAY_MS, MAX_AMOUNT};
-use crate::events::{Detail, Events, Time};
+use crate::events::{Detail, Events, Labels, Subject, Time};
 use crate::store::{Amendment, Meter, Outcome, short};
 use crate::{Decision, LimitDecision};
 
 /// The estimate on a request's own ticket is left out, since its settlement may take that back.
-pub(super) fn after_decision(events: &Events, decision: &Decision) {
+pub(super) fn after_decision(limiter: &Limiter, decision: &Decision) {
     for LimitDecision { charge, verdict, .. } in decision.limits.iter() {
         if let (Some(meter), Some(balance)) = (&charge.meter, verdict.balance) {
             let estimate = if charge.hold.is_some() && decision.allowed() { charge.cost } else { 0 };
             let used = balance.used.total().saturating_sub(estimate);
-            tell(events, &charge.terms.limit, meter, balance, used);
+            tell(&limiter.0.shared.events, Some(limiter), &charge.terms.limit, meter, balance, used);
         }
     }
 }
 
-pub(super) fn after_amendment(events: &Events, amendment: &Amendment, outcome: Outcome) {
+/// An outage's charges are written back by the store, with no limiter to say what the client's accounts add.
+pub(super) fn after_amendment(events: &Events, limiter: Option<&Limiter>, amendment: &Amendment, outcome: Outcome) {
     if let (Some(meter), Outcome::Done(Some(balance))) = (&amendment.meter, outcome) {
-        tell(events, &amendment.limit, meter, balance, balance.used.total());
+        tell(events, limiter, &amendment.limit, meter, balance, balance.used.total());
     }
 }
 
 /// A rate of 0 has no percentages, and nor has an unlimited one. A new rate has thresholds of its own, or the warning
 /// that sold an upgrade would be the period's last.
-fn tell(events: &Events, limit: &SmolStr, meter: &Meter, Balance { start, end, rate, .. }: Balance, used: u64) {
+fn tell(
+    events: &Events,
+    limiter: Option<&Limiter>,
+    limit: &SmolStr,
+    meter: &Meter,
+    Balance { start, end, rate, .. }: Balance,
+    used: u64,
+) {
     if !(1..=MAX_AMOUNT).contains(&rate) {
         return;
     }
@@ -40,9 +49,11 @@ fn tell(events: &Events, limit: &SmolStr, meter: &Meter, Balance { start, end, r
         // A settlement may come after the period's end.
         events.once(id, end + meter.window_ms.min(DAY_MS), || {
             let named = meter.client.iter().filter(|(source, _)| !source.is_empty());
+            let client: Labels = named.map(|(source, label)| (source.as_str(), label.clone())).collect();
+            let account = limiter.map(|limiter| limiter.account_of(&client)).unwrap_or_default();
             Detail::Threshold {
                 limit: limit.clone(),
-                client: named.map(|(source, label)| (source.as_str(), label.clone())).collect(),
+                subject: Subject { client, account },
                 percent,
                 used,
                 rate,

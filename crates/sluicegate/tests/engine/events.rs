@@ -13,12 +13,12 @@ const KEY: &str = "sk-live-hunter2";
 const HOUR: Duration = Duration::from_secs(3600);
 
 impl Fixture {
-    async fn events(&self, query: EventQuery) -> Vec<Event> {
+    pub(crate) async fn events(&self, query: EventQuery) -> Vec<Event> {
         self.limiter.events(query).try_collect().await.unwrap()
     }
 
     /// These fields of each event of one type.
-    async fn fields(&self, kind: &str, names: &[&str]) -> Value {
+    pub(crate) async fn fields(&self, kind: &str, names: &[&str]) -> Value {
         let events = self.events(EventQuery::new()).await.into_iter().filter(|event| event.kind() == kind);
         events.map(|event| names.iter().map(|name| event.field(name).clone()).collect::<Value>()).collect()
     }
@@ -95,9 +95,12 @@ async fn a_minute_with_refusals_lists_its_ten_most_refused_clients() {
         assert_eq!(f.events(EventQuery::new()).await, []);
         f.pass(180_000);
         f.admitted(&user("late"), 3).await;
-        f.pass(60_000);
+        f.pass(65_001);
 
-        let refused = |name: &str, count| json!({"limit": "api", "client": {"user": name}, "count": count});
+        let refused = |name: &str, count| {
+            let last_at = if name == "late" { "2027-01-15T08:03:59.999Z" } else { "2027-01-15T08:00:00Z" };
+            json!({"limit": "api", "client": {"user": name}, "count": count, "reason": "over-limit", "cost": 1, "last_at": last_at})
+        };
         let most: Vec<_> = (3..=12).rev().map(|number| refused(&format!("u{number}"), number)).collect();
         let expected = json!([["2027-01-15T08:00:00Z", most], ["2027-01-15T08:03:00Z", [refused("late", 1)]]]);
         assert_eq!(f.fields("refusals", &["period_start", "clients"]).await, expected);
@@ -115,7 +118,7 @@ async fn credentials_are_masked_and_found_by_either_form_and_long_values_are_cut
         f.limiter.reset(&client).await.unwrap();
         f.limiter.accounts().set("api_key", KEY, Account::new().with("backup_token", KEY)).await.unwrap();
         f.limiter.ban("api_key", "another", HOUR).await.unwrap();
-        f.pass(60_000);
+        f.pass(65_000);
 
         let all = json!(f.events(EventQuery::new()).await).to_string();
         assert!(!all.contains(KEY) && all.len() < 3000, "{all}");

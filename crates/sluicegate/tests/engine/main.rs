@@ -7,6 +7,7 @@ mod admin;
 mod bound;
 mod counting;
 mod events;
+mod history;
 mod layers;
 mod memory;
 mod meters;

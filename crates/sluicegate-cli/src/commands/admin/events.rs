@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 use sluicegate::EventQuery;
 
 use super::api::Target;
-use super::print::{client_in, items, text};
+use super::print::{client_in, items, pairs, text};
+use super::terminal::{escaped, plain};
 use super::{Pair, object, pair};
 
 /// The pause before `--follow` asks again a server that has failed.
@@ -20,10 +21,10 @@ const RETRY: Duration = Duration::from_secs(1);
     after_help = "Example: sluicegate events tenant=acme --since 2h --follow\n\nWith --json, each line is one event."
 )]
 pub(crate) struct Args {
-    /// Only those about a client with these attributes
+    /// Only those about a client with these attributes, or whose account has them
     #[arg(value_name = "NAME=VALUE", value_parser = pair)]
     attributes: Vec<Pair>,
-    /// From this time: 2027-01-31, 2027-01-31T18:00:00Z, or an age such as 2h. Without an offset it is in UTC
+    /// From this time: 2027-01-31, 2027-01-31T18:00:00Z, 18:00, or an age such as 2h. Without an offset it is in UTC
     #[arg(long, value_name = "TIME")]
     since: Option<String>,
     /// Up to this time, and not including it
@@ -43,7 +44,7 @@ pub(super) async fn run(Args { attributes, since, until, follow, target }: Args)
     let (mut page, mut found_any) = (target.call(Method::POST, "events", query.clone()).await?, false);
     loop {
         for event in items(&page["events"]) {
-            let line = if target.json { event.to_string() } else { in_words(event) };
+            let line = if target.json { escaped(&event.to_string()) } else { in_words(event, &attributes) };
             match writeln!(io::stdout(), "{line}") {
                 Err(error) if error.kind() == io::ErrorKind::BrokenPipe => return Ok(()),
                 outcome => outcome?,
@@ -62,7 +63,9 @@ pub(super) async fn run(Args { attributes, since, until, follow, target }: Args)
         };
     }
     if !found_any && !target.json {
-        writeln!(io::stdout(), "No events were found.")?;
+        let is_timed = since.iter().chain(&until).any(|time| time.contains(':'));
+        let note = if is_timed { " A time is in UTC unless it has an offset, as in 03:00+02:00." } else { "" };
+        writeln!(io::stdout(), "No events were found.{note}")?;
     }
     Ok(())
 }
@@ -80,9 +83,11 @@ async fn insist(target: &Target, query: &Value) -> Value {
     }
 }
 
-fn in_words(event: &Value) -> String {
+/// One line, or for `refusals` one for each client.
+fn in_words(event: &Value, wanted: &[Pair]) -> String {
     let field = |name: &str| text(&event[name]);
-    let (client, limit) = (client_in(event), field("limit"));
+    let line = |at: &str, words: String| plain(&format!("{}  {:<9}  {words}", time(&event[at]), field("type")));
+    let (client, limit) = (subject(event), field("limit"));
     let words = match event["type"].as_str() {
         Some("threshold") => {
             let [percent, used, rate, unit] = ["percent", "used", "rate", "unit"].map(field);
@@ -92,20 +97,41 @@ fn in_words(event: &Value) -> String {
         Some("admin") => {
             let [action, who, before, after] = ["action", "who", "before", "after"].map(field);
             let under = if event["limit"].is_null() { String::new() } else { format!(" under {limit}") };
-            format!("{client} {action}{under} by {who}: {} -> {}", printable(&before), printable(&after))
+            format!("{client} {action}{under} by {who}: {before} -> {after}")
         }
         Some("refusals") => {
-            let count = |entry| format!("{} {} by {}", client_in(entry), text(&entry["count"]), text(&entry["limit"]));
-            items(&event["clients"]).map(count).collect::<Vec<_>>().join(", ")
+            let lines = asked_for(&event["clients"], wanted).into_iter().map(|own| line("period_start", refused(own)));
+            return lines.collect::<Vec<_>>().join("\n");
         }
-        _ => printable(&event.to_string()),
+        _ => event.to_string(),
     };
-    format!("{}  {:<9}  {words}", time(&event["timestamp"]), field("type"))
+    line("timestamp", words)
 }
 
-/// JSON leaves some control characters as they are, and a terminal would act on them.
-fn printable(json: &str) -> String {
-    text(&json.into())
+/// The entries that show what was asked for. A credential in clear shows in none, and then all are given.
+fn asked_for<'a>(entries: &'a Value, wanted: &[Pair]) -> Vec<&'a Value> {
+    let has = |entry: &Value, (name, value): &Pair| entry["client"][name] == *value || entry["account"][name] == *value;
+    let found: Vec<_> = items(entries).filter(|entry| wanted.iter().all(|pair| has(entry, pair))).collect();
+    if found.is_empty() { items(entries).collect() } else { found }
+}
+
+fn refused(entry: &Value) -> String {
+    let [count, limit, reason, cost] = ["count", "limit", "reason", "cost"].map(|name| text(&entry[name]));
+    let (by, why) = match entry["limit"].is_null() {
+        true if reason == "blocked" => ("the block list", String::new()),
+        true => ("an operator's ban", String::new()),
+        false => (limit.as_str(), format!(" ({reason}, cost {cost})")),
+    };
+    let last = time(&entry["last_at"]);
+    format!("{} {count} by {by}, last at {}{why}", subject(entry), last.rsplit('T').next().unwrap_or(&last))
+}
+
+/// The client, and what its accounts add.
+fn subject(about: &Value) -> String {
+    match pairs(&about["account"]) {
+        account if account.is_empty() => client_in(about),
+        account => format!("{} ({account})", client_in(about)),
+    }
 }
 
 /// To the second, so that the lines align.

@@ -22,6 +22,8 @@ pub(super) struct Unsent {
     pub(super) text: Arc<str>,
     pub(super) at: u64,
     pub(super) mark: Option<Mark>,
+    /// Whether it is this instance's part of a `refusals` event.
+    pub(super) is_report: bool,
 }
 
 #[derive(Default)]
@@ -58,7 +60,13 @@ impl Outbox {
 
     /// Says whether there was room. When there is none, the new event is the one to go: a threshold that is not marked
     /// is made again by the client's next request.
-    pub(in crate::events) fn push(&self, mark: Option<Mark>, at: u64, text: impl FnOnce() -> String) -> bool {
+    pub(in crate::events) fn push(
+        &self,
+        mark: Option<Mark>,
+        is_report: bool,
+        at: u64,
+        text: impl FnOnce() -> String,
+    ) -> bool {
         let mut state = self.state.lock();
         if state.events.len() >= MAX_EVENTS || state.bytes >= self.max_bytes {
             state.dropped += 1;
@@ -71,7 +79,7 @@ impl Outbox {
         let text = Arc::<str>::from(text());
         let state = &mut *self.state.lock();
         (state.last_number, state.bytes) = (state.last_number + 1, state.bytes + text.len());
-        state.events.push_back(Unsent { number: state.last_number, text, at, mark });
+        state.events.push_back(Unsent { number: state.last_number, text, at, mark, is_report });
         self.filled.notify_one();
         true
     }

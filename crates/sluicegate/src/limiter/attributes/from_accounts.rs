@@ -46,8 +46,12 @@ impl<'a> Attributes<'a> {
     }
 
     pub(super) fn look_up_bans(&mut self, directory: &Directory<'_>) {
-        let end = |name| directory.ban_end(name, self.values[self.find(name)?.0].fingerprinted(self.slots)?);
-        self.banned_until = directory.banned_attributes().filter_map(end).max().unwrap_or(0);
+        let ban = |name| {
+            let slot = self.find(name)?;
+            Some((directory.ban_end(name, self.values[slot.0].fingerprinted(self.slots)?)?, Some(slot)))
+        };
+        let longest = directory.banned_attributes().filter_map(ban).max_by_key(|(end, _)| *end);
+        (self.banned_until, self.banned_slot) = longest.unwrap_or_default();
     }
 
     /// The calling code's word stands, and so does a more specific account's. What the client sent does not.
