@@ -223,7 +223,7 @@ export type LimiterEvent = { id: string; timestamp: string } & (
 interface RefusedClient extends AboutClient<string | null> {
   count: number;
   /** The reason, cost and time of its last refusal in the minute. */
-  reason: NonNullable<Decision['reason']>;
+  reason: Extract<Decision, { allowed: false }>['reason'];
   cost: number | null;
   last_at: string;
 }
