@@ -6,7 +6,7 @@ pub(crate) mod listener;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use sluicegate::control::Control;
-use sluicegate::control::binary::{self, Process};
+use sluicegate::control::binary::Process;
 use sluicegate::http::HttpLimiter;
 use sluicegate::{Decision, Limiter, Observer, Request};
 use tokio::sync::SetOnce;
@@ -112,7 +112,7 @@ impl Server {
 
     /// Lets the operator see a peek that a gateway acts on. The limiter tells its observers only of charges.
     pub(crate) fn observe_peek(&self, requests: &[Request<'_>], decision: &Decision) {
-        binary::observer(self.control()).decided(self.limiter(), requests, decision);
+        self.limiter().note_peek(requests, decision);
         Logger.decided(self.limiter(), requests, decision);
     }
 

@@ -8,7 +8,7 @@ mod digests;
 mod directory;
 mod encoding;
 mod identity;
-#[allow(dead_code)]
+#[cfg(feature = "metrics")]
 mod search;
 mod stored;
 mod supplied;
@@ -23,6 +23,8 @@ pub(crate) use self::directory::Directory;
 pub(crate) use self::identity::{Identity, parse_digest};
 pub(crate) use self::stored::{Record, StoredAccounts};
 pub(crate) use self::table::AccountTable;
+#[cfg(feature = "metrics")]
+pub(crate) use self::{identity::parse_mask, search::Place};
 
 /// One account of a [listing](crate::Accounts::list).
 #[derive(Clone, Debug, PartialEq, serde::Serialize)]

@@ -32,13 +32,11 @@ mod tokens;
 
 use std::fmt;
 use std::path::Path;
-use std::sync::{Arc, Once};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde_json::Value;
-use tokio::runtime::Handle;
 
-use self::admin::{Activity, Watcher};
 use self::binary::Process;
 use self::browser::Hosts;
 use self::guard::Exposure;
@@ -65,9 +63,7 @@ pub struct Control {
 
 struct Shared {
     limiter: Limiter,
-    watcher: Watcher,
     started: Timestamp,
-    sampling: Once,
 }
 
 impl Control {
@@ -124,9 +120,9 @@ impl Control {
     }
 
     fn with_hosts(limiter: Limiter, hosts: Arc<[String]>) -> Result<Self, Error> {
-        let (tokens, watcher) = (Tokens::from_env()?, Watcher::default());
-        limiter.observe(watcher.clone());
-        let shared = Arc::new(Shared { limiter, watcher, started: Timestamp::now(), sampling: Once::new() });
+        let tokens = Tokens::from_env()?;
+        limiter.watch();
+        let shared = Arc::new(Shared { limiter, started: Timestamp::now() });
         Ok(Self { shared, tokens, hosts, exposure: Exposure::Unknown, process: None })
     }
 
@@ -137,17 +133,6 @@ impl Control {
 
     fn limiter(&self) -> &Limiter {
         &self.shared.limiter
-    }
-
-    fn activity(&self) -> &Activity {
-        &self.shared.watcher.0
-    }
-
-    /// A router may be built before there is a runtime, so each admin call tries this too.
-    fn start_sampling(&self) {
-        if let Ok(runtime) = Handle::try_current() {
-            self.shared.sampling.call_once(|| drop(runtime.spawn(admin::keep_sampling(Arc::downgrade(&self.shared)))));
-        }
     }
 }
 

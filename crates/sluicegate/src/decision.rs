@@ -10,6 +10,8 @@ use serde::Serialize;
 use serde::ser::SerializeStruct;
 
 use self::list::LimitList;
+#[cfg(feature = "metrics")]
+pub(crate) use self::usage::{Counted, Standing};
 use crate::algorithm::{Algorithm, Fit, period_at};
 use crate::clock::system_time;
 use crate::policy::OpenPrices;

@@ -67,11 +67,12 @@ pub use self::events::{Event, EventPage, EventQuery, acting_as};
 pub use self::limiter::{
     Accounts, BoundLimit, Client, Explanation, Grant, Granted, Guard, Limiter, Observer, Report, ReportQuery, ReportRow,
 };
+#[cfg(feature = "metrics")]
+pub use self::limiter::{Ban, Bans, LookUp, Top, TopClient};
 pub use self::policy::{LimitBuilder, LimitInfo, Policy, PolicyBuilder, PriceBuilder};
 pub use self::rate::Rate;
 pub use self::request::Request;
 #[cfg(feature = "redis")]
 pub use self::store::StoreReport;
-pub use self::tally::Tally;
 pub use self::ticket::{Settlement, Ticket};
 pub use self::units::parse_duration;

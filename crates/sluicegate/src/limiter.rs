@@ -1,9 +1,14 @@
 //! The short path from a request, through the policy and the store, to a decision.
 
 mod accounts;
+#[cfg(feature = "metrics")]
+#[cfg_attr(not(feature = "control"), allow(dead_code, reason = "only the control plane shows all of it"))]
+mod activity;
 mod admin;
 mod attributes;
 mod audit;
+#[cfg(feature = "metrics")]
+mod bans;
 mod barred;
 mod bound;
 mod calendar;
@@ -12,17 +17,27 @@ mod compiled;
 mod dates;
 mod events;
 mod explain;
+#[cfg(feature = "metrics")]
+#[cfg_attr(not(feature = "control"), allow(dead_code, reason = "only the control plane shows all of it"))]
+mod fleet;
 mod grant;
 mod guard;
 mod limit;
 mod loading;
+#[cfg(feature = "metrics")]
+#[cfg_attr(not(feature = "control"), allow(dead_code, reason = "only the control plane asks by name"))]
+mod look_up;
+mod named;
 mod observer;
+#[cfg(feature = "metrics")]
 mod operator_bans;
 mod plan;
 mod prices;
 mod report;
 mod slots;
 mod thresholds;
+#[cfg(feature = "metrics")]
+mod top;
 
 use std::fmt;
 use std::sync::Arc;
@@ -42,6 +57,20 @@ pub use self::observer::Observer;
 use self::observer::Observers;
 use self::plan::Plan;
 pub use self::report::{Report, ReportQuery, ReportRow};
+#[cfg(feature = "control")]
+pub(crate) use self::{
+    activity::{Steps, Summary, Traffic},
+    admin::{Cleared, Lifted},
+    fleet::Member,
+    look_up::Sought,
+    named::Named,
+};
+#[cfg(feature = "metrics")]
+pub use self::{
+    bans::{Ban, Bans},
+    look_up::LookUp,
+    top::{Top, TopClient},
+};
 use crate::accounts::{Directory, StoredAccounts};
 use crate::bounds::MAX_CHARGES;
 use crate::events::Events;
@@ -74,6 +103,10 @@ struct Shared {
     events: Events,
     clock: Clock,
     recorder: Recorder,
+    #[cfg(feature = "metrics")]
+    activity: activity::Activity,
+    #[cfg(feature = "redis")]
+    board: Option<Arc<fleet::Board>>,
 }
 
 /// It runs before the store is dropped, so a file gets the last event.
@@ -98,7 +131,21 @@ impl Limiter {
         let (events, recorder) = (Events::open(&store, &policy.store, &clock), Recorder::default());
         let log = events.clone();
         store.watch_write_back(move |amendment, outcome| thresholds::after_amendment(&log, None, amendment, outcome));
-        Self::on(policy, Arc::new(Shared { store, secret, accounts, events, clock, recorder }), false)
+        let shared = Arc::new(Shared {
+            #[cfg(feature = "metrics")]
+            activity: activity::Activity::default(),
+            #[cfg(feature = "redis")]
+            board: fleet::Board::on(&store).map(Arc::new),
+            store,
+            secret,
+            accounts,
+            events,
+            clock,
+            recorder,
+        });
+        #[cfg(feature = "redis")]
+        fleet::Board::start(&shared);
+        Self::on(policy, shared, false)
     }
 
     /// A limiter with another policy on this one's store and connection, whatever store that policy names.
@@ -308,6 +355,10 @@ impl Limiter {
         timer: Timer,
     ) -> Decision {
         if mode == Mode::Charge {
+            #[cfg(feature = "metrics")]
+            if self.0.shared.activity.is_watched() {
+                self.note_activity(compiled, requests, &decision);
+            }
             compiled.recorder.record(&decision, timer);
             if !decision.allowed() {
                 self.note_refusal(requests, &decision);

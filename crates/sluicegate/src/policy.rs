@@ -83,6 +83,9 @@ pub struct Policy {
     pub(crate) jwt: Option<JwtSettings>,
     pub(crate) webhook: Option<WebhookSettings>,
     pub(crate) account_files: Vec<PathBuf>,
+    /// The same for two policies that say the same, whatever their layout and their `[store]`.
+    #[cfg_attr(not(feature = "metrics"), allow(dead_code, reason = "only a summary has it"))]
+    pub(crate) digest: smol_str::SmolStr,
     /// Where it was read from.
     file: Option<PathBuf>,
 }

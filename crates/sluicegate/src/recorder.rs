@@ -27,7 +27,7 @@ const LATENCY_BOUNDS_NS: &[u64] = &[
 ];
 
 /// In the order of their declaration.
-const REASONS: [Reason; 6] = [
+pub(crate) const REASONS: [Reason; 6] = [
     Reason::OverLimit,
     Reason::Unavailable,
     Reason::Banned,
@@ -128,6 +128,12 @@ impl Recorder {
 
     pub(crate) fn count_missing_cost(&self) {
         self.missing_costs.increment(0);
+    }
+
+    /// How many requests have been decided.
+    #[cfg(feature = "redis")]
+    pub(crate) fn decisions(&self) -> u64 {
+        self.overall.admitted.totals()[0] + self.overall.refused.totals().iter().sum::<u64>()
     }
 
     pub(crate) fn read(&self) -> Totals {

@@ -28,13 +28,15 @@ pub(crate) use self::file::{FileStore, RecordChange};
 pub(crate) use self::key::{Key, KeySeed, short};
 pub(crate) use self::memory::{MemoryStats, MemoryStore};
 pub(crate) use self::meter::{BookId, Bookmark, ClientLabels, Meter, Selection, Statement};
-#[cfg(all(feature = "redis", feature = "metrics"))]
+#[cfg(feature = "redis")]
 pub(crate) use self::redis::ServerInfo;
 #[cfg(feature = "redis")]
 pub use self::redis::StoreReport;
 #[cfg(feature = "redis")]
 pub(crate) use self::redis::{Layout, Link, RedisStats};
 pub(crate) use self::verdict::{Case, DecidedBy, Verdict};
+#[cfg(feature = "metrics")]
+use crate::algorithm::Totals;
 use crate::fingerprint::Secret;
 use crate::policy::StoreSettings;
 use crate::{Clock, Error};
@@ -116,6 +118,45 @@ impl Store {
             #[cfg(feature = "redis")]
             Self::Redis(failover) => failover.redis().read_book((limit, book), selection, from).await,
         }
+    }
+
+    /// The totals of a metered charge's client, in the period that ends at `end`.
+    #[cfg(feature = "metrics")]
+    pub(crate) async fn read_period(&self, charge: &Charge, end: u64) -> Result<Option<Totals>, Error> {
+        let Some(meter) = &charge.meter else { return Ok(None) };
+        let id = meter::PeriodId { digest: meter.digest, end, window_ms: meter.window_ms };
+        #[cfg(feature = "redis")]
+        if let Self::Redis(failover) = self {
+            return failover.redis().read_period(charge, meter.book, id).await;
+        }
+        Ok(self.memory().and_then(|memory| memory.read_period(&charge.key, id)))
+    }
+
+    /// Why it does not answer, or does not save.
+    #[cfg(feature = "metrics")]
+    pub(crate) fn trouble(&self) -> Option<String> {
+        #[cfg(feature = "file")]
+        if let Some(failure) = self.file().and_then(|file| file.health().failure) {
+            return Some(format!("its file cannot be written: {failure}"));
+        }
+        #[cfg(feature = "redis")]
+        if let Some(stats) = self.redis_stats() {
+            return stats
+                .shards
+                .into_iter()
+                .find_map(|shard| Some(format!("Redis at {}: {}", shard.address, shard.failure?)));
+        }
+        None
+    }
+
+    /// What a limit is divided by while the store is away, if it can be.
+    #[cfg(feature = "control")]
+    pub(crate) fn instances(&self) -> Option<u32> {
+        #[cfg(feature = "redis")]
+        if let Some(stats) = self.redis_stats() {
+            return Some(stats.instances);
+        }
+        None
     }
 
     /// Whether all of a client's meter is found by its key, which a proxy that ignores hash tags prevents.
@@ -204,7 +245,6 @@ impl Store {
 
 #[cfg(feature = "redis")]
 impl Store {
-    #[cfg_attr(not(feature = "metrics"), allow(dead_code, reason = "only metrics read it"))]
     pub(crate) fn redis_stats(&self) -> Option<RedisStats> {
         self.failover().map(Failover::stats)
     }
@@ -212,6 +252,11 @@ impl Store {
     /// A way to run other commands on the store's Redis, and to name their keys.
     pub(crate) fn link(&self) -> Option<(Link, Layout)> {
         self.failover().map(|failover| (failover.link(), failover.layout().clone()))
+    }
+
+    /// This instance's name among the heartbeats.
+    pub(crate) fn instance_id(&self) -> Option<&str> {
+        self.failover().map(|failover| failover.instance_id.as_str())
     }
 
     fn failover(&self) -> Option<&Failover> {

@@ -12,16 +12,17 @@ const PERIODS: usize = 6;
 /// Naming is slow, so an id that displaced another is not named until it has come this often.
 const HITS_TO_BE_NAMED: u64 = 3;
 
+/// How often an id came in each period, newest first.
+pub(crate) type Hits = [u64; PERIODS];
+
 /// Counts ids, and keeps a name `T` for each. A count is exact from when the id got its slot, and so never too high.
-#[doc(hidden)]
-pub struct Tally<T>(Box<[Mutex<Vec<Slot<T>>>]>);
+pub(crate) struct Tally<T>(Box<[Mutex<Vec<Slot<T>>>]>);
 
 struct Slot<T> {
     id: u64,
     /// Its hits, less those of the ids that it kept out.
     weight: u64,
-    /// Newest first.
-    hits: [u64; PERIODS],
+    hits: Hits,
     name: Option<Box<T>>,
 }
 
@@ -33,54 +34,67 @@ impl<T> Default for Tally<T> {
 
 impl<T> Tally<T> {
     /// `id` must be a hash. `name` is called once in a period for each slot, and not at all for most one-off ids.
-    pub fn add(&self, id: u64, name: impl FnOnce() -> Option<T>) {
+    pub(crate) fn add(&self, id: u64, name: impl FnOnce() -> Option<T>) {
+        self.add_and(id, |_| true, name);
+    }
+
+    /// The same, and `update` may change a name that is there. If it says that this is out of date, it is made anew.
+    #[inline]
+    pub(crate) fn add_and(&self, id: u64, update: impl FnOnce(&mut T) -> bool, name: impl FnOnce() -> Option<T>) {
         let mut set = self.0[id as usize % SETS].lock();
         let fresh = |name| Slot { id, weight: 1, hits: std::array::from_fn(|period| u64::from(period == 0)), name };
         if let Some(slot) = set.iter_mut().find(|slot| slot.id == id) {
             slot.weight += 1;
             slot.hits[0] += 1;
-            let due = if slot.name.is_some() { slot.hits[0] == 1 } else { slot.count() == HITS_TO_BE_NAMED };
+            let due = match &mut slot.name {
+                Some(name) => !update(name) || slot.hits[0] == 1,
+                None => slot.count() == HITS_TO_BE_NAMED,
+            };
             if due {
                 slot.name = name().map(Box::new);
             }
         } else if set.len() < SLOTS_IN_A_SET {
             set.push(fresh(name().map(Box::new)));
         } else if let Some(lightest) = (0..set.len()).min_by_key(|at| set[*at].weight) {
-            set[lightest].weight -= 1;
-            if set[lightest].weight == 0 {
+            if set[lightest].weight > 1 {
+                set[lightest].weight -= 1;
+            } else {
                 // Of equals the oldest goes first, which gives a newcomer time to come again.
-                set.remove(lightest);
-                set.push(fresh(None));
+                let was_free = set.remove(lightest).weight == 0;
+                set.push(fresh(was_free.then(name).flatten().map(Box::new)));
             }
         }
     }
 
-    /// Starts a new period, and forgets the oldest.
-    pub fn age(&self) {
+    /// Moves on by some periods. An id with no hits left is forgotten, unless `keep` wants it until its slot is needed.
+    #[cfg(feature = "metrics")]
+    pub(crate) fn age(&self, periods: u64, keep: impl Fn(&T) -> bool) {
+        let periods = periods.min(PERIODS as u64) as usize;
         for set in &self.0 {
             set.lock().retain_mut(|slot| {
-                slot.hits.rotate_right(1);
-                slot.hits[0] = 0;
+                slot.hits.rotate_right(periods);
+                slot.hits[..periods].fill(0);
                 slot.weight = slot.weight.min(slot.count());
-                slot.weight > 0
+                slot.weight > 0 || slot.name.as_deref().is_some_and(&keep)
             });
         }
     }
 
-    /// Each named id and its count, the most frequent first.
-    pub fn ranking(&self) -> Vec<(T, u64)>
+    /// Each named id and its hits, the most frequent first.
+    #[cfg(feature = "metrics")]
+    pub(crate) fn ranking(&self) -> Vec<(T, Hits)>
     where
         T: Clone,
     {
         let mut ranking = Vec::new();
         for set in &self.0 {
-            ranking.extend(set.lock().iter().filter_map(|slot| Some((slot.name.as_deref()?.clone(), slot.count()))));
+            ranking.extend(set.lock().iter().filter_map(|slot| Some((slot.name.as_deref()?.clone(), slot.hits))));
         }
-        ranking.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
+        ranking.sort_by_cached_key(|(_, hits)| std::cmp::Reverse(hits.iter().sum::<u64>()));
         ranking
     }
 
-    /// The same, and it starts again from nothing.
+    /// Each named id and its count, the most frequent first. It starts again from nothing.
     pub(crate) fn take_ranking(&self) -> Vec<(T, u64)> {
         let slots = self.0.iter().flat_map(|set| std::mem::take(&mut *set.lock()));
         let counted = slots.map(|slot| (slot.count(), slot.name));
@@ -114,7 +128,7 @@ mod tests {
             });
         }
 
-        let ranking = tally.ranking();
+        let ranking = tally.take_ranking();
         for (id, count) in &ranking[..10] {
             assert!(frequent.contains(id) && (490..=500).contains(count), "{id} came {count} times");
         }
@@ -123,16 +137,19 @@ mod tests {
     }
 
     #[test]
+    #[cfg(feature = "metrics")]
     fn a_hit_counts_for_five_whole_periods_and_a_name_is_renewed_in_each() {
         let tally = Tally::default();
         (0..3).for_each(|_| tally.add(7, || Some("free")));
-        tally.age();
+        tally.age(1, |_| false);
         tally.add(7, || Some("pro"));
-        (0..4).for_each(|_| tally.age());
-        assert_eq!(tally.ranking(), [("pro", 4)]);
-        tally.age();
-        assert_eq!(tally.ranking(), [("pro", 1)]);
-        tally.age();
+        tally.age(4, |_| false);
+        assert_eq!(tally.ranking(), [("pro", [0, 0, 0, 0, 1, 3])]);
+        tally.age(1, |_| false);
+        assert_eq!(tally.ranking(), [("pro", [0, 0, 0, 0, 0, 1])]);
+        tally.age(1000, |_| true);
+        assert_eq!(tally.ranking(), [("pro", [0; PERIODS])]);
+        tally.age(1, |_| false);
         assert_eq!(tally.ranking(), []);
     }
 }

@@ -2,8 +2,11 @@
 
 mod account;
 mod api;
+mod clients;
 mod events;
+mod fleet;
 mod grant;
+mod look_up;
 mod print;
 mod report;
 mod terminal;
@@ -19,21 +22,10 @@ use self::api::Target;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
-    /// Show a client's usage under every limit, without charging it
-    #[command(after_help = "Example: sluicegate usage user=ann tier=pro")]
-    Usage(Who),
+    /// Say whether a client is refused and why, with its usage under every limit. It charges nothing
+    Usage(clients::Usage),
     /// Forget a client's usage, and the bans that it earned
-    #[command(after_help = "Example: sluicegate reset ip=203.0.113.7 --limit login")]
-    Reset {
-        /// The client's attributes
-        #[arg(value_name = "NAME=VALUE", value_parser = pair, required_unless_present = "limit")]
-        attributes: Vec<Pair>,
-        /// Only under this limit, which may be one that everyone shares
-        #[arg(long)]
-        limit: Option<String>,
-        #[command(flatten)]
-        target: Target,
-    },
+    Reset(clients::Reset),
     /// Refuse every request that has this value of an attribute, for a time
     #[command(after_help = "Example: sluicegate ban ip=203.0.113.7 --for 1h")]
     Ban {
@@ -46,16 +38,12 @@ pub(crate) enum Command {
         #[command(flatten)]
         target: Target,
     },
-    /// End a client's bans, by an operator or by a limit
-    Unban(Who),
-    /// List the clients most refused and most active on one instance, in the last 5 minutes
-    Top {
-        /// How many of each
-        #[arg(long, default_value_t = 10)]
-        count: usize,
-        #[command(flatten)]
-        target: Target,
-    },
+    /// End a client's bans, by an operator or by a limit, and say what still stops it
+    Unban(clients::Unban),
+    /// List the bans in force, by operators and by limits
+    Bans(Target),
+    /// List the clients most refused and most active in the last 5 minutes
+    Top(fleet::Top),
     /// List thresholds crossed, bans, admin changes and the most refused clients, from every instance
     Events(events::Args),
     /// Give a client credit under a metered limit
@@ -71,37 +59,20 @@ pub(crate) enum Command {
     },
 }
 
-#[derive(clap::Args)]
-pub(crate) struct Who {
-    /// The client's attributes
-    #[arg(value_name = "NAME=VALUE", value_parser = pair, required = true)]
-    attributes: Vec<Pair>,
-    #[command(flatten)]
-    target: Target,
-}
-
 type Pair = (String, String);
 
 #[tokio::main(flavor = "current_thread")]
 pub(crate) async fn run(command: Command) -> Result<ExitCode> {
     match command {
-        Command::Usage(Who { attributes, target }) => {
-            let body = json!({"attributes": object(&attributes)?});
-            target.print(&target.call(Method::POST, "usage", body).await?, print::usage)
-        }
-        Command::Reset { attributes, limit, target } => {
-            let body = json!({"attributes": object(&attributes)?, "limit": limit});
-            target.print(&target.call(Method::POST, "reset", body).await?, print::reset)
-        }
+        Command::Usage(args) => clients::usage(args).await,
+        Command::Reset(args) => clients::reset(args).await,
         Command::Ban { attribute, duration_ms, target } => {
             let body = json!({"attributes": object(&[attribute])?, "duration_ms": duration_ms});
             target.print(&target.call(Method::POST, "ban", body).await?, print::ban)
         }
-        Command::Unban(Who { attributes, target }) => {
-            let body = json!({"attributes": object(&attributes)?});
-            target.print(&target.call(Method::POST, "unban", body).await?, print::unban)
-        }
-        Command::Top { count, target } => target.print(&target.get(&format!("top?count={count}")).await?, print::top),
+        Command::Unban(args) => clients::unban(args).await,
+        Command::Bans(target) => fleet::bans(target).await,
+        Command::Top(args) => fleet::top(args).await,
         Command::Events(args) => events::run(args).await,
         Command::Grant(args) => grant::run(args).await,
         Command::Report(args) => report::run(args).await,

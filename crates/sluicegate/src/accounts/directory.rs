@@ -32,7 +32,6 @@ impl<'a> Directory<'a> {
         Self { files, stored: stored.read(), digests: Some(&stored.digests) }
     }
 
-    #[allow(dead_code)]
     pub(crate) fn for_operator(self) -> Self {
         Self { digests: None, ..self }
     }

@@ -33,6 +33,8 @@ impl Digest {
 const DIGEST_PREFIX: &str = "sha256:";
 /// How many of a digest's hex digits stand for a credential.
 const MASK_DIGITS: usize = 12;
+/// A longer value is no name, and is kept as a credential is.
+const MAX_NAME_BYTES: usize = 256;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Identity {
@@ -85,12 +87,32 @@ impl Policy {
 
     /// The same for a record that is kept for long, where a value that is too long for a name is masked too.
     pub(crate) fn short_label(&self, attribute: &str, value: &str) -> SmolStr {
-        const MAX_BYTES: usize = 256;
         match value.len() {
             0 => SmolStr::default(),
-            1..=MAX_BYTES => self.label(attribute, value),
+            1..=MAX_NAME_BYTES => self.label(attribute, value),
             _ => masked(&digest(value)),
         }
+    }
+
+    /// The same as [`label`](Self::label), for a value that may be an id, or masked already.
+    pub(crate) fn shown(&self, attribute: &str, value: &str) -> SmolStr {
+        match parse_digest(value) {
+            Some(digest) => masked(&digest),
+            None if parse_mask(value).is_some() => value.into(),
+            None => self.label(attribute, value),
+        }
+    }
+
+    /// A value as other instances may be told it.
+    pub(crate) fn value_or_id(&self, attribute: &str, value: &str) -> SmolStr {
+        if self.needs_id(attribute, value) { id(&digest(value)).into() } else { value.into() }
+    }
+
+    /// One that looks like an id gets an id of its own, so that no client can pose as another.
+    pub(crate) fn needs_id(&self, attribute: &str, value: &str) -> bool {
+        let is_like_an_id =
+            value.get(..DIGEST_PREFIX.len()).is_some_and(|start| start.eq_ignore_ascii_case(DIGEST_PREFIX));
+        is_like_an_id || value.len() > MAX_NAME_BYTES || self.is_credential(attribute)
     }
 
     /// Whether knowing a value could be enough to pass for its owner, going by its name and where it is read from.

@@ -6,7 +6,7 @@ use std::ops::Bound;
 use smol_str::SmolStr;
 
 use super::identity::{self, Digest, parse_digest, parse_mask};
-use super::{Account, Directory};
+use super::{Account, Directory, Identity};
 
 /// Accounts looked at in one step. A change to the stored ones, and every request behind it, waits for a step to end.
 const STEP: usize = 2000;
@@ -58,6 +58,17 @@ impl Directory<'_> {
             accounts.next().or_else(banned).copied()
         })?;
         Some(self.name_of(attribute, &digest))
+    }
+
+    /// When an operator's ban on it ends, which may be past.
+    pub(crate) fn ban_of(&self, identity: &Identity) -> Option<u64> {
+        self.stored.as_ref()?.ban_end(identity)
+    }
+
+    /// Whether some value of the attribute is banned now.
+    pub(crate) fn bans_any(&self, attribute: &str, now: u64) -> bool {
+        let bans = self.stored.iter().filter_map(|stored| stored.bans.get(attribute));
+        bans.flat_map(|bans| bans.values()).any(|end| *end > now)
     }
 
     fn name_of(&self, attribute: &str, digest: &Digest) -> SmolStr {

@@ -1,30 +1,30 @@
 //! The admin API. To add a route, give it an entry here and a handler whose body and reply derive `JsonSchema`.
 
 mod accounts;
-mod activity;
 mod billing;
 mod clients;
 mod events;
+mod fleet;
 mod status;
-mod top;
 mod traffic;
 
 use serde_json::json;
 
-pub(super) use self::activity::{Activity, Watcher, keep_sampling};
 use super::routes::Routes;
 
 #[rustfmt::skip]
 pub(super) fn routes() -> Routes {
     Routes::default()
-        .reads("GET /status", "getStatus", "Health, the policy in words, and recent traffic", status::status)
-        .reads("GET /top", "getTopClients", "The clients most refused and most active", top::top)
+        .reads("GET /status", "getStatus", "This instance's health, policy and traffic", status::status)
+        .reads("GET /fleet", "getFleet", "Every instance on the store, with their traffic and top clients", fleet::fleet)
+        .reads("GET /top", "getTopClients", "The clients most refused and most active", fleet::top)
 
-        .reads("POST /usage", "getUsage", "A client's usage, without charging it", clients::usage)
-            .details("A POST, so that no credential stands in a URL. A masked credential from the top clients will do.")
+        .reads("POST /usage", "getUsage", "Whether a client is refused and why, without charging it", clients::usage)
+            .details("A POST, so that no credential stands in a URL. A masked one will do, as it is shown.")
             .example(json!({"attributes": {"user": "u1"}}))
         .changes("POST /reset", "resetUsage", "Forget a client's usage, and the bans that it earned", clients::reset)
             .example(json!({"attributes": {"user": "u1"}}))
+        .reads("GET /bans", "listBans", "The bans in force, by operators and by limits", clients::bans)
         .changes("POST /ban", "ban", "Refuse one value of one attribute for a time", clients::ban)
             .example(json!({"attributes": {"user": "u1"}, "duration_ms": 3_600_000}))
         .changes("POST /unban", "unban", "End a client's bans, by an operator or by a limit", clients::unban)

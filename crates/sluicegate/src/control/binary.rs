@@ -14,7 +14,7 @@ pub use super::problem::{JsonBody, Problem};
 pub use super::secret::Secret;
 pub use super::tokens::token_to_send;
 use super::{Control, router};
-use crate::{Error, Limiter, Observer};
+use crate::{Error, Limiter};
 
 /// What only the process around the limiter knows.
 pub trait Process: Send + Sync + 'static {
@@ -40,9 +40,4 @@ pub fn router(control: Control, address: SocketAddr, process: impl Process, own:
 /// Says how to open the admin API, if it is closed on a port bound to `address`.
 pub fn closed_on(control: &Control, address: SocketAddr) -> Option<&'static str> {
     Control { exposure: Exposure::of_port(address), ..control.clone() }.closed()
-}
-
-/// Counts a decision that the limiter does not tell its observers of.
-pub fn observer(control: &Control) -> &impl Observer {
-    &control.shared.watcher
 }

@@ -45,7 +45,6 @@ pub(super) async fn admin(
     mut request: Request,
     next: Next,
 ) -> Result<Response, Problem> {
-    control.start_sampling();
     let hosts = control.browser_hosts();
     hosts.check_host(&request)?;
     hosts.check_origin(&request)?;

@@ -15,7 +15,6 @@ use super::{Control, admin, dashboard, guard, openapi};
 
 /// `others` are served beside the control plane, and `described` is their part of the document.
 pub(super) fn build(control: Control, others: Router, described: &Value) -> Router {
-    control.start_sampling();
     let (admin, admin_described) = admin::routes().finish(&control);
     let document = Bytes::from(format!("{:#}\n", openapi::document(control.exposure, [&admin_described, described])));
 

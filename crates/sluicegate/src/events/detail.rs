@@ -36,6 +36,10 @@ pub(crate) enum Detail {
         #[serde(flatten)]
         subject: Subject,
         until: Time,
+        /// How to find the ban in the store. It is kept in the log, and is no part of the event that is read from it.
+        #[serde(skip_serializing_if = "Value::is_null")]
+        #[cfg_attr(feature = "control", schemars(skip))]
+        seen: Value,
     },
     /// An operator or the app has changed something.
     Admin {
@@ -67,7 +71,7 @@ pub(crate) struct Subject {
 pub(crate) struct Labels(BTreeMap<SmolStr, SmolStr>);
 
 /// Unix milliseconds, written as in ISO 8601.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Time(pub(crate) u64);
 
 impl Detail {
@@ -96,7 +100,7 @@ impl Labels {
         others
     }
 
-    fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 }
@@ -104,6 +108,19 @@ impl Labels {
 impl<'a> FromIterator<(&'a str, SmolStr)> for Labels {
     fn from_iter<I: IntoIterator<Item = (&'a str, SmolStr)>>(labels: I) -> Self {
         Self(labels.into_iter().map(|(name, label)| (shortened(name), shortened(&label))).collect())
+    }
+}
+
+/// As in `ip=203.0.113.7 login=ann`.
+impl fmt::Display for Labels {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.iter().map(|(name, label)| format!("{name}={label}")).collect::<Vec<_>>().join(" "))
+    }
+}
+
+impl fmt::Debug for Labels {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
     }
 }
 

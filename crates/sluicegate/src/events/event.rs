@@ -16,6 +16,8 @@ use crate::store::Entry;
 pub struct Event {
     time: SystemTime,
     fields: Map<String, Value>,
+    /// For a ban, how to find it in the store.
+    pub(crate) seen: Value,
 }
 
 impl Event {
@@ -50,7 +52,8 @@ impl Event {
         let nonce = u32::from_str_radix(fields.remove("nonce")?.as_str()?, 16).ok()?;
         fields.insert("id".into(), format!("{}-{nonce:08x}", entry.position).into());
         let ms = fields.get("timestamp")?.as_str()?.parse::<Timestamp>().ok()?.as_millisecond();
-        Some(Self { time: SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(ms.try_into().ok()?))?, fields })
+        let time = SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(ms.try_into().ok()?))?;
+        Some(Self { time, seen: fields.remove("seen").unwrap_or_default(), fields })
     }
 }
 

@@ -150,6 +150,31 @@ impl Events {
         events.reverse();
         Ok(EventPage { events, next: newest.to_string(), more: false, poll_ms })
     }
+
+    /// Hands `take` the events of one type back to a time, newest first, while it wants more. Says whether the log reaches
+    /// that far.
+    #[cfg(feature = "metrics")]
+    pub(crate) async fn back_to(
+        &self,
+        since: u64,
+        kind: &str,
+        mut take: impl FnMut(Event) -> bool,
+    ) -> Result<bool, Error> {
+        let (mut end, mark) = (Position::END, format!(r#""type":"{kind}""#));
+        loop {
+            let entries = self.read(Span::Before(end), PAGE).await?;
+            let Some(oldest) = entries.last().map(|entry| entry.position) else {
+                return Ok(end == Position::END || end.number == 1);
+            };
+            // Most entries need not be parsed.
+            let likely = entries.iter().filter(|entry| entry.position.ms >= since && entry.text.contains(&mark));
+            if !likely.filter_map(Event::read).filter(|event| event.kind() == kind).all(&mut take) || oldest.ms < since
+            {
+                return Ok(true);
+            }
+            end = oldest;
+        }
+    }
 }
 
 /// Leaves out the client's values, which may be credentials.

@@ -1,14 +1,51 @@
-//! An operator's questions and remedies: where a client stands, and how to free or ban it.
+//! An operator's remedies: how to free or ban a client.
 
 use std::time::Duration;
 
+use futures_util::future::join_all;
+use serde::Serialize;
+use smol_str::SmolStr;
+
 use super::attributes::Scope;
+use super::named::Named;
 use super::{Limiter, Shared};
 use crate::accounts::{Identity, Record};
 use crate::bounds::{MAX_CHARGES, MAX_WINDOW_MS};
+use crate::events::Labels;
 use crate::policy::Limit;
 use crate::store::{Amendment, Change, Mode};
 use crate::{Decision, Error, LimitDecision, Request};
+
+/// What a reset clears under one limit.
+#[derive(Serialize)]
+#[cfg_attr(feature = "control", derive(schemars::JsonSchema))]
+pub(crate) struct Cleared {
+    pub(crate) limit: SmolStr,
+    /// Whose counter it is, which may be the tenant of the key that was named.
+    client: Labels,
+    /// What it had used. Null if the store could not say.
+    pub(super) used: Option<u64>,
+    unit: SmolStr,
+    pub(super) was_banned: bool,
+    /// Whether the window is a day or longer.
+    is_quota: bool,
+}
+
+/// A ban that was ended.
+#[derive(Serialize)]
+#[cfg_attr(feature = "control", derive(schemars::JsonSchema))]
+pub(crate) struct Lifted {
+    /// Null for an operator's ban.
+    limit: Option<SmolStr>,
+    client: Labels,
+}
+
+/// A client's counters under one limit: its own tier's first, then those of any tier with another window.
+struct Counters {
+    client: Labels,
+    is_quota: bool,
+    cases: Vec<LimitDecision>,
+}
 
 impl Limiter {
     /// Where a client stands under every limit whose `per` attributes it has, whatever their `when`. It charges nothing.
@@ -33,17 +70,13 @@ impl Limiter {
     ///
     /// Returns those limits' names. A limit that everyone shares is left alone.
     pub async fn reset(&self, client: &Request<'_>) -> Result<Vec<String>, Error> {
-        self.reset_under(client, |limit| !limit.per.is_empty()).await
+        let cleared = self.reset_named(&Named::literally(client), None, false).await?;
+        Ok(cleared.into_iter().map(|own| own.limit.into()).collect())
     }
 
     /// The same as [`reset`](Self::reset), under one limit, which may be one that everyone shares.
     pub async fn reset_limit(&self, client: &Request<'_>, limit: &str) -> Result<(), Error> {
-        let policy = self.policy();
-        let named = &policy.limits[policy.position_of(limit).map_err(Error::input)?];
-        if self.reset_under(client, |limit| limit.name == named.name).await?.is_empty() {
-            return Err(lacks_client(named));
-        }
-        Ok(())
+        self.reset_named(&Named::literally(client), Some(limit), false).await.map(drop)
     }
 
     /// Refuses every request that has this value of an attribute, for up to 366 days, on every instance.
@@ -60,26 +93,73 @@ impl Limiter {
 
     /// Ends the bans on a client, by an operator or by a limit. Its usage stays, so a limit may ban it again.
     pub async fn unban(&self, client: &Request<'_>) -> Result<(), Error> {
-        let (policy, before, mut ban_end) = (self.policy(), self.usage(client).await?, None);
-        self.amend_counters(Change::Unban, client, |limit| limit.ban_ms > 0).await?;
-        for identity in client.attributes().filter_map(|(name, value)| Identity::new(&policy, name, value).ok()) {
-            if let Some(Record::Ban(end)) =
-                self.0.shared.accounts.write(&self.0.shared.store, identity, Record::Ban(None)).await?
-            {
-                ban_end = ban_end.max(end);
-            }
-        }
-        self.log_unban(client, &before, ban_end).await;
-        Ok(())
+        self.unban_named(&Named::literally(client), false).await.map(drop)
     }
 
-    async fn reset_under(&self, client: &Request<'_>, chosen: impl Fn(&Limit) -> bool) -> Result<Vec<String>, Error> {
-        let before = self.usage(client).await?;
-        let limits = self.amend_counters(Change::Reset, client, chosen).await?;
-        if !limits.is_empty() {
-            self.log_reset(client, &limits, &before).await;
+    /// Says what it clears. A `dry_run` only says so.
+    pub(crate) async fn reset_named(
+        &self,
+        client: &Named<'_>,
+        limit: Option<&str>,
+        dry_run: bool,
+    ) -> Result<Vec<Cleared>, Error> {
+        let policy = self.policy();
+        let only = limit
+            .map(|name| policy.position_of(name).map(|at| &policy.limits[at]))
+            .transpose()
+            .map_err(Error::input)?;
+        let counters =
+            self.counters(client, |own| only.map_or(!own.per.is_empty(), |only| own.name == only.name)).await?;
+        if let Some(only) = only.filter(|_| counters.is_empty()) {
+            return Err(lacks_client(only));
         }
-        Ok(limits)
+        if !dry_run && !counters.is_empty() {
+            self.amend_all(&counters, Change::Reset).await?;
+            let names: Vec<_> = counters.iter().map(|own| own.fullest().name().to_owned()).collect();
+            self.log_reset(&client.request, &names, &standing(&counters)).await;
+        }
+        let cleared = |own: Counters| {
+            let (before, was_banned) = (own.fullest(), own.is_banned());
+            let (limit, unit) = (before.name().into(), before.unit().into());
+            let used = (!standing([&own]).degraded()).then(|| before.used());
+            Cleared { limit, unit, used, was_banned, is_quota: own.is_quota, client: own.client }
+        };
+        Ok(counters.into_iter().map(cleared).collect())
+    }
+
+    /// Says which bans there were. With `reset`, it clears the usage that earned them too, and says what that was.
+    pub(crate) async fn unban_named(
+        &self,
+        client: &Named<'_>,
+        reset: bool,
+    ) -> Result<(Vec<Lifted>, Vec<Cleared>), Error> {
+        let (Shared { store, accounts, .. }, policy) = (&*self.0.shared, self.policy());
+        let counters = self.counters(client, |limit| limit.ban_ms > 0).await?;
+        let mut cleared = Vec::new();
+        // First, so that no request in between earns a new ban.
+        for own in counters.iter().filter(|own| reset && own.is_banned()) {
+            cleared.extend(self.reset_named(client, Some(own.fullest().name()), false).await?);
+        }
+        self.amend_all(&counters, Change::Unban).await?;
+        let by_limit = |own: &Counters| Lifted { limit: Some(own.fullest().name().into()), client: own.client.clone() };
+        let mut lifted: Vec<_> = counters.iter().filter(|own| own.is_banned()).map(by_limit).collect();
+
+        let mut ban_end = None;
+        for (name, value) in client.request.attributes() {
+            let Ok(identity) = Identity::new(&policy, name, value) else { continue };
+            let client = [(name, identity.label.clone())].into_iter().collect();
+            if let Some(Record::Ban(Some(end))) = accounts.write(store, identity, Record::Ban(None)).await?
+                && end > self.now_ms()
+            {
+                ban_end = ban_end.max(Some(end));
+                lifted.push(Lifted { limit: None, client });
+            }
+        }
+        let before = standing(&counters);
+        if !lifted.is_empty() || before.degraded() {
+            self.log_unban(&client.request, &before, ban_end).await;
+        }
+        Ok((lifted, cleared))
     }
 
     /// A client's account says which of a limit's counters is its own, so a remedy must not go without.
@@ -90,31 +170,54 @@ impl Limiter {
         }
     }
 
-    /// Makes a change to the client's counters under the chosen limits, and names the limits that it has any under.
-    async fn amend_counters(
-        &self,
-        change: Change,
-        client: &Request<'_>,
-        chosen: impl Fn(&Limit) -> bool,
-    ) -> Result<Vec<String>, Error> {
+    /// The client's counters under the chosen limits, as they stand.
+    async fn counters(&self, client: &Named<'_>, chosen: impl Fn(&Limit) -> bool) -> Result<Vec<Counters>, Error> {
         self.need_accounts().await?;
         let now = self.now_ms();
-        let (mut names, mut amendments) = (Vec::new(), Vec::<Amendment>::new());
-        self.with_attributes(client, Scope::Needed, |compiled, attributes| {
-            for limit in compiled.limits.iter().filter(|own| chosen(&own.limit) && own.missing(attributes).is_none()) {
-                names.push(limit.limit.name.to_string());
-                let first = amendments.len();
+        let mut all = self.with_named(client, Scope::Needed, |compiled, _, attributes| {
+            let limits = compiled.limits.iter().filter(|own| chosen(&own.limit) && own.missing(attributes).is_none());
+            let counters = limits.map(|limit| {
+                let (mut cases, mut is_quota) = (Vec::<LimitDecision>::new(), false);
                 for offer in limit.offer(attributes, now).into_iter().chain(limit.tier_offers()) {
-                    let charge = limit.charge(offer, attributes, now);
-                    if amendments[first..].iter().all(|other| other.key != charge.key) {
-                        amendments.push(Amendment::of(&charge, change));
+                    let charge = client.charge(limit, offer, attributes, now);
+                    if let Some(charge) = charge.filter(|new| cases.iter().all(|own| own.charge.key != new.key)) {
+                        is_quota |= limit.is_quota(offer);
+                        cases.push(LimitDecision::pending(charge));
                     }
                 }
-            }
+                Counters { client: limit.labels(attributes), is_quota, cases }
+            });
+            counters.filter(|own| !own.cases.is_empty()).collect::<Vec<_>>()
         })?;
-        self.amend(&amendments).await?;
-        Ok(names)
+        let cases = all.iter_mut().flat_map(|own| &mut own.cases).map(std::slice::from_mut);
+        let peeks: Vec<_> = cases.map(|case| self.0.shared.store.decide(Mode::Peek, case, now)).collect();
+        join_all(peeks).await;
+        Ok(all)
     }
+
+    async fn amend_all(&self, counters: &[Counters], change: Change) -> Result<(), Error> {
+        let cases = counters.iter().flat_map(|own| &own.cases);
+        let amendments: Vec<_> = cases.map(|case| Amendment::of(&case.charge, change)).collect();
+        self.amend(&amendments).await.map(drop)
+    }
+}
+
+impl Counters {
+    /// The one that says most of what there is to clear.
+    fn fullest(&self) -> &LimitDecision {
+        let fullest = self.cases.iter().rev().max_by_key(|case| (case.verdict.banned, case.used()));
+        fullest.unwrap_or(&self.cases[0])
+    }
+
+    fn is_banned(&self) -> bool {
+        self.fullest().verdict.banned
+    }
+}
+
+fn standing<'a>(counters: impl IntoIterator<Item = &'a Counters>) -> Decision {
+    let mut decision = Decision::default();
+    decision.limits.extend(counters.into_iter().map(|own| own.fullest().clone()));
+    decision
 }
 
 pub(super) fn lacks_client(limit: &Limit) -> Error {

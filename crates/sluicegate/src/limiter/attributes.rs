@@ -144,6 +144,23 @@ impl<'a> Attributes<'a> {
         all.filter(|(_, value, origin)| value.is_some() || *origin == Origin::Unknown)
     }
 
+    /// The attributes that have a value from the request itself, of those that a decision reads.
+    #[cfg(feature = "metrics")]
+    pub(super) fn given(&self) -> impl Iterator<Item = (&str, &str)> {
+        let given = self.values.iter().filter(|value| value.origin == Origin::Request);
+        given.filter_map(|value| Some((value.name, value.text.as_deref()?)))
+    }
+
+    #[cfg(feature = "metrics")]
+    pub(super) fn origin(&self, slot: Slot) -> Origin {
+        self.values[slot.0].origin
+    }
+
+    #[cfg(feature = "metrics")]
+    pub(super) fn has_account(&self) -> bool {
+        !self.accounts.is_empty()
+    }
+
     pub(super) fn name(&self, slot: Slot) -> &'a str {
         self.values[slot.0].name
     }

@@ -9,8 +9,9 @@ use crate::{Account, Decision, Error, LimitDecision, Request};
 
 impl Limiter {
     /// A client as an operator named it.
-    pub(super) fn labels_of(&self, client: &Request<'_>) -> Labels {
-        client.attributes().map(|(name, value)| (name, self.label(name, value).into())).collect()
+    pub(crate) fn labels_of(&self, client: &Request<'_>) -> Labels {
+        let policy = self.policy();
+        client.attributes().map(|(name, value)| (name, policy.shown(name, &policy.normal_value(name, value)))).collect()
     }
 
     /// Logs that a client, who stood as `before` says, was reset under these limits.

@@ -74,7 +74,11 @@ impl Limiter {
                     blake3::Hasher::new().update(&limit.charge.key.digest).update(&limit.verdict.at.to_le_bytes()),
                 );
                 let end = decision.at_ms + limit.charge.terms.ban_ms;
-                let ban = || Detail::Ban { limit: name.clone(), subject: subject(), until: Time(end) };
+                #[cfg(feature = "metrics")]
+                let seen = || serde_json::json!(self.seen(requests, Some(limit)));
+                #[cfg(not(feature = "metrics"))]
+                let seen = serde_json::Value::default;
+                let ban = || Detail::Ban { limit: name.clone(), subject: subject(), until: Time(end), seen: seen() };
                 events.once(id, end, ban);
             }
         }

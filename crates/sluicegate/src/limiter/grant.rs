@@ -10,6 +10,7 @@ use super::admin::lacks_client;
 use super::attributes::Scope;
 use super::dates::Span;
 use super::limit::CompiledLimit;
+use super::named::Named;
 use crate::algorithm::Lot;
 use crate::bounds::{MAX_AMOUNT, MAX_EXPIRIES, MAX_TIME_MS};
 use crate::clock::unix_ms;
@@ -110,15 +111,20 @@ impl Limiter {
     /// # Ok(()) }
     /// ```
     pub async fn grant(&self, client: &Request<'_>, limit: &str, grant: &Grant) -> Result<Granted, Error> {
+        self.grant_named(&Named::literally(client), limit, grant).await
+    }
+
+    pub(crate) async fn grant_named(&self, named: &Named<'_>, limit: &str, grant: &Grant) -> Result<Granted, Error> {
         self.need_accounts().await?;
         let (store, now) = (&self.0.shared.store, self.now_ms());
-        let (amendment, lot) = self.with_attributes(client, Scope::Needed, |compiled, attributes| {
+        let (amendment, lot) = self.with_named(named, Scope::Needed, |compiled, _, attributes| {
             let limit = compiled.metered_limit(limit)?;
-            let Some(offer) = limit.offer(attributes, now).filter(|_| limit.missing(attributes).is_none()) else {
+            let offer = limit.offer(attributes, now).filter(|_| limit.missing(attributes).is_none());
+            let Some(charge) = offer.and_then(|offer| named.charge(limit, offer, attributes, now)) else {
                 return Err(lacks_client(&limit.limit));
             };
             let (id, lot) = (short(blake3::Hasher::new().update(grant.id.as_bytes())), grant.lot(limit)?);
-            Ok((Amendment::of(&limit.charge(offer, attributes, now), Change::Grant { id, lot }), lot))
+            Ok((Amendment::of(&charge, Change::Grant { id, lot }), lot))
         })??;
         store.check_books().await?;
 
@@ -140,7 +146,7 @@ impl Limiter {
             let expires = Some(lot.expires).filter(|expires| *expires != Lot::NEVER).map(Time);
             let before = json!({"credit": granted.credit.saturating_sub(lot.amount)});
             let after = json!({"credit": granted.credit, "id": grant.id, "amount": lot.amount, "expires": expires});
-            self.log_change("grant", self.labels_of(client), Some(&amendment.limit), before, after).await;
+            self.log_change("grant", self.labels_of(&named.request), Some(&amendment.limit), before, after).await;
         }
         // Also for a repeat, since the first may have failed just here.
         self.flush()

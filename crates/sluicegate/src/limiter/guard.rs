@@ -99,6 +99,8 @@ impl Limiter {
         let _ = tokio::time::timeout(timeout, stop.closed()).await;
         let unsettled = self.0.shared.store.catch_up(timeout.saturating_sub(began.elapsed())).await;
         let _ = tokio::time::timeout(timeout.saturating_sub(began.elapsed()), self.0.shared.events.finish()).await;
+        #[cfg(feature = "redis")]
+        let _ = tokio::time::timeout(timeout.saturating_sub(began.elapsed()), self.publish()).await;
         unsettled + stop.receiver_count()
     }
 }

@@ -9,6 +9,8 @@ use super::slots::{Slot, Slots};
 use crate::Policy;
 use crate::accounts::BillingDay;
 use crate::algorithm::{Algorithm, Rule, period_at};
+use crate::bounds::DAY_MS;
+use crate::events::Labels;
 use crate::fingerprint::Fingerprint;
 use crate::policy::{Allowance, Limit, Matcher, Metering, OnMissing, Spelling, Subject, names};
 use crate::rate::Window;
@@ -18,7 +20,7 @@ pub(super) struct CompiledLimit {
     /// As the policy has it, but for its conditions, which are below.
     pub(super) limit: Limit,
     pub(super) when: Option<Matcher<Slot>>,
-    unless: Option<Matcher<Slot>>,
+    pub(super) unless: Option<Matcher<Slot>>,
     pub(super) per: Vec<Slot>,
     pub(super) needs_ticket: bool,
     default_tier: Tier,
@@ -131,6 +133,17 @@ impl CompiledLimit {
     #[inline]
     pub(super) fn missing(&self, attributes: &Attributes<'_>) -> Option<Slot> {
         self.per.iter().copied().find(|slot| attributes.value(slot).is_none())
+    }
+
+    /// Whose counter a request reaches, as far as it has the attributes, and as people may be shown it.
+    pub(super) fn labels(&self, attributes: &Attributes<'_>) -> Labels {
+        let parts = self.per.iter().filter_map(|slot| attributes.part(*slot));
+        parts.map(|(name, value)| (name, attributes.policy.shown(name, value))).collect()
+    }
+
+    /// Whether it counts over a day or more.
+    pub(super) fn is_quota(&self, offer: Offer<'_>) -> bool {
+        self.limit.algorithm != Algorithm::Concurrency && offer.allowance.window.nominal_ms() >= DAY_MS
     }
 
     /// By the calling code's rate, or else an account's, or else the tier's. `None` is unlimited and not metered.

@@ -6,7 +6,6 @@ use crate::accounts::Identity;
 
 impl Limiter {
     /// Those in force, each with its end, by attribute and digest. Other instances' latest are among them.
-    #[allow(dead_code)]
     pub(crate) async fn operator_bans(&self) -> Result<Vec<(Identity, u64)>, Error> {
         self.0.shared.accounts.refresh().await?;
         let (policy, now, mut bans) = (self.policy(), self.now_ms(), Vec::<(Identity, u64)>::new());

@@ -49,6 +49,29 @@ impl Prices {
         if sums.is_empty() { String::new() } else { format!(", until the reply gives {}", sums.join(", or ")) }
     }
 
+    /// Each price that a client's next request may have, and whether it may cost more: for its size, or because no price
+    /// says what it costs in this unit.
+    #[cfg(feature = "metrics")]
+    pub(super) fn possible(&self, known: &super::look_up::Known<'_, '_>) -> (Vec<u64>, bool) {
+        use super::look_up::Holds;
+        let (mut prices, mut is_open) = (Vec::new(), self.list.is_empty() && self.unpriced == 0);
+        for (when, price) in self.list.iter().filter(|(when, _)| known.holds(when, Spelling::Any) > Holds::Never) {
+            prices.push(price.cost);
+            is_open |= price.per_byte.is_some();
+            if known.holds(when, Spelling::Every) == Holds::Always {
+                return (prices, is_open);
+            }
+        }
+        prices.push(self.unpriced);
+        (prices, is_open)
+    }
+
+    /// Whether any request has this cost by the policy alone.
+    #[cfg(feature = "metrics")]
+    pub(super) fn lists(&self, cost: u64) -> bool {
+        cost == self.unpriced || self.list.iter().any(|(_, price)| price.cost == cost)
+    }
+
     fn add_open(&self, attributes: &Attributes<'_>, open: &mut Option<Box<OpenPrices>>) -> bool {
         let mut possible = Vec::new();
         self.each_possible(attributes, |price| possible.push(price.clone()));

@@ -32,15 +32,19 @@ pub struct Counts {
 
 /// Whether the store answers, and how full it is. It serializes as `store` in the reply of `GET /v1/admin/status`.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "control", derive(schemars::JsonSchema))]
 pub struct StoreHealth {
+    /// `memory`, `file:` and a path, or the URL without its user and password.
     name: String,
     state: State,
     errors: u64,
     primaries: Vec<Primary>,
+    /// The counters in this process.
     memory: Memory,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[cfg_attr(feature = "control", derive(schemars::JsonSchema), schemars(inline))]
 #[serde(rename_all = "kebab-case")]
 enum State {
     Up,
@@ -49,16 +53,20 @@ enum State {
 }
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "control", derive(schemars::JsonSchema))]
 struct Primary {
     address: String,
     up: bool,
+    /// Why it is not up.
     failure: Option<String>,
     used_bytes: Option<u64>,
     max_bytes: Option<u64>,
+    /// Whether it drops counters when it is full.
     evicts: bool,
 }
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "control", derive(schemars::JsonSchema))]
 struct Memory {
     keys: usize,
     bytes: usize,

@@ -3,10 +3,12 @@
 use std::fmt;
 
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
+use smol_str::SmolStr;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::problem::Problem;
+use super::spelling;
 use crate::shown::shown;
 
 /// A value, with its key and its place.
@@ -65,6 +67,32 @@ impl Node {
             };
             child.fill_paths();
         }
+    }
+
+    /// Stands for all that it says but its `[store]`, which a flag may replace. The order of keys does not matter, nor does
+    /// their spelling in TOML or JSON.
+    pub(super) fn digest(&self) -> SmolStr {
+        hex::encode(&self.hash().as_bytes()[..8]).into()
+    }
+
+    fn hash(&self) -> blake3::Hash {
+        let mut hasher = blake3::Hasher::new();
+        let key: String = spelling::letters(&self.key).collect();
+        hasher.update(blake3::hash(key.as_bytes()).as_bytes());
+        match &self.value {
+            Value::Text(text) => hasher.update(b"t").update(text.as_bytes()),
+            Value::Number(number) => hasher.update(b"n").update(&number.to_le_bytes()),
+            Value::Flag(flag) => hasher.update(&[u8::from(*flag)]),
+            Value::List(nodes) | Value::Table(nodes) => {
+                let counted = nodes.iter().filter(|node| !spelling::same(&node.path, "store"));
+                let mut hashes: Vec<_> = counted.map(|node| *node.hash().as_bytes()).collect();
+                if matches!(self.value, Value::Table(_)) {
+                    hashes.sort_unstable();
+                }
+                hasher.update(b"l").update(hashes.as_flattened())
+            }
+        };
+        hasher.finalize()
     }
 
     pub(super) fn problem(&self, message: impl Into<String>) -> Problem {

@@ -97,6 +97,29 @@ impl<'a> LimitInfo<'a> {
         self.0.cost_header.is_some()
     }
 
+    #[cfg(feature = "control")]
+    pub(crate) fn on_failure(self) -> OnFailure {
+        self.0.on_failure
+    }
+
+    /// What one of so many instances admits alone, as in "10 requests a minute; pro: 100 a minute".
+    #[cfg(feature = "control")]
+    pub(crate) fn share(self, instances: u32) -> String {
+        let mut limit = self.0.clone();
+        let rates = limit.rate.named.iter_mut().map(|(_, rate)| rate).chain([&mut limit.rate.default]);
+        let bursts = limit
+            .burst
+            .iter_mut()
+            .flat_map(|own| own.named.iter_mut().map(|(_, burst)| burst).chain([&mut own.default]));
+        for amount in rates.filter_map(|rate| rate.0.as_mut().map(|(amount, _)| amount)).chain(bursts) {
+            *amount = amount.div_ceil(instances.into());
+        }
+        let share = LimitInfo(&limit);
+        let tiers = share.tiers().map(|(name, _)| format!("{}: {}", shown(name), share.amount(Some(name), false)));
+        let all: Vec<_> = [share.amount(None, true)].into_iter().chain(tiers).collect();
+        all.iter().map(|words| words.trim_end_matches(',')).collect::<Vec<_>>().join("; ")
+    }
+
     /// As in "60 requests a minute", with the unit only if it is asked for.
     fn amount(self, tier: Option<&str>, with_unit: bool) -> String {
         let limit = self.0;
@@ -199,7 +222,7 @@ fn metering(Metering { overage, notify_at }: &Metering) -> String {
 }
 
 /// As in "method is POST and path is /a or /b". `None` for an empty list.
-pub(super) fn in_words(matcher: &Matcher) -> Option<String> {
+pub(crate) fn in_words(matcher: &Matcher) -> Option<String> {
     let all = |conditions: &Vec<Condition>| conditions.iter().map(condition).collect::<Vec<_>>().join(" and ");
     let mut alternatives: Vec<_> = matcher.alternatives.iter().take(MAX_LISTED).map(all).collect();
     let more = matcher.alternatives.len() - alternatives.len();
@@ -248,6 +271,6 @@ fn status(StatusPattern { from, to }: StatusPattern) -> String {
     }
 }
 
-pub(super) fn grouped(number: u64) -> String {
+pub(crate) fn grouped(number: u64) -> String {
     if number < 1000 { number.to_string() } else { format!("{},{:03}", grouped(number / 1000), number % 1000) }
 }

@@ -30,6 +30,7 @@ const MAX_NAME_BYTES: usize = 128;
 /// Relative paths in the policy start from `folder`.
 pub(super) fn policy(mut document: Node, folder: &Path) -> Parsed<Policy> {
     document.fill_paths();
+    let digest = document.digest();
     let mut fields = document.fields(KEYS)?;
     let mut parser = Parser::new(folder, fields.take("http").unwrap_or_default())?;
 
@@ -50,7 +51,7 @@ pub(super) fn policy(mut document: Node, folder: &Path) -> Parsed<Policy> {
         None => return Err(Problem::new("the policy has no limits; add [limits.api], then rate = \"100/min\"")),
     };
     parser.policy.routes = parser.routes();
-    Ok(parser.policy)
+    Ok(Policy { digest, ..parser.policy })
 }
 
 /// A policy as far as it has been read.
@@ -81,6 +82,7 @@ impl<'a> Parser<'a> {
             jwt: None,
             webhook: None,
             account_files: Vec::new(),
+            digest: SmolStr::default(),
             file: None,
         };
         Ok(Self { policy, folder, on_failure: OnFailure::default(), names: HashSet::new(), patterns: Vec::new() })

@@ -37,6 +37,6 @@ pub(crate) fn joined(words: impl IntoIterator<Item = impl ToString>, conjunction
     }
 }
 
-fn letters(word: &str) -> impl Iterator<Item = char> {
+pub(super) fn letters(word: &str) -> impl Iterator<Item = char> {
     word.chars().filter(|c| !c.is_whitespace() && !matches!(c, '_' | '-')).map(|c| c.to_ascii_lowercase())
 }

@@ -94,7 +94,7 @@ impl Charge {
     }
 
     /// What is used of a plain fixed window that would judge it as its meter does, and that window's capacity.
-    pub(super) fn as_window(&self, balance: &Balance) -> (u64, u64) {
+    pub(crate) fn as_window(&self, balance: &Balance) -> (u64, u64) {
         balance.as_window(self.meter.as_ref().map_or(0, |meter| meter.overage))
     }
 

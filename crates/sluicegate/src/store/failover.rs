@@ -36,6 +36,7 @@ use crate::{Clock, Error};
 /// Its background tasks end when it is dropped.
 pub(crate) struct Failover {
     stores: Arc<Stores>,
+    pub(super) instance_id: String,
     ready: watch::Receiver<bool>,
     upkeep: AbortHandle,
 }
@@ -49,6 +50,7 @@ impl Failover {
         let callers_clock = (settings.clock == StoreClock::Caller).then(|| clock.clone());
         let redis = RedisStore::open(url, settings, callers_clock.clone(), &runtime)?;
         let instances = Instances::new(&redis, callers_clock.clone())?;
+        let instance_id = instances.name.clone();
         let stores = Arc::new(Stores {
             redis,
             local: Local::new(settings),
@@ -62,7 +64,7 @@ impl Failover {
         });
         let (is_ready, ready) = watch::channel(false);
         let upkeep = stores.runtime.spawn(keep_up(stores.clone(), instances, is_ready)).abort_handle();
-        Ok(Self { stores, ready, upkeep })
+        Ok(Self { stores, instance_id, ready, upkeep })
     }
 
     pub(crate) async fn decide(&self, mode: Mode, charges: &Arc<[Charge]>) -> Vec<Verdict> {

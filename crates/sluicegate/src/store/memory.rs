@@ -154,6 +154,12 @@ impl MemoryStore {
         (statements, Some(next).filter(|next| next.part < self.shards.len()))
     }
 
+    /// A meter is in the shard of its counter.
+    #[cfg(feature = "metrics")]
+    pub(super) fn read_period(&self, counter: &Key, id: super::meter::PeriodId) -> Option<crate::algorithm::Totals> {
+        self.shards[self.shard_of(counter)].0.lock().meters.period(id).cloned()
+    }
+
     /// Also reclaims some expired keys, so that the figures fall when traffic stops.
     pub(crate) fn stats(&self, now: u64) -> MemoryStats {
         let keys = self.shards.iter().map(|shard| {

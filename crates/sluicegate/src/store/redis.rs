@@ -25,7 +25,6 @@ mod routes;
 mod script;
 mod server_clock;
 mod session;
-#[cfg_attr(not(feature = "metrics"), allow(dead_code, reason = "only metrics read it"))]
 mod stats;
 mod stopwatch;
 mod tls;
@@ -52,7 +51,6 @@ use self::routes::Routes;
 pub(super) use self::script::Answer;
 use self::script::Work;
 pub(crate) use self::stats::RedisStats;
-#[cfg(feature = "metrics")]
 pub(crate) use self::stats::ServerInfo;
 use super::{Amendment, Charge, Key, Mode, Outcome, Verdict};
 use crate::policy::{StoreSettings, StoreUrl};

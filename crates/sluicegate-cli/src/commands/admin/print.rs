@@ -1,41 +1,8 @@
 //! The admin API's replies in words. Tabs separate a table's cells.
 
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use serde_json::Value;
-
-pub(super) fn usage(reply: &Value) -> String {
-    let limits: Vec<_> = items(&reply["limits"]).chain(items(&reply["unlimited"])).cloned().collect();
-    // Only fixed windows have periods, or credit.
-    let has_period = limits.iter().any(|limit| limit["period_end"].is_string());
-    let row = |limit: &Value| {
-        let [used, unit, credit, start, end] =
-            ["used", "unit", "credit", "period_start", "period_end"].map(|field| text(&limit[field]));
-        let (used, clear, state) = match limit.get("limit") {
-            None => (format!("{used} {unit}"), "-".into(), "unlimited".into()),
-            Some(capacity) => {
-                let clear = if limit["used"] == 0 { "-".into() } else { duration(&limit["reset_ms"]) };
-                (format!("{used} of {} {unit}", text(capacity)), clear, state(limit))
-            }
-        };
-        let more = if has_period { format!("\t{credit}\t{start}\t{end}") } else { String::new() };
-        format!("{}\t{used}\t{clear}\t{state}{more}\n", limit_name(limit, "name"))
-    };
-    let more = if has_period { "\tCREDIT\tPERIOD START\tPERIOD END" } else { "" };
-    let headings = format!("LIMIT\tUSED\tCLEAR IN\tSTATE{more}");
-    let limits = table(&headings, &limits.as_slice().into(), row, "No limit counts this client.");
-    let degraded = if reply["degraded"] == true {
-        "Redis does not answer, or the store is full: these are one instance's counts.\n"
-    } else {
-        ""
-    };
-    let account = pairs(&reply["account"]);
-    let account = if account.is_empty() { account } else { format!(" ({account})") };
-    format!("{}{account}: {}\n\n{limits}{degraded}{}", pairs(&reply["client"]), state(reply), note(reply))
-}
-
-pub(super) fn reset(reply: &Value) -> String {
-    let limits: Vec<_> = items(&reply["limits"]).map(text).collect();
-    format!("Reset {} under {}.\n{}", client_in(reply), limits.join(", "), note(reply))
-}
 
 pub(super) fn grant(reply: &Value) -> String {
     let (client, [limit, amount, credit]) = (client_in(reply), ["limit", "amount", "credit"].map(|f| text(&reply[f])));
@@ -49,19 +16,7 @@ pub(super) fn grant(reply: &Value) -> String {
 
 pub(super) fn ban(reply: &Value) -> String {
     let until = if reply["durable"] == true { "" } else { ", or until the server restarts" };
-    format!("Banned {} for {}{until}.\n", pairs(&reply["client"]), duration(&reply["duration_ms"]))
-}
-
-pub(super) fn unban(reply: &Value) -> String {
-    format!("Lifted any ban on {}.\n", pairs(&reply["client"]))
-}
-
-pub(super) fn top(reply: &Value) -> String {
-    let row =
-        |entry: &Value| format!("{}\t{}\t{}\n", text(&entry["client"]), limit_name(entry, "limit"), entry["count"]);
-    let refused = table("MOST REFUSED\tLIMIT\tREFUSALS", &reply["refused"], row, "Nobody was refused.");
-    let active = table("MOST ACTIVE\tLIMIT\tREQUESTS", &reply["active"], row, "No client was seen.");
-    format!("On this instance, in the last 5 minutes\n\n{refused}\n{active}")
+    format!("Banned {} for {}{until}.\n{}", pairs(&reply["client"]), duration(&reply["duration_ms"]), note(reply))
 }
 
 pub(super) fn accounts(reply: &Value) -> String {
@@ -77,7 +32,7 @@ pub(super) fn account(reply: &Value) -> String {
 pub(super) fn text(value: &Value) -> String {
     match value {
         Value::Null => "-".into(),
-        Value::String(text) => text.replace(char::is_control, "\u{fffd}"),
+        Value::String(text) => super::terminal::plain(text),
         other => other.to_string(),
     }
 }
@@ -96,44 +51,19 @@ fn account_row(listed: &Value) -> String {
     format!("{name}\t{attributes}\t{rates}\t{}\t{from}\n", text(&account["billing_day"]))
 }
 
-fn table(headings: &str, rows: &Value, row: impl Fn(&Value) -> String, empty: &str) -> String {
+pub(super) fn table(headings: &str, rows: &Value, row: impl Fn(&Value) -> String, empty: &str) -> String {
     let rows: String = items(rows).map(row).collect();
     if rows.is_empty() { format!("{empty}\n") } else { format!("{headings}\n{rows}") }
 }
 
-/// Of a client, or of a client under one limit.
-fn state(answer: &Value) -> String {
-    let wait = &answer["retry_after_ms"];
-    match answer["reason"].as_str() {
-        None => "has room".into(),
-        Some("blocked") => "on the block list".into(),
-        Some("unavailable") => "refused while the store is away".into(),
-        Some(_) if answer["shadow"] == true => "would be refused".into(),
-        Some(_) if wait.is_null() && lacks_credit(answer) => "refused until it has credit".into(),
-        Some(_) if wait.is_null() => "always refused".into(),
-        Some("banned") => format!("banned for {}", duration(wait)),
-        Some(_) => format!("refused for {}", duration(wait)),
-    }
-}
-
-/// Whether only metered limits refuse for ever, so that a grant would help. A limit speaks for itself alone.
-fn lacks_credit(answer: &Value) -> bool {
-    match answer.get("limits") {
-        Some(limits) => {
-            items(limits).filter(|own| own["retry_after_ms"].is_null() && own["shadow"] != true).all(lacks_credit)
-        }
-        None => !answer["credit"].is_null(),
-    }
-}
-
-fn limit_name(entry: &Value, field: &str) -> String {
+pub(super) fn limit_name(entry: &Value, field: &str) -> String {
     if entry["barred"].is_string() {
         return format!("({})", text(&entry["barred"]));
     }
     text(&entry[field]) + if entry["shadow"] == true { " (shadow)" } else { "" }
 }
 
-fn note(reply: &Value) -> String {
+pub(super) fn note(reply: &Value) -> String {
     reply.get("note").filter(|note| note.is_string()).map_or(String::new(), |note| text(note) + "\n")
 }
 
@@ -150,8 +80,25 @@ pub(super) fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
+/// A time in this machine's zone, as in `2027-01-15 09:02:41 CET`.
+pub(super) fn by_the_clock(time: &Value) -> String {
+    let in_zone = |time: Timestamp| time.to_zoned_datetime(TimeZone::system()).strftime("%F %T %Z").to_string();
+    timestamp(time).map_or_else(|| text(time), in_zone)
+}
+
+/// The same for a time to come, with the wait. Both are rounded up, so that it has come by then.
+pub(super) fn until(time: &Value) -> String {
+    let Some(ms) = timestamp(time).map(Timestamp::as_millisecond) else { return text(time) };
+    let second = Timestamp::from_second((ms + 999) / 1000).unwrap_or(Timestamp::MAX).to_string();
+    format!("{}, in {}", by_the_clock(&second.into()), duration(&(ms - Timestamp::now().as_millisecond()).into()))
+}
+
+fn timestamp(time: &Value) -> Option<Timestamp> {
+    time.as_str()?.parse().ok()
+}
+
 /// In its two largest units, as in `59m 58s`.
-fn duration(ms: &Value) -> String {
+pub(super) fn duration(ms: &Value) -> String {
     let seconds = ms.as_u64().unwrap_or(0).div_ceil(1000);
     let parts = [(seconds / 86_400, 'd'), (seconds / 3600 % 24, 'h'), (seconds / 60 % 60, 'm'), (seconds % 60, 's')];
     let largest = parts.iter().skip_while(|(count, _)| *count == 0).take(2).filter(|(count, _)| *count > 0);

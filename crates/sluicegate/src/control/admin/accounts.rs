@@ -8,10 +8,9 @@ use http::StatusCode;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::clients::{is_masked, unknown_mask};
 use crate::control::Control;
 use crate::control::problem::{JsonBody, Problem};
-use crate::{Account, ListedAccount};
+use crate::{Account, ListedAccount, Request};
 
 const MAX_PAGE: usize = 1000;
 const NOT_DURABLE: &str = "The store is in memory, so this account lasts only until a restart.";
@@ -130,17 +129,10 @@ pub(super) async fn delete(State(control): State<Control>, named: Named) -> Resu
     })
 }
 
-/// A masked label is the start of an account's id, so a listing from there finds the account.
 async fn unmasked(control: &Control, named: Named) -> Result<(String, String), Problem> {
     let Path(Name { attribute, value }) = named?;
-    if !is_masked(&value) {
-        return Ok((attribute, value));
-    }
-    let just_before = value.clone() + &"0".repeat(64 - 12);
-    let first = list_off_thread(control.clone(), attribute.clone(), Some(just_before), 1).await?.pop();
-    let id = first.map(|listed| listed.id).filter(|id| id.starts_with(&value));
-    let seen = || control.activity().unmask(control.limiter(), &attribute.to_ascii_lowercase(), &value);
-    let value = id.or_else(seen).ok_or_else(|| unknown_mask(&value))?;
+    let client = super::clients::named(control, &Request::new().with(&*attribute, &*value)).await?;
+    let value = client.request.get(&attribute).map_or(value, String::from);
     Ok((attribute, value))
 }
 

@@ -1,16 +1,15 @@
 //! `POST /v1/admin/grant` and `POST /v1/admin/report`.
 
-use std::collections::BTreeMap;
-
 use axum::Json;
 use axum::extract::State;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::clients::{Attributes, first_of_note, labels};
+use super::clients::Attributes;
 use crate::control::Control;
 use crate::control::problem::{JsonBody, Problem};
+use crate::events::Labels;
 use crate::{Grant, Granted, ReportQuery};
 
 #[derive(Deserialize, JsonSchema)]
@@ -33,7 +32,7 @@ pub(super) struct TopUp {
 #[derive(Serialize, JsonSchema)]
 pub(super) struct GrantReply {
     /// The client's attributes, with credentials masked.
-    client: BTreeMap<String, String>,
+    client: Labels,
     limit: String,
     amount: u64,
     /// False if the client has had this grant before, so that nothing was added.
@@ -51,12 +50,12 @@ pub(super) async fn grant(
     JsonBody(body): JsonBody<TopUp>,
 ) -> Result<Json<GrantReply>, Problem> {
     let TopUp { attributes, limit, amount, id, expires } = body;
-    let (limiter, client) = (control.limiter(), attributes.unmasked(&control)?);
+    let (limiter, client) = (control.limiter(), attributes.named(&control).await?);
     let amount = Grant::parse_amount(&amount.as_str().map_or_else(|| amount.to_string(), String::from))?;
     let grant = expires.iter().fold(Grant::new(&id, amount), |grant, date| grant.expires_on(date));
-    let Granted { made, credit, .. } = limiter.grant(&client, &limit, &grant).await?;
+    let Granted { made, credit, .. } = limiter.grant_named(&client, &limit, &grant).await?;
 
-    let (note, client) = (first_of_note(limiter, &client), labels(limiter, &client));
+    let (note, client) = (limiter.first_of_note(&client.request), limiter.labels_of(&client.request));
     if made {
         tracing::info!(?client, ?limit, amount, ?id, "an operator granted credit");
     }

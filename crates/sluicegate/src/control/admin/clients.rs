@@ -1,24 +1,39 @@
-//! Support questions: where a client stands, and how to free or ban it.
+//! Support questions: why a client is refused, and how to free or ban it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use axum::Json;
 use axum::extract::State;
 use http::StatusCode;
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Value, json};
+use smol_str::SmolStr;
 
+use crate::bounds::MAX_WINDOW_MS;
 use crate::control::Control;
 use crate::control::problem::{JsonBody, Problem};
+use crate::events::{Labels, Time};
+use crate::limiter::{Cleared, Lifted, Named, Sought};
 use crate::request::Text;
-use crate::{Account, Limiter, Request};
+use crate::{Bans, LookUp, Request};
 
+/// A client's attributes, written as for `/v1/check`. A credential may be given as it is shown.
+#[derive(Default, JsonSchema)]
+#[schemars(rename = "ClientAttributes")]
+pub(super) struct Attributes(#[schemars(with = "BTreeMap<String, Text>")] Request<'static>);
+
+/// Give `attributes` or `name`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Who {
-    attributes: Attributes,
+    attributes: Option<Attributes>,
+    /// A value of any attribute, or `attribute=value`.
+    name: Option<String>,
+    /// Adds each metered limit's usage on the last 30 days.
+    #[serde(default)]
+    days: bool,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -28,98 +43,140 @@ pub(super) struct Reset {
     attributes: Attributes,
     /// Only this limit, which may be one that everyone shares.
     limit: Option<String>,
+    /// Says what would be cleared, and changes nothing.
+    #[serde(default)]
+    dry_run: bool,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(rename = "NewBan")]
 pub(super) struct Ban {
+    /// Exactly one.
     attributes: Attributes,
+    #[schemars(range(min = 1, max = MAX_WINDOW_MS))]
     duration_ms: u64,
 }
 
-/// A client's attributes, such as `{"user": "u1"}`. A null is an attribute left out.
-#[derive(Default, JsonSchema)]
-pub(super) struct Attributes(#[schemars(with = "BTreeMap<String, Text>")] Request<'static>);
-
-pub(super) async fn usage(State(control): State<Control>, JsonBody(body): JsonBody<Who>) -> Reply {
-    let (limiter, client) = (control.limiter(), body.attributes.unmasked(&control)?);
-    let mut usage = limiter.usage(&client).await?.to_usage_json();
-    usage["client"] = json!(labels(limiter, &client));
-    usage["account"] = json!(account_labels(limiter, &client));
-    usage["note"] = json!(first_of_note(limiter, &client));
-    Ok(Json(usage))
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Unban {
+    attributes: Attributes,
+    /// Also forgets its usage under each limit that had banned it, which would otherwise ban it again.
+    #[serde(default)]
+    reset: bool,
 }
 
-pub(super) async fn reset(State(control): State<Control>, JsonBody(body): JsonBody<Reset>) -> Reply {
-    let (limiter, client) = (control.limiter(), body.attributes.unmasked(&control)?);
-    let limits = match body.limit {
-        Some(limit) => limiter.reset_limit(&client, &limit).await.map(|()| vec![limit])?,
-        None => limiter.reset(&client).await?,
+/// The client was reset, or in a dry run would be.
+#[derive(Serialize, JsonSchema)]
+pub(super) struct ResetReply {
+    client: Labels,
+    limits: Vec<SmolStr>,
+    cleared: Vec<Cleared>,
+    /// Advice, when the client may have been misnamed.
+    note: Option<String>,
+}
+
+/// The ban is in force.
+#[derive(Serialize, JsonSchema)]
+pub(super) struct BanReply {
+    client: Labels,
+    duration_ms: u64,
+    until: Time,
+    /// False with the memory store, where it lasts only until a restart.
+    durable: bool,
+    /// Advice, when the client may have been misnamed.
+    note: Option<String>,
+}
+
+/// The client has no ban under this name. `now` says whether anything else still stops it.
+#[derive(Serialize, JsonSchema)]
+pub(super) struct UnbanReply {
+    client: Labels,
+    /// It is empty if there was no ban.
+    lifted: Vec<Lifted>,
+    /// What `reset` cleared.
+    cleared: Vec<Cleared>,
+    now: LookUp,
+}
+
+pub(super) async fn usage(
+    State(control): State<Control>,
+    JsonBody(body): JsonBody<Who>,
+) -> Result<Json<LookUp>, Problem> {
+    let sought = match (&body.attributes, body.name.as_deref().map(str::trim)) {
+        (Some(Attributes(client)), None) => Sought::Client(client),
+        (None, Some(name)) if !name.is_empty() => Sought::Name(name),
+        _ => return Err(Problem::bad_request("name the client by either `attributes` or `name`")),
     };
-    if limits.is_empty() {
-        let known = naming_attributes(limiter).join(", ");
-        return Err(Problem::bad_request(format!("no limit counts this client; name it by one or more of: {known}")));
-    }
-    let (note, client) = (first_of_note(limiter, &client), labels(limiter, &client));
-    tracing::info!(?client, ?limits, "an operator reset a client");
-    Ok(Json(json!({"client": client, "limits": limits, "note": note})))
+    Ok(Json(control.limiter().seek(sought, body.days).await?))
 }
 
-pub(super) async fn ban(State(control): State<Control>, JsonBody(body): JsonBody<Ban>) -> Reply {
-    let (limiter, client) = (control.limiter(), body.attributes.unmasked(&control)?);
-    let [(attribute, value)] = client.attributes().collect::<Vec<_>>()[..] else {
+pub(super) async fn reset(
+    State(control): State<Control>,
+    JsonBody(Reset { attributes, limit, dry_run }): JsonBody<Reset>,
+) -> Result<Json<ResetReply>, Problem> {
+    let (limiter, named) = (control.limiter(), attributes.named(&control).await?);
+    let cleared = limiter.reset_named(&named, limit.as_deref(), dry_run).await?;
+    if cleared.is_empty() {
+        let known = limiter.counting_attributes().join(", ");
+        let advice = "Its look-up shows whose counters it has";
+        return Err(Problem::bad_request(format!(
+            "no limit counts this client; name it by one or more of: {known}. {advice}"
+        )));
+    }
+    let (client, limits) = (limiter.labels_of(&named.request), cleared.iter().map(|own| own.limit.clone()).collect());
+    if !dry_run {
+        tracing::info!(?client, ?limits, "an operator reset a client");
+    }
+    Ok(Json(ResetReply { client, limits, cleared, note: limiter.first_of_note(&named.request) }))
+}
+
+pub(super) async fn bans(State(control): State<Control>) -> Result<Json<Bans>, Problem> {
+    Ok(Json(control.limiter().bans().await?))
+}
+
+pub(super) async fn ban(
+    State(control): State<Control>,
+    JsonBody(Ban { attributes, duration_ms }): JsonBody<Ban>,
+) -> Result<Json<BanReply>, Problem> {
+    let (limiter, Named { request, .. }) = (control.limiter(), attributes.named(&control).await?);
+    let [(attribute, value)] = request.attributes().collect::<Vec<_>>()[..] else {
         return Err(Problem::bad_request("a ban is on one value of one attribute; give exactly one"));
     };
-    limiter.ban(attribute, value, Duration::from_millis(body.duration_ms)).await?;
-    let client = labels(limiter, &client);
-    tracing::info!(?client, duration_ms = body.duration_ms, "an operator banned a client");
-    Ok(Json(json!({"client": client, "duration_ms": body.duration_ms, "durable": limiter.accounts().durable()})))
+    let note = limiter.misnaming(&request).map(|why| format!("This may stop nobody: {why}"));
+    let until = Time(limiter.now_ms().saturating_add(duration_ms));
+    limiter.ban(attribute, value, Duration::from_millis(duration_ms)).await?;
+    let client = limiter.labels_of(&request);
+    tracing::info!(?client, duration_ms, "an operator banned a client");
+    Ok(Json(BanReply { client, duration_ms, until, durable: limiter.accounts().durable(), note }))
 }
 
-pub(super) async fn unban(State(control): State<Control>, JsonBody(body): JsonBody<Who>) -> Reply {
-    let (limiter, client) = (control.limiter(), body.attributes.unmasked(&control)?);
-    if client.attributes().next().is_none() {
+pub(super) async fn unban(
+    State(control): State<Control>,
+    JsonBody(Unban { attributes, reset }): JsonBody<Unban>,
+) -> Result<Json<UnbanReply>, Problem> {
+    let (limiter, named) = (control.limiter(), attributes.named(&control).await?);
+    if named.request.attributes().next().is_none() {
         return Err(Problem::bad_request("name the client by one attribute or more"));
     }
-    limiter.unban(&client).await?;
-    let client = labels(limiter, &client);
-    tracing::info!(?client, "an operator lifted a client's bans");
-    Ok(Json(json!({"client": client})))
-}
-
-pub(super) type Reply = Result<Json<Value>, Problem>;
-
-/// The attributes that an operator can name a client by.
-pub(super) fn naming_attributes(limiter: &Limiter) -> Vec<String> {
-    let policy = limiter.policy();
-    let counted = policy.limits().flat_map(|limit| limit.per()).flat_map(|name| policy.sources_of(name));
-    let (mut names, mut seen) = (counted.map(String::from).collect::<Vec<_>>(), BTreeSet::new());
-    names.extend(limiter.accounts().attributes());
-    names.retain(|name| seen.insert(name.clone()));
-    names
-}
-
-/// Whether a value is a credential as it is shown: `sha256:` and the first 12 hex digits of its digest.
-pub(super) fn is_masked(value: &str) -> bool {
-    value.strip_prefix("sha256:").is_some_and(|hex| hex.len() == 12 && hex.bytes().all(|b| b.is_ascii_hexdigit()))
-}
-
-pub(super) fn unknown_mask(label: &str) -> Problem {
-    let detail =
-        format!("{label} is a masked credential that this instance has not seen lately; give the value itself");
-    Problem::new(StatusCode::NOT_FOUND, detail)
+    let (lifted, cleared) = limiter.unban_named(&named, reset).await?;
+    let client = limiter.labels_of(&named.request);
+    if !lifted.is_empty() {
+        tracing::info!(?client, "an operator lifted a client's bans");
+    }
+    Ok(Json(UnbanReply { client, lifted, cleared, now: limiter.look_up(&attributes.0).await? }))
 }
 
 impl Attributes {
-    /// Lets an operator paste a top client as it is shown.
-    pub(super) fn unmasked(self, control: &Control) -> Result<Request<'static>, Problem> {
-        let mut request = self.0.clone();
-        for (name, label) in self.0.attributes().filter(|(_, value)| is_masked(value)) {
-            let value = control.activity().unmask(control.limiter(), name, label).ok_or_else(|| unknown_mask(label))?;
-            request.set(name.to_owned(), value);
-        }
-        Ok(request)
+    pub(super) async fn named(&self, control: &Control) -> Result<Named<'static>, Problem> {
+        named(control, &self.0).await
     }
+}
+
+/// Lets an operator paste a credential as it is shown.
+pub(super) async fn named(control: &Control, client: &Request<'_>) -> Result<Named<'static>, Problem> {
+    control.limiter().name(client).await.map_err(|error| Problem::new(StatusCode::NOT_FOUND, error.to_string()))
 }
 
 impl<'de> Deserialize<'de> for Attributes {
@@ -127,24 +184,4 @@ impl<'de> Deserialize<'de> for Attributes {
         let body = json!({"attributes": Value::deserialize(deserializer)?});
         Request::deserialize(body).map(Self).map_err(serde::de::Error::custom)
     }
-}
-
-/// `client=ann` is not the counter of `user=ann`, which an operator who has read `per = "client"` would not expect.
-pub(super) fn first_of_note(limiter: &Limiter, client: &Request<'_>) -> Option<String> {
-    let policy = limiter.policy();
-    let (name, _) = client.attributes().find(|(name, _)| policy.sources_of(name) != [*name])?;
-    let sources = policy.sources_of(name).join(", ");
-    Some(format!("`{name}` is a `first_of`. Unless your code gives it a value, name the client by one of: {sources}."))
-}
-
-pub(super) fn labels(limiter: &Limiter, client: &Request<'_>) -> BTreeMap<String, String> {
-    client.attributes().map(|(name, value)| (name.to_owned(), limiter.label(name, value))).collect()
-}
-
-/// What the client's own accounts add, which tells an operator whose a masked key is.
-fn account_labels(limiter: &Limiter, client: &Request<'_>) -> BTreeMap<String, String> {
-    let accounts: Vec<_> =
-        client.attributes().filter_map(|(name, value)| limiter.accounts().get(name, value)).collect();
-    let added = accounts.iter().flat_map(Account::attributes).filter(|(name, _)| client.get(name).is_none());
-    added.map(|(name, value)| (name.to_owned(), limiter.label(name, value))).collect()
 }

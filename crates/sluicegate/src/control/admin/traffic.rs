@@ -1,75 +1,81 @@
-//! The last minutes of this instance's traffic, so that the dashboard opens with its charts drawn.
+//! Traffic as a chart needs it: a number for every step.
 
-use std::collections::{BTreeMap, VecDeque};
-use std::time::Duration;
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
+use schemars::JsonSchema;
 use serde::Serialize;
+use smol_str::SmolStr;
 
-use crate::metrics::{Counts, Snapshot};
+use crate::Policy;
+use crate::events::Time;
+use crate::limiter::{Steps, Traffic};
 
-pub(super) const STEP: Duration = Duration::from_secs(2);
-const STEPS: usize = 150;
-
-#[derive(Clone, Serialize)]
-pub(super) struct Traffic {
-    step_ms: u128,
-    steps: usize,
+/// The requests of the last five minutes.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Traffic")]
+pub(super) struct Chart {
+    step_ms: u64,
+    /// The most that a series holds.
+    steps: u64,
+    /// What the series cover. The last step is still under way.
+    since: Time,
+    until: Time,
     #[serde(flatten)]
     requests: Series,
-    limits: BTreeMap<String, Series>,
+    /// How many of them were decided without the store.
+    degraded: u64,
+    limits: BTreeMap<SmolStr, Series>,
 }
 
-/// What each step added, oldest first.
-#[derive(Clone, Default, Serialize)]
+/// Requests in each step, oldest first. Under a shadow limit, `refused` is what it would have refused.
+#[derive(Serialize, JsonSchema)]
 struct Series {
-    admitted: VecDeque<u64>,
-    refused: VecDeque<u64>,
-    #[serde(skip)]
-    total: Counts,
+    admitted: Vec<u64>,
+    refused: Vec<u64>,
 }
 
-impl Default for Traffic {
-    fn default() -> Self {
-        Self { step_ms: STEP.as_millis(), steps: STEPS, requests: Series::default(), limits: BTreeMap::new() }
-    }
-}
-
-impl Traffic {
-    /// Ends a step.
-    pub(super) fn sample(&mut self, snapshot: Snapshot) {
-        self.requests.sample(snapshot.requests);
-        self.limits.retain(|name, _| snapshot.limits.contains_key(name));
-        for (name, total) in snapshot.limits {
-            self.limits.entry(name).or_default().sample(total);
+impl Chart {
+    /// It has a series for each of the policy's limits, and for any other that had traffic.
+    pub(super) fn new(traffic: &Traffic, policy: &Policy, since: u64, now: u64) -> Self {
+        let (step_ms, steps) = (traffic.step_ms, Traffic::SPAN_MS / traffic.step_ms);
+        let range = first_step(traffic, now).max(since.min(now) / step_ms)..=now / step_ms;
+        let names = policy.limits.iter().map(|limit| &limit.name).chain(traffic.limits.keys());
+        let series = |name: &SmolStr| Series::new(traffic.limits.get(name).unwrap_or(&Steps::new()), range.clone());
+        Self {
+            step_ms,
+            steps,
+            since: Time((range.start() * step_ms).max(since.min(now))),
+            until: Time(now),
+            requests: Series::new(&traffic.requests, range.clone()),
+            degraded: Self::totals_of(traffic, now)[2],
+            limits: names.map(|name| (name.clone(), series(name))).collect(),
         }
+    }
+
+    /// Those admitted, refused and degraded, in the time that a chart covers.
+    pub(super) fn totals_of(traffic: &Traffic, now: u64) -> [u64; 3] {
+        let first = first_step(traffic, now);
+        let of = |outcome: usize| total(traffic.requests.range(first..).map(|(_, counts)| counts[outcome]));
+        [of(0), of(1), total(traffic.degraded.range(first..).map(|(_, count)| *count))]
     }
 }
 
 impl Series {
-    fn sample(&mut self, total: Counts) {
-        if self.admitted.len() == STEPS {
-            self.admitted.pop_front();
-            self.refused.pop_front();
-        }
-        // A total falls when a reload drops one of the limit's tiers.
-        self.admitted.push_back(total.admitted.saturating_sub(self.total.admitted));
-        self.refused.push_back(total.refused.saturating_sub(self.total.refused));
-        self.total = total;
+    /// What an instance with a fast clock has counted in the future goes in the last step.
+    fn new(steps: &Steps, range: RangeInclusive<u64>) -> Self {
+        let of = |outcome: usize| {
+            let within = |step| steps.range(step..=if step == *range.end() { u64::MAX } else { step });
+            range.clone().map(|step| total(within(step).map(|(_, counts)| counts[outcome]))).collect()
+        };
+        Self { admitted: of(0), refused: of(1) }
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+fn first_step(traffic: &Traffic, now: u64) -> u64 {
+    (now + traffic.step_ms).saturating_sub(Traffic::SPAN_MS) / traffic.step_ms
+}
 
-    #[test]
-    fn only_the_newest_steps_are_kept() {
-        let (mut series, mut total) = (Series::default(), Counts::default());
-        for step in 0..STEPS as u64 + 20 {
-            total.admitted += step;
-            series.sample(total);
-        }
-        assert!(series.admitted.iter().copied().eq(20..STEPS as u64 + 20));
-        assert_eq!(series.refused, [0; STEPS]);
-    }
+fn total(counts: impl Iterator<Item = u64>) -> u64 {
+    counts.fold(0, u64::saturating_add)
 }

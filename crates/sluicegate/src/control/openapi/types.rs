@@ -10,7 +10,7 @@ use crate::accounts::BillingDay;
 use crate::bounds::MAX_ATTRIBUTE_BYTES;
 use crate::events::{Detail, Time};
 use crate::request::Text;
-use crate::{Event, Rate, ReportRow};
+use crate::{Event, Rate, Reason, ReportRow};
 
 /// Gives a type a schema that is written wherever the type is used.
 macro_rules! in_place {
@@ -35,6 +35,8 @@ in_place!(Text, {"type": ["string", "integer", "null"], "maxLength": MAX_ATTRIBU
 in_place!(Time, {"type": "string", "format": "date-time"});
 in_place!(Rate, {"type": "string", "examples": ["100/min", "20/5s", "unlimited"]});
 in_place!(BillingDay, {"type": ["integer", "string"]});
+
+in_place!(Reason, {"enum": crate::recorder::REASONS.map(Reason::name)});
 
 impl JsonSchema for Event {
     fn schema_name() -> Cow<'static, str> {

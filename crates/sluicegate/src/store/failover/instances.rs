@@ -15,7 +15,7 @@ const REFILL: Duration = Duration::from_secs(3);
 pub(super) struct Instances {
     link: Link,
     key: String,
-    name: String,
+    pub(super) name: String,
     callers_clock: Option<Clock>,
     /// The latest counts. After an outage the set fills one instance at a time, so the largest is the one to believe.
     recent: Vec<u32>,

@@ -115,6 +115,11 @@ impl Meters {
         balance
     }
 
+    #[cfg(feature = "metrics")]
+    pub(super) fn period(&self, id: PeriodId) -> Option<&Totals> {
+        self.periods.get(&id)
+    }
+
     pub(super) fn credit(&self, meter: &Meter) -> Option<&Credit> {
         self.clients.get(&meter.digest).map(|client| &client.credit)
     }

@@ -12,7 +12,7 @@ use super::script::Reader;
 use crate::Error;
 use crate::algorithm::{Run, Source, Totals, Used};
 use crate::store::meter::PeriodId;
-use crate::store::{BookId, Bookmark, ClientLabels, Key, Meter, Selection, Statement};
+use crate::store::{BookId, Bookmark, Charge, ClientLabels, Key, Meter, Selection, Statement};
 
 /// One partition's.
 struct Book<'a> {
@@ -58,8 +58,7 @@ impl RedisStore {
         selection: Selection,
         from: &Bookmark,
     ) -> Result<(Vec<Statement>, Option<Bookmark>), Error> {
-        let mut book = Book { store: self, limit, partition: from.part as u16, key: String::new() };
-        book.key = book.key_of(Part::Book(&id));
+        let book = Book::new(self, (limit, id), from.part as u16);
         let entries = book.entries(from.after.map_or(b"-".into(), after), b"+".into(), 1).await?;
         let Some(PeriodId { window_ms, end, .. }) = entries.first().map(|entry| entry.id) else {
             return Ok((Vec::new(), Some(from.next_part()).filter(|next| next.part < self.layout().partitions())));
@@ -74,9 +73,29 @@ impl RedisStore {
         statements.retain(|statement| selection.has(&statement.totals));
         Ok((statements, Some(Bookmark { after: Some(last), ..*from })))
     }
+
+    /// The totals of one period of a charge's client.
+    pub(in crate::store) async fn read_period(
+        &self,
+        charge: &Charge,
+        book: BookId,
+        id: PeriodId,
+    ) -> Result<Option<Totals>, Error> {
+        self.check_books()?;
+        let book = Book::new(self, (&charge.terms.limit, book), charge.key.partition);
+        match book.statements(book.entries(at(id), after(id), 1).await?).await?.pop() {
+            Some(Statement { is_lost: true, .. }) => Err(Error::store("Redis has lost this client's meter")),
+            statement => Ok(statement.map(|own| own.totals)),
+        }
+    }
 }
 
-impl Book<'_> {
+impl<'a> Book<'a> {
+    fn new(store: &'a RedisStore, (limit, id): (&'a str, BookId), partition: u16) -> Self {
+        let book = Self { store, limit, partition, key: String::new() };
+        Self { key: book.key_of(Part::Book(&id)), ..book }
+    }
+
     async fn statements(&self, mut entries: Vec<Entry>) -> Result<Vec<Statement>, Error> {
         let mut statements = Vec::with_capacity(entries.len());
         // A client may move to another period between the two commands. Its entry then has the totals.

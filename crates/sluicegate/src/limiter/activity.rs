@@ -1,0 +1,138 @@
+//! What this process has seen lately: its traffic, and the clients most active and most refused.
+//!
+//! It needs no task. The first decision or reader in each step of time moves it on.
+
+mod sighting;
+mod summary;
+mod traffic;
+
+use std::hash::{BuildHasher, Hash, Hasher, RandomState};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock, Weak};
+
+use parking_lot::Mutex;
+
+use self::sighting::personal;
+pub(super) use self::sighting::{IMPERSONAL, Seen, Sighting};
+pub(crate) use self::summary::Summary;
+pub(crate) use self::traffic::{Steps, Traffic};
+use super::compiled::CompiledPolicy;
+use super::{Limiter, Shared};
+use crate::tally::Tally;
+use crate::{Decision, LimitDecision, Policy, Request};
+
+const MINUTE_MS: u64 = 60_000;
+/// How long a client's last refusal is remembered, unless others need its place.
+pub(super) const KEPT_MS: u64 = 60 * MINUTE_MS;
+
+/// Empty until something watches, so that a limiter in memory which nobody looks at pays nothing.
+#[derive(Default)]
+pub(super) struct Activity {
+    watched: OnceLock<Watched>,
+    /// Those in force in this process. It has several if limiters share a store.
+    policies: Mutex<Vec<Weak<Policy>>>,
+}
+
+pub(super) struct Watched {
+    since: u64,
+    /// The step of [`traffic`] that is being counted.
+    step: AtomicU64,
+    counter: Mutex<traffic::Counter>,
+    active: Tally<Sighting>,
+    refused: Tally<Sighting>,
+    hasher: RandomState,
+}
+
+impl Activity {
+    pub(super) fn add_policy(&self, policy: &Arc<Policy>) {
+        let mut policies = self.policies.lock();
+        policies.retain(|own| own.strong_count() > 0);
+        policies.push(Arc::downgrade(policy));
+    }
+
+    #[inline]
+    pub(super) fn is_watched(&self) -> bool {
+        self.watched.get().is_some()
+    }
+}
+
+impl Shared {
+    /// Starts watching if nothing has yet, and brings what is watched up to `now`.
+    #[inline]
+    pub(super) fn watched_at(&self, now: u64) -> &Watched {
+        let watched = self.activity.watched.get_or_init(|| Watched {
+            since: now,
+            step: (now / traffic::STEP_MS).into(),
+            counter: traffic::Counter::starting_from(self.recorder.read()).into(),
+            active: Tally::default(),
+            refused: Tally::default(),
+            hasher: RandomState::new(),
+        });
+        // A decision that was asked for in an earlier step counts in this one, but a clock that is set back starts anew.
+        if watched.step.load(Relaxed).wrapping_sub(now / traffic::STEP_MS) > MINUTE_MS / traffic::STEP_MS {
+            self.begin_step(watched, now);
+        }
+        watched
+    }
+
+    #[cold]
+    fn begin_step(&self, watched: &Watched, now: u64) {
+        let mut counter = watched.counter.lock();
+        let ended = watched.step.swap(now / traffic::STEP_MS, Relaxed);
+        counter.count_in(ended, self.recorder.read());
+        let minutes = (now / MINUTE_MS).abs_diff(ended * traffic::STEP_MS / MINUTE_MS);
+        if minutes > 0 {
+            watched.active.age(minutes, |_| false);
+            watched.refused.age(minutes, |sighting| sighting.at + KEPT_MS > now);
+        }
+    }
+}
+
+impl Limiter {
+    /// Has this limiter keep its traffic and its top clients from now on. One on Redis always does.
+    #[doc(hidden)]
+    pub fn watch(&self) {
+        self.0.shared.watched_at(self.now_ms());
+    }
+
+    /// Ranks the clients of a peek that a gateway acts on, as if it were a check.
+    #[doc(hidden)]
+    pub fn note_peek(&self, requests: &[Request<'_>], decision: &Decision) {
+        self.note_activity(&self.0.compiled.load(), requests, decision);
+    }
+
+    /// Call it before the decision is recorded, so that it counts in the step that it was made in.
+    #[inline(never)]
+    pub(super) fn note_activity(&self, compiled: &CompiledPolicy, requests: &[Request<'_>], decision: &Decision) {
+        let (now, mut is_refused_by_a_limit) = (decision.at_ms, false);
+        let Watched { active, refused, hasher, .. } = self.0.shared.watched_at(now);
+        // With no counter of its own, a client is told from others by what its request says of it.
+        let id_of_sender = |limit: Option<&LimitDecision>| {
+            let mut id = hasher.build_hasher();
+            limit.map(LimitDecision::counter_id).hash(&mut id);
+            personal(requests).for_each(|attribute| attribute.hash(&mut id));
+            id.finish()
+        };
+        let add = |tally: &Tally<Sighting>, id, limit: Option<&LimitDecision>| {
+            let first = || Some(Sighting::first(self.seen(requests, limit)?, decision, limit));
+            tally.add_and(id, |sighting| sighting.again(decision, limit), first);
+        };
+        for limit in decision.limits.iter() {
+            let is_shared = compiled.limits.get(limit.charge.terms.position).is_none_or(|own| own.per.is_empty());
+            if !is_shared {
+                add(active, limit.counter_id() as u64, Some(limit));
+            }
+            if !limit.allowed() {
+                is_refused_by_a_limit = true;
+                add(
+                    refused,
+                    if is_shared { id_of_sender(Some(limit)) } else { limit.counter_id() as u64 },
+                    Some(limit),
+                );
+            }
+        }
+        if decision.block.is_some() && !is_refused_by_a_limit {
+            add(refused, id_of_sender(None), None);
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! The last five minutes of requests, in steps of time that are the same on every instance.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
+
+use crate::recorder::{Outcome, Totals};
+
+pub(super) const STEP_MS: u64 = 2000;
+
+/// Those admitted and those refused, by the number of the step since the Unix epoch. Empty steps are left out.
+pub(crate) type Steps = BTreeMap<u64, [u64; 2]>;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Traffic {
+    pub(crate) step_ms: u64,
+    pub(crate) requests: Steps,
+    /// Requests that were decided without the store.
+    pub(crate) degraded: BTreeMap<u64, u64>,
+    /// Under a shadow limit, those refused are those that it would have refused.
+    pub(crate) limits: BTreeMap<SmolStr, Steps>,
+}
+
+/// Turns the recorder's running totals into steps.
+pub(super) struct Counter {
+    pub(super) traffic: Traffic,
+    before: Sums,
+}
+
+struct Sums {
+    requests: [u64; 2],
+    degraded: u64,
+    limits: BTreeMap<SmolStr, [u64; 2]>,
+}
+
+impl Counter {
+    pub(super) fn starting_from(totals: Totals) -> Self {
+        Self { traffic: Traffic { step_ms: STEP_MS, ..Traffic::default() }, before: totals.into() }
+    }
+
+    /// Puts what was decided since the last call in this step.
+    pub(super) fn count_in(&mut self, step: u64, totals: Totals) {
+        let (now, Self { traffic, before }) = (Sums::from(totals), self);
+        // A total falls when a reload drops one of a limit's tiers.
+        let since = |now: [u64; 2], before: [u64; 2]| [0, 1].map(|at| now[at].saturating_sub(before[at]));
+        add(&mut traffic.requests, step, since(now.requests, before.requests));
+        *traffic.degraded.entry(step).or_default() += now.degraded - before.degraded;
+        for (name, total) in &now.limits {
+            let added = since(*total, before.limits.get(name).copied().unwrap_or_default());
+            if added != [0; 2] {
+                add(traffic.limits.entry(name.clone()).or_default(), step, added);
+            }
+        }
+        let is_kept = |own: &u64| (step.saturating_sub(Traffic::SPAN_MS / STEP_MS)..=step).contains(own);
+        traffic.requests.retain(|own, _| is_kept(own));
+        traffic.degraded.retain(|own, count| is_kept(own) && *count > 0);
+        traffic.limits.retain(|_, steps| {
+            steps.retain(|own, _| is_kept(own));
+            !steps.is_empty()
+        });
+        *before = now;
+    }
+}
+
+impl Traffic {
+    pub(crate) const SPAN_MS: u64 = 300_000;
+
+    /// The sum of some, in the longer steps that instances share.
+    pub(crate) fn shared<'a>(parts: impl IntoIterator<Item = &'a Self>) -> Self {
+        let mut sum = Self { step_ms: 10_000, ..Self::default() };
+        parts.into_iter().for_each(|part| sum.add(part));
+        sum
+    }
+
+    fn add(&mut self, other: &Self) {
+        let step_ms = self.step_ms;
+        let own = |step: u64| step.saturating_mul(other.step_ms) / step_ms;
+        let add_all =
+            |to: &mut Steps, from: &Steps| from.iter().for_each(|(step, counts)| add(to, own(*step), *counts));
+        add_all(&mut self.requests, &other.requests);
+        other.limits.iter().for_each(|(name, steps)| add_all(self.limits.entry(name.clone()).or_default(), steps));
+        for (step, count) in &other.degraded {
+            let sum = self.degraded.entry(own(*step)).or_default();
+            *sum = sum.saturating_add(*count);
+        }
+    }
+}
+
+fn add(steps: &mut Steps, step: u64, counts: [u64; 2]) {
+    if counts != [0; 2] {
+        let own = steps.entry(step).or_default();
+        *own = [0, 1].map(|at| own[at].saturating_add(counts[at]));
+    }
+}
+
+impl From<Totals> for Sums {
+    fn from(totals: Totals) -> Self {
+        let mut limits = BTreeMap::<_, [u64; 2]>::new();
+        for ((limit, _), counts) in totals.limits {
+            let [admitted, refused] = limits.entry(limit).or_default();
+            *admitted += counts[Outcome::Admitted as usize];
+            *refused += counts[Outcome::Refused as usize] + counts[Outcome::WouldRefuse as usize];
+        }
+        let refused = totals.refused.iter().map(|(_, count)| count).sum();
+        Self { requests: [totals.admitted, refused], degraded: totals.degraded, limits }
+    }
+}

@@ -1,0 +1,150 @@
+//! From an operator's name for a customer to the clients that limits count: its API keys, for example.
+
+use smol_str::SmolStr;
+
+use crate::accounts::{Account, Place};
+use crate::limiter::Limiter;
+use crate::limiter::activity::{IMPERSONAL, Seen, Sighting};
+use crate::limiter::attributes::Scope;
+use crate::limiter::fleet::Fleet;
+use crate::limiter::named::{Named, Pairs};
+use crate::policy::names;
+use crate::{Error, Request};
+
+/// The most accounts that one name leads to.
+const MAX_ACCOUNTS: usize = 100;
+/// The most counters that are looked at only because the client was refused there.
+const MAX_LEADS: usize = 10;
+
+/// One client, as its requests name it.
+pub(super) struct Subject {
+    pub(super) named: Named<'static>,
+    /// What it is named by, and that with all that its accounts add, as a sighting would have them.
+    given: Pairs,
+    known: Pairs,
+    /// Whether it has an account, or has been seen lately.
+    pub(super) is_on_record: bool,
+    /// Set if this is not the client itself, but a counter under this limit that has refused one of its requests.
+    pub(super) lead: Option<SmolStr>,
+    /// What its last request said, where only the calling code could say it.
+    pub(super) assumed_tier: Option<SmolStr>,
+}
+
+impl Subject {
+    /// Whether all of its requests would reach that client's counter.
+    fn is(&self, seen: &Seen) -> bool {
+        !seen.named.is_empty() && seen.named.iter().all(|pair| self.known.contains(pair))
+    }
+
+    /// Whether some of them have.
+    pub(super) fn concerns(&self, seen: &Seen) -> bool {
+        let is_mentioned = || self.given.iter().all(|pair| seen.attributes().any(|own| own == pair));
+        self.is(seen) || (self.lead.is_none() && !self.given.is_empty() && is_mentioned())
+    }
+
+    /// Its requests that the instances remember, the latest first.
+    pub(super) fn sightings<'f>(&self, fleet: &'f Fleet) -> Vec<&'f Sighting> {
+        let mut own: Vec<_> = fleet.sightings().filter(|sighting| self.is(&sighting.client)).collect();
+        own.sort_by_key(|sighting| std::cmp::Reverse(sighting.at));
+        own
+    }
+}
+
+impl Limiter {
+    /// Says too whether they are all that the name leads to.
+    pub(super) async fn subjects(&self, named: &Named<'_>, fleet: &Fleet) -> Result<(Vec<Subject>, bool), Error> {
+        let (mut subjects, mut is_whole) = (Vec::new(), true);
+        let clients = match personal(&named.request)[..] {
+            [(attribute, value)] if !named.is_id(value) => self.accounts_under(attribute, value, &mut is_whole).await,
+            _ => Vec::new(),
+        };
+        for (attribute, value) in &clients {
+            let others = named.request.attributes().filter(|(name, _)| IMPERSONAL.contains(name));
+            let request = others.chain([(attribute.as_str(), value.as_str())]);
+            subjects.push(
+                self.as_subject(&request.fold(Request::new(), |own, (name, value)| own.with(name, value)), fleet)?,
+            );
+        }
+        if subjects.is_empty() {
+            subjects.push(self.as_subject(&named.request, fleet)?);
+        }
+
+        let (policy, clients) = (self.policy(), subjects.len());
+        for (_, Sighting { client: seen, .. }) in fleet.refusals() {
+            let counts_clients =
+                seen.limit.as_ref().and_then(|name| policy.limit(name)).is_some_and(|own| own.per().len() > 0);
+            let is_covered =
+                |own: &Subject| own.is(seen) && own.lead.as_ref().is_none_or(|lead| seen.limit.as_ref() == Some(lead));
+            let is_new_lead = subjects.iter().any(|own| own.concerns(seen)) && !subjects.iter().any(is_covered);
+            if counts_clients && is_new_lead && subjects.len() < clients + MAX_LEADS {
+                subjects.push(Subject { lead: seen.limit.clone(), ..self.as_subject(&seen.request(), fleet)? });
+            }
+        }
+        Ok((subjects, is_whole))
+    }
+
+    fn as_subject(&self, request: &Request<'_>, fleet: &Fleet) -> Result<Subject, Error> {
+        let named = self.name_among(request, fleet)?;
+        let (given, known, has_account) = self.with_named(&named, Scope::All, |compiled, _, attributes| {
+            let pair = |name: &str, value: &str| (name.into(), named.value_or_id(&compiled.policy, name, value));
+            let given = personal(&named.request).into_iter();
+            let given = given.map(|(name, value)| pair(name, &compiled.policy.normal_value(name, value)));
+            let known = attributes.iter().filter_map(|(name, value, _)| Some(pair(name, value?)));
+            (given.collect(), known.collect(), attributes.has_account())
+        })?;
+        let mut subject = Subject { named, given, known, is_on_record: has_account, lead: None, assumed_tier: None };
+        subject.is_on_record |= fleet.clients().any(|seen| subject.concerns(seen));
+
+        let sightings = subject.sightings(fleet);
+        if subject.named.request.get(names::TIER).is_none() {
+            subject.assumed_tier = sightings.first().and_then(|latest| latest.client.tier.clone());
+        }
+        let (policy, request) = (self.policy(), &mut subject.named.request);
+        subject.assumed_tier.iter().for_each(|tier| request.set(names::TIER, tier.to_string()));
+        for limit in policy.limits.iter().map(|limit| &limit.name) {
+            let latest = sightings.iter().find(|own| own.client.limit.as_ref() == Some(limit));
+            let rate = latest.and_then(|own| own.client.rate).filter(|rate| policy.check_rate(limit, *rate).is_ok());
+            // The first of a limit's rates counts, so one that the operator gave stands.
+            request.rates.extend(rate.map(|rate| (limit.clone(), rate)));
+        }
+        Ok(subject)
+    }
+
+    /// The accounts that give their requests this value, or those under them: a customer's tenants, and their keys.
+    async fn accounts_under(&self, attribute: &str, value: &str, is_whole: &mut bool) -> Pairs {
+        let policy = self.policy();
+        // A name that picks no counter is only a description, which people type in any case.
+        let is_counted = policy.attribute_uses().any(|(_, name)| name == attribute);
+        let is_same = |(name, wanted): &(SmolStr, SmolStr), own: &str| {
+            policy.normal_value(name, own) == policy.normal_value(name, wanted)
+                || (name == attribute && !is_counted && own.eq_ignore_ascii_case(wanted))
+        };
+        let mut found = vec![(attribute.into(), value.into())];
+        let mut parents = Pairs::new();
+        for kind in self.accounts().attributes().into_iter().rev().filter(|kind| kind != attribute) {
+            let supplies =
+                |(name, _): &&(SmolStr, _)| self.with_directory(|own| own.supplied_by(&kind).contains(name.as_str()));
+            let wanted: Pairs = found.iter().filter(supplies).cloned().collect();
+            let gives = |account: &Account, pair: &(SmolStr, SmolStr)| {
+                account.attributes().any(|(name, own)| pair.0 == name && is_same(pair, own))
+            };
+            let (mut place, mut values) = ((!wanted.is_empty()).then(Place::default), Vec::new());
+            while let Some(from) = place.filter(|_| values.len() <= MAX_ACCOUNTS) {
+                let is_wanted = |account: &Account| wanted.iter().any(|pair| gives(account, pair));
+                place = self.with_directory(|directory| directory.search(&kind, from, is_wanted, &mut values));
+                tokio::task::yield_now().await;
+            }
+            *is_whole &= values.len() <= MAX_ACCOUNTS;
+            values.truncate(MAX_ACCOUNTS);
+            let accounts: Vec<_> = values.iter().filter_map(|value| self.accounts().get(&kind, value)).collect();
+            parents.extend(wanted.into_iter().filter(|pair| accounts.iter().any(|account| gives(account, pair))));
+            found.extend(values.into_iter().map(|value| (kind.as_str().into(), value)));
+        }
+        found.into_iter().skip(1).filter(|pair| !parents.contains(pair)).collect()
+    }
+}
+
+/// The attributes that say who asks.
+pub(super) fn personal<'r>(client: &'r Request<'_>) -> Vec<(&'r str, &'r str)> {
+    client.attributes().filter(|(name, _)| !IMPERSONAL.contains(name)).collect()
+}

@@ -1,0 +1,220 @@
+//! From the store's answers to a verdict that claims no more than they show.
+
+use std::collections::BTreeMap;
+
+use super::Holds;
+use super::examine::{Examined, Probe};
+use super::reply::{LookUp, Row, Unchecked, Verdict};
+use crate::algorithm::Fit;
+use crate::events::{Labels, Time};
+use crate::policy::info::grouped;
+use crate::policy::names;
+use crate::store::DecidedBy;
+use crate::{LimitDecision, Reason};
+
+/// Something that refuses some or all of one subject's requests.
+struct Obstacle {
+    /// Whether it refuses them all.
+    is_sure: bool,
+    /// Whether it is the client's own doing, and not a limit that everyone shares.
+    is_own: bool,
+    /// Whether it is what refused the client last.
+    was_met: bool,
+    fit: Fit,
+    reason: Reason,
+    words: String,
+}
+
+impl LookUp {
+    /// `is_anyone` says that no client was named, so that there is none to be missing.
+    pub(super) fn concluded(mut self, examined: Vec<Examined>, is_anyone: bool) -> Self {
+        let obstacles: Vec<Vec<_>> = examined.iter().map(|own| self.obstacles(own)).collect();
+        let mut of_clients = examined.iter().zip(&obstacles).filter(|(own, _)| !own.is_lead);
+        let is_sure = of_clients.all(|(_, own)| own.iter().any(|obstacle| obstacle.is_sure));
+        let (room, is_exempt) = (room_for_open_costs(&examined), examined.iter().all(|own| own.is_exempt));
+        let untrusted = examined.iter().find_map(|own| own.untrusted.clone());
+        let own_probes = || examined.iter().flat_map(|own| &own.probes).filter(|probe| !probe.is_shared);
+        self.is_on_record |= is_exempt
+            || own_probes().any(Probe::has_history)
+            || examined.iter().any(|own| own.is_blocked || !own.bans.is_empty());
+        // With none of its counters to look at, nothing says that it has no usage.
+        let has_no_counter = own_probes().next().is_none();
+        self.take_details(examined);
+        let is_out_of_sight =
+            self.degraded || (has_no_counter && self.unchecked.iter().any(|own| !own.client.is_empty()));
+
+        let worst = obstacles
+            .into_iter()
+            .flatten()
+            .max_by_key(|own| (own.is_sure, own.is_own, !own.is_sure && own.was_met, own.fit, own.reason as u8));
+        if let Some(worst) = worst.as_ref().filter(|worst| worst.is_sure || worst.is_own) {
+            (self.reason, self.retry_after_ms) = (Some(worst.reason), worst.fit.wait_ms());
+        }
+        (self.verdict, self.summary) = match (worst, untrusted) {
+            (_, Some(name)) if !self.is_on_record && !self.degraded => {
+                return self
+                    .because(format!("no account has that `{name}`, so requests are counted as if they had none"));
+            }
+            _ if !(self.is_on_record || is_out_of_sight || is_anyone) => return self,
+            (Some(Obstacle { fit, words, .. }), _) => {
+                self.frees_at = fit.wait_ms().map(|wait| Time(self.at.0 + wait));
+                let is_sure = is_sure && self.unchecked.iter().all(|own| own.limit.is_some() || !own.needs.is_empty());
+                (if is_sure { Verdict::Refused } else { Verdict::PartlyRefused }, words)
+            }
+            _ if !self.unchecked.is_empty() => (Verdict::Unknown, "nothing that could be checked stops it".into()),
+            _ if is_exempt => (Verdict::HasRoom, "has room, since it is exempt from every limit".into()),
+            _ => (Verdict::HasRoom, format!("has room{room}")),
+        };
+        self
+    }
+
+    fn obstacles(&self, examined: &Examined) -> Vec<Obstacle> {
+        let whose = |client: &Labels| match client.is_empty() || *client == self.client {
+            true => String::new(),
+            false => format!(" as {client}"),
+        };
+        let before_limits =
+            |fit, reason, words| Obstacle { is_sure: true, is_own: true, was_met: false, fit, reason, words };
+        let blocked =
+            examined.is_blocked.then(|| before_limits(Fit::Never, Reason::Blocked, "on the block list".into()));
+        let banned = examined.bans.iter().map(|ban| {
+            let wait = Fit::After(ban.until.0.saturating_sub(self.at.0));
+            before_limits(wait, Reason::Banned, format!("banned by an operator{}", whose(&ban.client)))
+        });
+        let by_limits = examined.probes.iter().filter(|probe| probe.matters()).filter_map(|probe| {
+            let (case, is_sure) = (probe.telling(), probe.applies == Holds::Always && probe.refuses_every_case());
+            let (reason, name, whose) = (case.reason()?, case.name(), whose(&probe.client));
+            let when = probe.when.as_ref().map_or(String::new(), |when| format!(", {when}"));
+            let cost = match probe.cases[..probe.costs].iter().any(LimitDecision::allowed) {
+                true => format!(", at a cost of {} {}", grouped(case.cost()), case.unit()),
+                false => String::new(),
+            };
+            let words = match reason {
+                Reason::Unavailable => format!("refused by `{name}` while the store is away{when}"),
+                _ if probe.is_shared && is_sure => format!("refused by `{name}`, which everyone shares"),
+                _ if probe.is_shared => {
+                    format!("within its own limits, but `{name}`, which everyone shares, is full{when}{cost}")
+                }
+                Reason::Banned => format!("banned by `{name}`{whose}{when}"),
+                Reason::NeverFits if case.credit().is_some() => {
+                    format!("refused by `{name}`{whose} until it has credit{when}{cost}")
+                }
+                Reason::NeverFits => format!("always refused by `{name}`{whose}{when}{cost}"),
+                _ if probe.is_degraded() => format!("refused by this instance's share of `{name}`{whose}{when}{cost}"),
+                _ => format!("refused by `{name}`{whose}{when}{cost}"),
+            };
+            // While the store is away, each instance has a share of its own.
+            let is_sure = is_sure && case.verdict.decided_by != DecidedBy::LocalShare;
+            let was_met = self.last_refusal.as_ref().is_some_and(|last| last.limit.as_deref() == Some(name));
+            Some(Obstacle { is_sure, is_own: !probe.is_shared, was_met, fit: case.verdict.fit, reason, words })
+        });
+        blocked.into_iter().chain(banned).chain(by_limits).collect()
+    }
+
+    /// Lists once what several of a customer's keys have in common.
+    fn take_details(&mut self, examined: Vec<Examined>) {
+        let mut notes: Vec<_> = self.note.take().into_iter().collect();
+        let mut listed = Vec::new();
+        for Examined { bans, accounts, probes, mut unchecked, assumed_tier, .. } in examined {
+            for probe in probes {
+                self.degraded |= probe.is_degraded() && !probe.cases[0].charge.terms.shadow;
+                unchecked.extend(probe.doubt());
+                let charge = &probe.cases[0].charge;
+                if !listed.contains(&(charge.key, charge.rule)) {
+                    listed.push((charge.key, charge.rule));
+                    match charge.terms.is_unlimited {
+                        true => self.unlimited.push(probe.into_row(self.at, LimitDecision::counted)),
+                        false => self.limits.push(probe.into_row(self.at, LimitDecision::standing)),
+                    }
+                }
+            }
+            let assumed =
+                assumed_tier.map(|tier| format!("This is for the tier `{tier}`, which its last request gave."));
+            add_new(&mut notes, assumed);
+            add_new(&mut self.unchecked, unchecked);
+            add_new(&mut self.bans, bans);
+            add_new(&mut self.accounts, accounts);
+        }
+        self.limits.sort_by_key(|row| row.figures.shadow);
+        notes.extend(self.unread.take().map(|why| format!("What other instances refused is not known: {why}.")));
+        self.note = (!notes.is_empty()).then(|| notes.join(" "));
+    }
+}
+
+impl Probe {
+    fn matters(&self) -> bool {
+        self.applies > Holds::Never && !self.cases[0].charge.terms.shadow
+    }
+
+    /// The first cost that does not fit, or else the first.
+    fn telling(&self) -> &LimitDecision {
+        self.cases[..self.costs].iter().find(|case| !case.allowed()).unwrap_or(&self.cases[0])
+    }
+
+    fn refuses_every_case(&self) -> bool {
+        !self.cases.iter().any(LimitDecision::allowed) && !self.has_unlimited_tier
+    }
+
+    fn is_degraded(&self) -> bool {
+        self.cases.iter().any(|case| case.verdict.decided_by != DecidedBy::Store)
+    }
+
+    fn has_history(&self) -> bool {
+        self.cases.iter().any(|case| case.used() > 0 || case.verdict.banned || case.credit() > Some(0))
+    }
+
+    /// Why its figures may not be those that the next request meets.
+    fn doubt(&self) -> Option<Unchecked> {
+        let (first, other_tiers) = (&self.cases[0], &self.cases[self.costs..]);
+        let differs = other_tiers.iter().any(|case| case.allowed() != first.allowed());
+        let doubt = match self.is_degraded() {
+            true => Unchecked::other(
+                "the store did not answer, or is full, so its figures are this instance's alone".into(),
+            ),
+            false if differs || (self.has_unlimited_tier && !first.allowed()) => {
+                Unchecked::lacking("it", [names::TIER.into()])
+            }
+            false => return None,
+        };
+        self.matters().then(|| Unchecked { limit: Some(first.name().into()), client: self.client.clone(), ..doubt })
+    }
+
+    fn into_row<T>(self, now: Time, figures: fn(&LimitDecision) -> T) -> Row<T> {
+        let case = self.telling();
+        Row {
+            figures: figures(case),
+            cost: case.cost(),
+            frees_at: case.verdict.fit.wait_ms().filter(|_| !case.allowed()).map(|wait| Time(now.0 + wait)),
+            degraded: self.is_degraded(),
+            client: self.client,
+            applies: self.applies,
+            when: self.when,
+            is_quota: self.is_quota,
+            days: self.days,
+        }
+    }
+}
+
+/// As in " for a request of up to 1,500 tokens", where no price says the most that one costs.
+fn room_for_open_costs(examined: &[Examined]) -> String {
+    let mut least = BTreeMap::new();
+    for probe in examined.iter().flat_map(|own| &own.probes).filter(|probe| probe.matters() && probe.has_open_cost) {
+        for case in probe.cases.iter().filter(|case| !case.charge.terms.is_unlimited) {
+            let room = least.entry(case.unit()).or_insert(u64::MAX);
+            *room = case.largest_fit().min(*room);
+        }
+    }
+    least.retain(|_, room| *room <= crate::bounds::MAX_AMOUNT);
+    let amounts = least.iter().map(|(unit, room)| format!("{} {unit}", grouped(*room)));
+    amounts
+        .reduce(|all, amount| format!("{all} and {amount}"))
+        .map_or(String::new(), |all| format!(" for a cost of up to {all}"))
+}
+
+fn add_new<T: PartialEq>(list: &mut Vec<T>, items: impl IntoIterator<Item = T>) {
+    for item in items {
+        if !list.contains(&item) {
+            list.push(item);
+        }
+    }
+}
