@@ -6,7 +6,7 @@ import { readEvents } from './events.js';
 import { claim, limitName } from './names.js';
 import { checkIsOptions, policySource } from './policy.js';
 import { encodeCost, encodeRequest } from './request.js';
-import type { Decision, EventQuery, LimiterEvent, LimiterOptions, LimiterRequest, Settlement } from './types.js';
+import type { Decision, EventQuery, LimiterEvent, LimiterOptions, LimiterRequest, Pause, Settlement } from './types.js';
 
 /**
  * Decides requests for any framework or job queue. Where a method takes a request, a string stands for `{ key }`.
@@ -75,6 +75,16 @@ export class Limiter {
   /** What each client used of a metered limit, for `for await`. The report is whole only if the loop does not throw. */
   report(query: ReportQuery = {}): AsyncGenerator<ReportRow, void> {
     return readReport(this.engine, query, this.#limit);
+  }
+
+  /** Makes a limit a shadow for a time such as `'30m'`, on every instance: it counts, and refuses nobody. */
+  async pause(limit: string, duration: string): Promise<Pause> {
+    return this.engine.call({ pause: [limit, String(duration)] });
+  }
+
+  /** Ends a limit's pause before its time. */
+  async resume(limit: string): Promise<Pause> {
+    return this.engine.call({ resume: limit });
   }
 
   /** The events in the store's log, oldest first and from every instance, for `for await`. */

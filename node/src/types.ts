@@ -182,6 +182,25 @@ export interface Account {
   billingDay?: number | string;
 }
 
+/** The fields of an account to change. What is left out stays, and `null` removes. */
+export interface AccountUpdate {
+  attributes?: Record<string, string | null> | null;
+  rates?: Record<string, string | null> | null;
+  ratesExpire?: string | null;
+  billingDay?: number | string | null;
+}
+
+/** Where a limit stands after `pause` or `resume`. */
+export interface Pause {
+  limit: string;
+  /** When its pause ends, in ISO 8601, or `null` if it is not paused. */
+  until: string | null;
+  /** `false` if the call did nothing, as when it pauses a shadow or resumes a limit that is not paused. */
+  changed: boolean;
+  /** `false` with the memory store, where a restart ends a pause. */
+  durable: boolean;
+}
+
 /** Which events to read. With nothing set, it is all of them. */
 export interface EventQuery {
   /** Only those about the client with this key, or with these attributes, which its accounts may give. */
@@ -223,7 +242,7 @@ export type LimiterEvent = { id: string; timestamp: string } & (
 interface RefusedClient extends AboutClient<string | null> {
   count: number;
   /** The reason, cost and time of its last refusal in the minute. */
-  reason: Extract<Decision, { allowed: false }>['reason'];
+  reason: Refusal['reason'];
   cost: number | null;
   last_at: string;
 }

@@ -8,6 +8,7 @@ mod digests;
 mod directory;
 mod encoding;
 mod identity;
+mod pauses;
 #[cfg(feature = "metrics")]
 mod search;
 mod stored;
@@ -15,14 +16,18 @@ mod supplied;
 #[cfg(feature = "redis")]
 mod sync;
 mod table;
+mod update;
+mod warnings;
 
 pub use self::account::Account;
 pub(crate) use self::account::parse_time;
 pub(crate) use self::billing_day::BillingDay;
 pub(crate) use self::directory::Directory;
 pub(crate) use self::identity::{Identity, parse_digest};
+pub(crate) use self::pauses::Pauses;
 pub(crate) use self::stored::{Record, StoredAccounts};
 pub(crate) use self::table::AccountTable;
+pub use self::update::AccountUpdate;
 #[cfg(feature = "metrics")]
 pub(crate) use self::{identity::parse_mask, search::Place};
 

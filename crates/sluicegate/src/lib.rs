@@ -58,14 +58,15 @@ mod tally;
 mod ticket;
 mod units;
 
-pub use self::accounts::{Account, ListedAccount};
+pub use self::accounts::{Account, AccountUpdate, ListedAccount};
 pub use self::algorithm::Algorithm;
 pub use self::clock::Clock;
 pub use self::decision::{Decision, LimitDecision, Reason};
 pub use self::error::{Error, ErrorKind};
 pub use self::events::{Event, EventPage, EventQuery, acting_as};
 pub use self::limiter::{
-    Accounts, BoundLimit, Client, Explanation, Grant, Granted, Guard, Limiter, Observer, Report, ReportQuery, ReportRow,
+    Accounts, BoundLimit, Client, Explanation, Grant, Granted, Guard, Limiter, Observer, Pause, Report, ReportQuery,
+    ReportRow,
 };
 #[cfg(feature = "metrics")]
 pub use self::limiter::{Ban, Bans, LookUp, Top, TopClient};

@@ -1,5 +1,6 @@
 //! The short path from a request, through the policy and the store, to a decision.
 
+mod account_changes;
 mod accounts;
 #[cfg(feature = "metrics")]
 #[cfg_attr(not(feature = "control"), allow(dead_code, reason = "only the control plane shows all of it"))]
@@ -31,6 +32,7 @@ mod named;
 mod observer;
 #[cfg(feature = "metrics")]
 mod operator_bans;
+mod pause;
 mod plan;
 mod prices;
 mod report;
@@ -44,6 +46,8 @@ use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 
+#[cfg(feature = "control")]
+pub(crate) use self::account_changes::{NO_ACCOUNT, Saved};
 pub use self::accounts::Accounts;
 use self::attributes::{Attributes, Scope};
 pub use self::bound::BoundLimit;
@@ -55,6 +59,7 @@ pub use self::guard::Guard;
 use self::guard::Guards;
 pub use self::observer::Observer;
 use self::observer::Observers;
+pub use self::pause::Pause;
 use self::plan::Plan;
 pub use self::report::{Report, ReportQuery, ReportRow};
 #[cfg(feature = "control")]

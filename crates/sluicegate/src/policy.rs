@@ -20,6 +20,7 @@ mod settings;
 pub(crate) mod spelling;
 mod store_place;
 mod store_url;
+mod tiers;
 mod uses;
 mod webhook_settings;
 

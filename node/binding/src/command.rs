@@ -3,7 +3,7 @@
 use http::HeaderMap;
 use serde::Deserialize;
 use sluicegate::http::HttpLimiter;
-use sluicegate::{Account, EventQuery, Grant, ReportQuery, Request, Settlement, Ticket};
+use sluicegate::{Account, AccountUpdate, EventQuery, Grant, ReportQuery, Request, Settlement, Ticket};
 
 use crate::answer::{Failure, encode};
 use crate::decision;
@@ -20,8 +20,11 @@ enum Command {
     Settle(Ticket, Settlement),
     Renew(Ticket),
     SetAccount(String, String, Account),
+    UpdateAccount(String, String, AccountUpdate),
     GetAccount(String, String),
     DeleteAccount(String, String),
+    Pause(String, String),
+    Resume(String),
     Events(EventQuery),
     Usage(Request<'static>),
     Grant(Request<'static>, TopUp),
@@ -73,6 +76,9 @@ async fn try_run(front: &HttpLimiter, command: &str) -> Result<String, Failure> 
         Command::SetAccount(attribute, value, account) => {
             encode(accounts.set(&attribute, &value, account).await.map_err(Failure::from))
         }
+        Command::UpdateAccount(attribute, value, update) => {
+            encode(Ok(accounts.update(&attribute, &value, &update).await?))
+        }
         Command::GetAccount(attribute, value) => {
             limiter.ready().await;
             match accounts.get(&attribute, &value) {
@@ -81,6 +87,8 @@ async fn try_run(front: &HttpLimiter, command: &str) -> Result<String, Failure> 
             }
         }
         Command::DeleteAccount(attribute, value) => encode(Ok(accounts.delete(&attribute, &value).await?)),
+        Command::Pause(limit, time) => encode(Ok(limiter.pause(&limit, sluicegate::parse_duration(&time)?).await?)),
+        Command::Resume(limit) => encode(Ok(limiter.resume(&limit).await?)),
         Command::Events(query) => encode(Ok(limiter.event_page(&query).await?)),
         Command::Usage(client) => encode(Ok(limiter.usage(&client).await?.to_usage_json())),
         Command::Grant(client, TopUp { limit, amount, id, expires }) => {

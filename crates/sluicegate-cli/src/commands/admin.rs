@@ -1,12 +1,14 @@
 //! Commands against a running server.
 
 mod account;
+mod account_change;
 mod api;
 mod clients;
 mod events;
 mod fleet;
 mod grant;
 mod look_up;
+mod pause;
 mod print;
 mod report;
 mod terminal;
@@ -44,13 +46,17 @@ pub(crate) enum Command {
     Bans(Target),
     /// List the clients most refused and most active in the last 5 minutes
     Top(fleet::Top),
+    /// Make a limit a shadow for a time, on every instance: it counts, and refuses nobody
+    Pause(pause::Pause),
+    /// End a limit's pause
+    Resume(pause::Resume),
     /// List thresholds crossed, bans, admin changes and the most refused clients, from every instance
     Events(events::Args),
     /// Give a client credit under a metered limit
     Grant(grant::Args),
     /// List what each client used of a metered limit, for invoices
     Report(report::Args),
-    /// List, show, set and delete accounts
+    /// List, show, set, update and delete accounts
     Account {
         #[command(subcommand)]
         command: account::Command,
@@ -73,6 +79,8 @@ pub(crate) async fn run(command: Command) -> Result<ExitCode> {
         Command::Unban(args) => clients::unban(args).await,
         Command::Bans(target) => fleet::bans(target).await,
         Command::Top(args) => fleet::top(args).await,
+        Command::Pause(args) => pause::pause(args).await,
+        Command::Resume(args) => pause::resume(args).await,
         Command::Events(args) => events::run(args).await,
         Command::Grant(args) => grant::run(args).await,
         Command::Report(args) => report::run(args).await,

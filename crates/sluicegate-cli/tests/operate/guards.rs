@@ -19,7 +19,7 @@ pub(crate) fn every_call(server: &Sluicegate) -> Vec<Call<'_>> {
             calls.push(if let Some(example) = example { call.json(example) } else { call });
         }
     }
-    assert_eq!(calls.len(), 16);
+    assert_eq!(calls.len(), 19);
     calls
 }
 

@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "a helper of a test fails as the test would")]
 
+mod account_changes;
 mod accounts;
 mod billing_page;
 mod browser;
@@ -15,6 +16,7 @@ mod grants;
 mod guards;
 mod metrics;
 mod mounted;
+mod pauses;
 mod reports;
 #[path = "../support/mod.rs"]
 mod support;

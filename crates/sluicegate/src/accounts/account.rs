@@ -23,8 +23,8 @@ use crate::{Error, Policy, Rate};
 #[cfg_attr(feature = "control", derive(schemars::JsonSchema))]
 #[serde(try_from = "Json", into = "Json")]
 pub struct Account {
-    attributes: Vec<(SmolStr, SmolStr)>,
-    rates: Vec<(SmolStr, Rate)>,
+    pub(super) attributes: Vec<(SmolStr, SmolStr)>,
+    pub(super) rates: Vec<(SmolStr, Rate)>,
     /// In Unix milliseconds.
     pub(crate) rates_expire: Option<u64>,
     pub(crate) billing_day: Option<BillingDay>,
@@ -80,6 +80,11 @@ impl Account {
 
     /// Whether it is within bounds, and its rates suit the policy's limits.
     pub(crate) fn check(&self, policy: &Policy) -> Result<(), Error> {
+        self.check_size()?;
+        self.rates().try_for_each(|(limit, rate)| policy.check_rate(limit, rate))
+    }
+
+    pub(crate) fn check_size(&self) -> Result<(), Error> {
         if self.attributes.len().max(self.rates.len()) > MAX_ATTRIBUTES {
             return Err(Error::input(TOO_MANY));
         }
@@ -89,7 +94,7 @@ impl Account {
                 shown(name)
             )));
         }
-        self.rates().try_for_each(|(limit, rate)| policy.check_rate(limit, rate))
+        Ok(())
     }
 
     /// Gives back spare capacity, which counts at a million accounts.

@@ -1,4 +1,4 @@
-//! The accounts and bans that were set while running: this instance's copy, and the way to change it.
+//! The accounts, bans and pauses that were set while running: this instance's copy, and the way to change it.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -9,16 +9,21 @@ use super::digests::RecentDigests;
 use super::encoding::{decode, encode};
 #[cfg(feature = "redis")]
 use super::sync::Follower;
-use super::{Account, AccountTable, Identity};
+use super::warnings::WarningLog;
+use super::{Account, AccountTable, Identity, Pauses};
 use crate::Error;
 #[cfg(feature = "file")]
 use crate::store::RecordChange;
 use crate::store::Store;
 
+/// Of callers who update one account at once, one succeeds in each round.
+const MAX_ROUNDS: usize = 1000;
+
 pub(crate) struct StoredAccounts {
     replica: Arc<Replica>,
     /// Here because it outlasts a change of policy, as these accounts do.
     pub(super) digests: RecentDigests,
+    pub(crate) warnings: WarningLog,
     #[cfg(feature = "redis")]
     follower: Option<Arc<Follower>>,
 }
@@ -31,6 +36,8 @@ pub(crate) enum Record {
     Ban(Option<u64>),
     /// Whether the identity's label is kept beside its ban.
     BanLabel(bool),
+    /// When a limit's pause ends.
+    Pause(Option<u64>),
 }
 
 impl Record {
@@ -40,6 +47,7 @@ impl Record {
             Self::Account(_) => Self::Account(None),
             Self::Ban(_) => Self::Ban(None),
             Self::BanLabel(_) => Self::BanLabel(false),
+            Self::Pause(_) => Self::Pause(None),
         }
     }
 
@@ -58,6 +66,7 @@ pub(super) struct Replica {
     table: RwLock<AccountTable>,
     /// Lets a limiter with no stored accounts skip the lock, which threads would contend for.
     occupied: AtomicBool,
+    pauses: Arc<Pauses>,
 }
 
 impl StoredAccounts {
@@ -78,6 +87,7 @@ impl StoredAccounts {
             follower: store.link().map(|(link, layout)| Follower::start(link, &layout, replica.clone())),
             replica,
             digests: RecentDigests::default(),
+            warnings: WarningLog::default(),
         }
     }
 
@@ -112,6 +122,10 @@ impl StoredAccounts {
         self.replica.occupied.load(Ordering::Acquire).then(|| self.replica.table.read())
     }
 
+    pub(crate) fn pauses(&self) -> &Arc<Pauses> {
+        &self.replica.pauses
+    }
+
     /// Brings this copy up to date with what other instances have changed.
     pub(crate) async fn refresh(&self) -> Result<(), Error> {
         #[cfg(feature = "redis")]
@@ -131,6 +145,30 @@ impl StoredAccounts {
         let removal = record.removal();
         let before = self.swap(store, &identity, record, None).await?;
         Ok((!before.is_empty()).then(|| decoded(&identity, removal, before)))
+    }
+
+    /// Writes what `next` makes of an account, if anything, and asks again if the account was changed meanwhile. Gives
+    /// the account that was stored, and what was written.
+    pub(crate) async fn update(
+        &self,
+        store: &Store,
+        identity: &Identity,
+        next: impl Fn(Option<&Account>) -> Result<Option<Account>, Error>,
+    ) -> Result<(Option<Account>, Option<Account>), Error> {
+        let mut value = value_in(&self.replica.table.read(), identity, &Record::Account(None));
+        for _ in 0..MAX_ROUNDS {
+            let before = match decoded(identity, Record::Account(None), value.clone()) {
+                Record::Account(account) => account,
+                _ => None,
+            };
+            let Some(account) = next(before.as_ref())? else { return Ok((before, None)) };
+            let found = self.swap(store, identity, Record::Account(Some(account.clone())), Some(value.clone())).await?;
+            if found == value {
+                return Ok((before, Some(account)));
+            }
+            value = found;
+        }
+        Err(Error::store("too many callers are changing this account at once; it is safe to try again"))
     }
 
     /// Removes a few bans that are over. Each new ban calls this, so they do not pile up.
@@ -197,6 +235,7 @@ impl Replica {
         let mut table = self.table.write();
         let result = change(&mut table);
         self.occupied.store(!table.is_empty(), Ordering::Release);
+        self.pauses.follow(&table.pauses);
         result
     }
 }

@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 use smol_str::SmolStr;
 
 use super::identity::{Digest, Identity};
+use super::pauses::Ends;
 use super::{Account, Record, csv};
 use crate::{Error, Policy};
 
@@ -24,6 +25,7 @@ pub(crate) struct AccountTable {
     pub(super) bans: BTreeMap<SmolStr, BTreeMap<Digest, u64>>,
     /// Whose each ban is, where that may be shown.
     pub(super) ban_labels: BTreeMap<SmolStr, BTreeMap<Digest, SmolStr>>,
+    pub(super) pauses: Ends,
 }
 
 /// The accounts of one attribute.
@@ -109,6 +111,8 @@ impl AccountTable {
             Record::Account(None) => drop(self.kinds.get_mut(&attribute).map(|kind| kind.accounts.remove(&digest))),
             Record::Ban(until) => return put(&mut self.bans, attribute, digest, until),
             Record::BanLabel(is_kept) => return put(&mut self.ban_labels, attribute, digest, is_kept.then_some(label)),
+            Record::Pause(Some(until)) => _ = self.pauses.insert(attribute, until),
+            Record::Pause(None) => _ = self.pauses.remove(&attribute),
         }
         self.kinds.retain(|_, kind| !kind.accounts.is_empty());
         self.order = Self::order_of(&[self]).into_iter().map(Box::from).collect();
@@ -149,6 +153,7 @@ impl AccountTable {
                 (label, Record::Account(account))
             }
             Record::Ban(_) => (None, Record::Ban(self.ban_end(identity))),
+            Record::Pause(_) => (None, Record::Pause(self.pauses.get(attribute).copied())),
             Record::BanLabel(_) => {
                 let label = self.ban_labels.get(attribute).and_then(|labels| labels.get(digest));
                 (label.cloned(), Record::BanLabel(label.is_some()))

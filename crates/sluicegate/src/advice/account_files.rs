@@ -1,11 +1,10 @@
 //! What a policy makes of the columns of its account files.
 
-use std::collections::BTreeSet;
 use std::path::Path;
 
 use crate::accounts::csv::{self, Column, Header};
 use crate::policy::spelling::{closest, joined};
-use crate::policy::{Limit, Policy, Test, Values, names};
+use crate::policy::{Policy, names};
 use crate::shown::shown;
 
 const MAX_TIER_WARNINGS: usize = 10;
@@ -61,13 +60,12 @@ impl<'a> AccountFiles<'a> {
 
     /// An unlisted tier gets the default rate, which is often meant, but not if it looks like a slip.
     pub(super) fn mistyped_tiers(&self, policy: &Policy) -> Vec<String> {
-        let listed = listed_tiers(policy);
+        let listed = policy.listed_tiers();
         let has_tiers = |header: &Header| header.columns.contains(&Column::Attribute(names::TIER.into()));
         let files = self.headers.iter().filter(|(_, header)| !listed.is_empty() && has_tiers(header));
         let warning = |(path, tier): (&Path, String)| {
             let advice = match closest(&tier, listed.iter().map(String::as_str)) {
-                _ if listed.contains(&tier.to_ascii_lowercase()) => return None,
-                _ if tested_tiers(policy).any(|tiers| tiers.has_in_any_case(&tier)) => return None,
+                _ if policy.knows_tier(&tier) => return None,
                 Some(word) => format!("did you mean `{word}`?"),
                 None if !tier.is_ascii() => "look for letters that only resemble the policy's".into(),
                 None => return None,
@@ -110,18 +108,4 @@ impl<'a> AccountFiles<'a> {
             _ => None,
         }
     }
-}
-
-fn tested_tiers(policy: &Policy) -> impl Iterator<Item = &Values> {
-    policy.conditions().filter_map(|(_, condition)| match &condition.test {
-        Test::ValuesInAnyCase(tiers) => Some(tiers),
-        _ => None,
-    })
-}
-
-/// In lower case.
-fn listed_tiers(policy: &Policy) -> BTreeSet<String> {
-    let in_tables = policy.limits.iter().flat_map(Limit::tiers);
-    let in_conditions = tested_tiers(policy).flat_map(|tiers| &tiers.exact);
-    in_tables.chain(in_conditions.map(|tier| tier.as_str())).map(str::to_ascii_lowercase).collect()
 }

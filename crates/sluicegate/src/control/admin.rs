@@ -5,6 +5,7 @@ mod billing;
 mod clients;
 mod events;
 mod fleet;
+mod pauses;
 mod status;
 mod traffic;
 
@@ -30,6 +31,11 @@ pub(super) fn routes() -> Routes {
         .changes("POST /unban", "unban", "End a client's bans, by an operator or by a limit", clients::unban)
             .example(json!({"attributes": {"user": "u1"}}))
 
+        .changes("POST /pause", "pauseLimit", "Make a limit a shadow for a time, on every instance", pauses::pause)
+            .example(json!({"limit": "api", "duration_ms": 1_800_000}))
+        .changes("POST /resume", "resumeLimit", "End a limit's pause", pauses::resume)
+            .example(json!({"limit": "api"}))
+
         .reads("POST /events", "listEvents", "A page of the event log, from every instance on the store", events::page)
             .details("To read on, send the same body with the reply's `next` as `after`.")
             .example(json!({"attributes": {"tenant": "acme"}, "since": "2027-01-01"}))
@@ -46,6 +52,9 @@ pub(super) fn routes() -> Routes {
         .reads("GET /accounts/{attribute}/{value}", "getAccount", "Show an account", accounts::get)
         .changes("PUT /accounts/{attribute}/{value}", "setAccount", "Create an account, or replace it whole", accounts::set)
             .example(json!({"attributes": {"tier": "pro"}, "billing_day": 15}))
+        .changes("PATCH /accounts/{attribute}/{value}", "updateAccount", "Change some of an account's fields", accounts::update)
+            .details("Updates at the same moment all take effect. It is 404 if there is no such account.")
+            .example(json!({"attributes": {"tier": "pro"}, "rates": null}))
         .changes("DELETE /accounts/{attribute}/{value}", "deleteAccount", "Delete an account that was set", accounts::delete)
             .details("An account of the same name in a file is then in force again.")
 }

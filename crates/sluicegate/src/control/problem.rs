@@ -93,10 +93,11 @@ impl<S: Sync, T: DeserializeOwned> FromRequest<S> for JsonBody<T> {
     }
 }
 
-/// A page on another origin cannot send this type without a preflight, which nothing here answers.
+/// A page on another origin cannot send these types without a preflight, which nothing here answers.
 pub(super) fn require_json(headers: &HeaderMap) -> Result<(), Problem> {
     let media_type = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()?.split(';').next());
-    if media_type.is_some_and(|media_type| media_type.trim().eq_ignore_ascii_case("application/json")) {
+    let known = ["application/json", "application/merge-patch+json"];
+    if media_type.is_some_and(|media_type| known.iter().any(|own| media_type.trim().eq_ignore_ascii_case(own))) {
         return Ok(());
     }
     let detail = "send JSON with `Content-Type: application/json`; curl does so with --json";

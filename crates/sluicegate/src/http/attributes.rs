@@ -157,6 +157,10 @@ impl HttpPolicy {
     }
 
     pub(super) fn dependence(&self, dependents: &Dependents, incoming: &Incoming<'_>) -> Dependence {
-        dependents.dependence(&self.policy, &BuiltIns::new(&self.policy, incoming, self.client_of(incoming)))
+        dependents.dependence(
+            &self.policy,
+            &self.limiter,
+            &BuiltIns::new(&self.policy, incoming, self.client_of(incoming)),
+        )
     }
 }

@@ -9,11 +9,11 @@ use std::net::IpAddr;
 use smol_str::SmolStr;
 
 use super::Incoming;
-use crate::Policy;
 use crate::policy::{
     AttributeRule, Condition, Limit, Matcher, OnMissing, Readings, Source, Spelling, Subject, Trust, names,
     normal_path, other_forms,
 };
+use crate::{Limiter, Policy};
 
 /// How much depends on an attribute, from least to most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -58,7 +58,7 @@ impl Dependents {
         Self { everything: dependents.everything || is_credential || rule.trust == Some(Trust::Accounts), ..dependents }
     }
 
-    pub(super) fn dependence(&self, policy: &Policy, request: &BuiltIns<'_>) -> Dependence {
+    pub(super) fn dependence(&self, policy: &Policy, limiter: &Limiter, request: &BuiltIns<'_>) -> Dependence {
         let brings_on = |matcher: &Matcher| {
             let possible = |all: &&Vec<Condition>| request.may_meet(all);
             matcher.alternatives.iter().filter(possible).flatten().any(|condition| self.has(&condition.attribute))
@@ -83,7 +83,7 @@ impl Dependents {
             };
             let priced = policy.prices.iter().any(|price| price.of(&limit.unit).is_some() && brings_on(&price.when));
             let dependence = if priced { Dependence::Condition } else { dependence };
-            if limit.shadow { dependence.min(Dependence::Noted) } else { dependence }
+            if limiter.is_shadow(limit) { dependence.min(Dependence::Noted) } else { dependence }
         };
         policy
             .limits

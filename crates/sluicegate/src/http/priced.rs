@@ -88,7 +88,9 @@ impl HttpPolicy {
         for price in prices.flat_map(|price| &price.units) {
             let limits = self.policy.limits.iter().filter(|own| own.unit == price.unit && request.may_be_under(own));
             // A shadow limit must never turn a request away.
-            let Some(need) = limits.map(|own| if own.shadow { Dependence::Noted } else { Dependence::Condition }).max()
+            let Some(need) = limits
+                .map(|own| if self.limiter.is_shadow(own) { Dependence::Noted } else { Dependence::Condition })
+                .max()
             else {
                 continue;
             };

@@ -16,7 +16,8 @@ impl HttpPolicy {
     /// A ticket is settled whole, so one limit with `on_disconnect = "hold"` keeps the slots of the others too. A
     /// shadow limit has no say, since it must never cause a refusal.
     pub(super) fn hold_time(&self, ticket: &Ticket) -> Option<Duration> {
-        let holding = self.policy.limits.iter().filter(|limit| limit.holds_on_disconnect && !limit.shadow);
+        let holding =
+            self.policy.limits.iter().filter(|limit| limit.holds_on_disconnect && !self.limiter.is_shadow(limit));
         let met = holding.filter(|limit| ticket.items().any(|item| item.limit == limit.name));
         met.map(|limit| Duration::from_millis(limit.lease_ms) * HELD_LEASES).max()
     }

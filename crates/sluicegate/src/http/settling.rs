@@ -60,7 +60,9 @@ impl Settling {
     pub fn hold_time(&self) -> Option<Duration> {
         let ticket = self.ticket()?;
         let is_read = |item: &&Item| self.quotes(&item.unit).any(|quote| !quote.price.actual.is_empty());
-        let has_say = |item: &&Item| self.limit(item).is_some_and(|limit| !limit.shadow) || ticket.slots().is_none();
+        let has_say = |item: &&Item| {
+            self.limit(item).is_some_and(|limit| !self.policy.limiter.is_shadow(limit)) || ticket.slots().is_none()
+        };
         let for_cost = self.estimates().filter(is_read).filter(has_say).map(held_leases).max();
         self.policy.hold_time(ticket).max(for_cost)
     }

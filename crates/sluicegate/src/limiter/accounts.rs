@@ -3,8 +3,9 @@
 use std::fmt;
 
 use super::Limiter;
+use super::account_changes::NO_ACCOUNT;
 use crate::accounts::{Identity, Record, parse_digest};
-use crate::{Account, Error, ListedAccount};
+use crate::{Account, AccountUpdate, Error, ListedAccount};
 
 /// A limiter's accounts: those in the policy's files, and those set here, which take their place.
 ///
@@ -24,13 +25,31 @@ use crate::{Account, Error, ListedAccount};
 pub struct Accounts<'a>(pub(super) &'a Limiter);
 
 impl Accounts<'_> {
-    /// Creates or replaces an account. With Redis, it is in force on every instance within two seconds.
+    /// Creates an account, or replaces it whole. With Redis, it is in force on every instance within two seconds.
+    ///
+    /// A tier or an attribute that the policy does not know is kept, and logged as a warning.
     pub async fn set(&self, attribute: &str, value: &str, account: Account) -> Result<(), Error> {
-        let policy = self.0.policy();
-        let identity = Identity::new(&policy, attribute, value)?;
-        account.check(&policy)?;
-        self.0.with_directory(|directory| directory.check_room(&identity))?;
-        self.0.write_and_log(identity, Record::Account(Some(account))).await.map(drop)
+        self.replace(attribute, value, account).await.map(drop)
+    }
+
+    /// Changes only the fields given, and returns the account. Updates at the same moment all take effect, on any instance.
+    ///
+    /// It starts from a file's row if that is the account in force. It is an error if there is no such account.
+    ///
+    /// ```
+    /// # use sluicegate::{Account, AccountUpdate, Limiter};
+    /// # #[tokio::main] async fn main() -> Result<(), sluicegate::Error> {
+    /// # let limiter = Limiter::new("limits.api = { per = 'tenant', rate = { default = '6/min', pro = '60/min' } }".parse()?)?;
+    /// let accounts = limiter.accounts();
+    /// accounts.set("tenant", "acme", Account::new().rate("api", "9/min".parse()?).billing_day("15")?).await?;
+    ///
+    /// let upgrade = AccountUpdate::new(Account::new().with("tier", "pro")).without_rate("api");
+    /// assert_eq!(accounts.update("tenant", "acme", &upgrade).await?, Account::new().with("tier", "pro").billing_day("15")?);
+    /// # Ok(()) }
+    /// ```
+    pub async fn update(&self, attribute: &str, value: &str, update: &AccountUpdate) -> Result<Account, Error> {
+        let saved = self.patch(attribute, value, update).await?;
+        saved.map(|saved| saved.account).ok_or_else(|| Error::input(NO_ACCOUNT))
     }
 
     /// Deletes an account that was [set](Self::set), and says whether there was one. A file's account is then in force again.

@@ -37,39 +37,50 @@ impl Limiter {
         self.save_events().await;
     }
 
-    /// Writes an account or an operator's ban, and logs the change if it is one. Says whether there was such a record.
+    /// Writes an operator's ban or deletes an account, and logs that if it is a change. Says whether there was such a
+    /// record.
     pub(super) async fn write_and_log(&self, identity: Identity, record: Record) -> Result<bool, Error> {
-        let shared = &*self.0.shared;
-        // An account that is named by its digest still shows as its own label.
-        let label = self.with_directory(|directory| directory.find(&identity)).map(|listed| listed.label.into());
-        let client = [(identity.attribute.as_str(), label.unwrap_or_else(|| identity.label.clone()))];
-        let client: Labels = client.into_iter().collect();
-        let former = self.account_of(&client);
+        let (shared, subject) = (&*self.0.shared, self.subject_of(&identity));
         let before = shared.accounts.write(&shared.store, identity.clone(), record.clone()).await?;
-        let action = match record {
-            Record::Account(Some(_)) => "account.set",
-            Record::Account(None) => "account.delete",
-            Record::Ban(_) | Record::BanLabel(_) => "ban",
-        };
+        let action = if matches!(record, Record::Account(_)) { "account.delete" } else { "ban" };
+        self.log_record(action, &identity, subject, before.as_ref().unwrap_or(&record.removal()), &record).await;
+        Ok(before.is_some())
+    }
+
+    /// An account that is named by its digest still shows as its own label.
+    pub(super) fn subject_of(&self, identity: &Identity) -> Subject {
+        let label = self.with_directory(|directory| directory.find(identity)).map(|listed| listed.label.into());
+        let client = [(identity.attribute.as_str(), label.unwrap_or_else(|| identity.label.clone()))];
+        self.subject(client.into_iter().collect())
+    }
+
+    /// Logs the change of a record, if it is one. `former` is its subject from before the change.
+    pub(super) async fn log_record(
+        &self,
+        action: &'static str,
+        identity: &Identity,
+        former: Subject,
+        old: &Record,
+        new: &Record,
+    ) {
         let as_logged = |record: &Record| match record {
-            Record::Ban(end) => self.ban_as_logged(*end),
-            Record::BanLabel(_) => Value::Null,
             // Where none is stored, a file's is in force.
             Record::Account(stored) => {
                 let compiled = self.0.compiled.load();
-                let account = stored.as_ref().or_else(|| compiled.file_accounts.account(&identity));
+                let account = stored.as_ref().or_else(|| compiled.file_accounts.account(identity));
                 account.map_or(Value::Null, |account| self.account_as_logged(account))
             }
+            Record::Ban(end) => self.ban_as_logged(*end),
+            _ => Value::Null,
         };
-        let old = before.clone().unwrap_or_else(|| record.removal());
-        if old != record {
+        if old != new {
             // A key that is deleted, or taken from its customer, is still part of that customer's history.
-            let subject = Subject { account: self.account_of(&client).or(former), client };
-            shared.events.admin(action, subject, None, as_logged(&old), as_logged(&record));
-            shared.events.sent().await;
+            let subject = Subject { account: self.account_of(&former.client).or(former.account), ..former };
+            let events = &self.0.shared.events;
+            events.admin(action, subject, None, as_logged(old), as_logged(new));
+            events.sent().await;
             self.save_events().await;
         }
-        Ok(before.is_some())
     }
 
     /// It waits for Redis, so that a program which ends after its change does not lose the event.
@@ -87,7 +98,7 @@ impl Limiter {
     }
 
     /// A change that outlasts a crash should not be missing from the log. The change is made, so a failure is not its own.
-    async fn save_events(&self) {
+    pub(super) async fn save_events(&self) {
         drop(self.flush().await);
     }
 

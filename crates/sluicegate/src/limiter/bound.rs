@@ -92,7 +92,7 @@ impl BoundLimit {
     fn standing<'c>(&self, compiled: &CompiledPolicy, limit: &'c CompiledLimit, key: &str, now: u64) -> Standing<'c> {
         let directory = Directory::new(&compiled.file_accounts, &self.limiter.0.shared.accounts);
         match directory.is_empty() {
-            true => limit.default_offer().map_or(Standing::Unlimited, |offer| Standing::Limited(offer, None)),
+            true => limit.default_offer(now).map_or(Standing::Unlimited, |offer| Standing::Limited(offer, None)),
             false => Standing::in_accounts(compiled, &directory, limit, key, now),
         }
     }

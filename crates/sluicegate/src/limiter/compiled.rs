@@ -42,7 +42,13 @@ impl CompiledPolicy {
             prices_by_unit.entry(&limit.unit).or_insert_with(|| Prices::new(&policy, &limit.unit, &mut with_slots));
         }
         let limits = policy.limits.iter().enumerate().map(|(position, limit)| {
-            CompiledLimit::new(&policy, position, prices_by_unit[&limit.unit].clone(), &mut slots)
+            CompiledLimit::new(
+                &policy,
+                position,
+                prices_by_unit[&limit.unit].clone(),
+                &mut slots,
+                shared.accounts.pauses().clone(),
+            )
         });
         Ok(Self {
             limits: limits.collect(),

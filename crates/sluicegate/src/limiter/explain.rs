@@ -79,9 +79,15 @@ fn found(policy: &Policy, attributes: &Attributes<'_>, (name, value, origin): (&
 
 fn effect(policy: &Policy, compiled: &CompiledLimit, attributes: &Attributes<'_>, now: u64) -> Effect {
     let (limit, offer) = (&compiled.limit, compiled.apply(attributes, now));
+    let shadow = match &offer {
+        _ if limit.shadow => ", as a shadow",
+        Ok(offer) if offer.terms.shadow => ", as a shadow while it is paused",
+        _ => "",
+    };
     let detail = match &offer {
         Ok(offer) if offer.lacks_attribute => {
-            "refuses it, for lack of a `per` attribute (on_missing = \"deny\")".into()
+            let refuses = if offer.terms.shadow { "would refuse" } else { "refuses" };
+            format!("{refuses} it, for lack of a `per` attribute (on_missing = \"deny\"){shadow}")
         }
         Ok(offer) if offer.terms.is_unlimited => {
             format!("its rate is unlimited, and the usage of {} is metered", label(policy, compiled, attributes))
@@ -98,7 +104,6 @@ fn effect(policy: &Policy, compiled: &CompiledLimit, attributes: &Attributes<'_>
                 format!(" with a burst of {}", allowance.capacity)
             };
             let (client, cost) = (label(policy, compiled, attributes), compiled.cost(attributes));
-            let shadow = if limit.shadow { ", as a shadow" } else { "" };
             let actual = compiled.prices.actual_in_words(attributes);
             let beyond = match offer.overage {
                 _ if limit.metering.is_none() => String::new(),

@@ -7,7 +7,7 @@ use super::calendar::Calendar;
 use super::prices::Prices;
 use super::slots::{Slot, Slots};
 use crate::Policy;
-use crate::accounts::BillingDay;
+use crate::accounts::{BillingDay, Pauses};
 use crate::algorithm::{Algorithm, Rule, period_at};
 use crate::bounds::DAY_MS;
 use crate::events::Labels;
@@ -30,6 +30,7 @@ pub(super) struct CompiledLimit {
     /// How many partitions the keys are spread over, or `None` if they stay in this process.
     partitions: Option<u16>,
     calendar: Calendar,
+    pauses: Arc<Pauses>,
 }
 
 struct Tier {
@@ -39,6 +40,8 @@ struct Tier {
     overage: u64,
     /// How a client with no rate is counted, if the limit is metered.
     unlimited: Option<(Arc<Terms>, Allowance)>,
+    /// The same as a shadow, for while the limit is paused.
+    paused: Option<Box<Tier>>,
 }
 
 /// What a limit offers the client of one request.
@@ -77,19 +80,28 @@ impl Tier {
 }
 
 impl CompiledLimit {
-    pub(super) fn new(policy: &Policy, position: usize, prices: Prices, slots: &mut Slots) -> Self {
+    pub(super) fn new(
+        policy: &Policy,
+        position: usize,
+        prices: Prices,
+        slots: &mut Slots,
+        pauses: Arc<Pauses>,
+    ) -> Self {
         let mut limit = policy.limits[position].clone();
         let mut slot = |name: &str| slots.assign(policy, name);
         let [when, unless] = [limit.when.take(), limit.unless.take()].map(|own| Some(own?.map(|name| slot(name))));
-        let tier = |name: Option<&str>| {
-            let terms = Terms::of(&limit, position, name);
+        let shadow = Limit { shadow: true, ..limit.clone() };
+        let tier_of = |limit: &Limit, name: Option<&str>, paused| {
+            let terms = Terms::of(limit, position, name);
             Tier {
                 allowance: limit.allowance(*limit.rate.pick(name), name).ok().flatten(),
                 overage: limit.overage(name),
                 unlimited: limit.unlimited_allowance().map(|allowance| (Arc::new(terms.unlimited()), allowance)),
                 terms: Arc::new(terms),
+                paused,
             }
         };
+        let tier = |name: Option<&str>| tier_of(&limit, name, Some(Box::new(tier_of(&shadow, name, None))));
         let named_tiers: Vec<_> = limit.tiers().map(|name| (name.into(), tier(Some(name)))).collect();
         if !named_tiers.is_empty() {
             slot(names::TIER);
@@ -105,6 +117,7 @@ impl CompiledLimit {
             unless,
             named_tiers,
             prices,
+            pauses,
             limit,
         }
     }
@@ -151,7 +164,7 @@ impl CompiledLimit {
     pub(super) fn offer(&self, attributes: &Attributes<'_>, now: u64) -> Option<Offer<'_>> {
         let name = attributes.tier();
         let named = name.and_then(|name| self.named_tiers.iter().find(|(own, _)| own.eq_ignore_ascii_case(name)));
-        let tier = named.map_or(&self.default_tier, |(_, tier)| tier);
+        let tier = self.in_force(named.map_or(&self.default_tier, |(_, tier)| tier), now);
         if !attributes.has_own_rates {
             return tier.offer();
         }
@@ -162,12 +175,20 @@ impl CompiledLimit {
 
     /// Every tier's. Tiers with different windows have different counters, and an operator may not know a client's.
     pub(super) fn tier_offers(&self) -> impl Iterator<Item = Offer<'_>> {
-        self.named_tiers.iter().filter_map(|(_, tier)| tier.offer()).chain(self.default_offer())
+        self.named_tiers.iter().filter_map(|(_, tier)| tier.offer()).chain(self.default_tier.offer())
     }
 
     #[inline]
-    pub(super) fn default_offer(&self) -> Option<Offer<'_>> {
-        self.default_tier.offer()
+    pub(super) fn default_offer(&self, now: u64) -> Option<Offer<'_>> {
+        self.in_force(&self.default_tier, now).offer()
+    }
+
+    #[inline(always)]
+    fn in_force<'a>(&self, tier: &'a Tier, now: u64) -> &'a Tier {
+        match self.pauses.end(&self.limit.name, now) {
+            Some(_) => tier.paused.as_deref().unwrap_or(tier),
+            None => tier,
+        }
     }
 
     #[inline(always)]

@@ -15,6 +15,14 @@ pub(crate) fn closest<'a>(typed: &str, words: impl IntoIterator<Item = &'a str>)
     scored.filter(|(score, _)| *score > CLOSE).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, word)| word)
 }
 
+/// A stricter [`closest`], for where `typed` may well be meant: `tennant` is a slip of `tenant`, but `tenant_name` is not.
+pub(crate) fn slip_of<'a>(typed: &str, words: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let typed: String = letters(typed).take(64).collect();
+    let edits = |word: &str| strsim::osa_distance(&typed, &letters(word).collect::<String>());
+    let near = words.into_iter().filter(|word| edits(word) <= (word.len() / 4).min(2));
+    near.min_by_key(|word| edits(word))
+}
+
 /// What to write in place of `typed`, which is none of `words`.
 pub(crate) fn advice(typed: &str, words: &[&str]) -> String {
     match closest(typed, words.iter().copied()) {

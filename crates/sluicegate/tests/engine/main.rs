@@ -12,9 +12,11 @@ mod layers;
 mod memory;
 mod meters;
 mod observers;
+mod pauses;
 mod properties;
 mod stored_format;
 mod tickets;
+mod updates;
 mod vectors;
 
 use sluicegate::{Clock, Decision, Limiter, Request};

@@ -5,6 +5,7 @@
 mod damage;
 mod events;
 mod meters;
+mod pauses;
 mod restarts;
 mod size;
 

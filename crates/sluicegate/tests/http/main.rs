@@ -11,6 +11,7 @@ mod json_body;
 #[cfg(feature = "jwt")]
 mod jwt;
 mod layer;
+mod pauses;
 mod prompts;
 mod replies;
 mod support;

@@ -5,8 +5,9 @@ use http::Method;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
+use super::account_change::{Fields, was_set, was_updated};
 use super::api::Target;
-use super::{Pair, object, pair, print};
+use super::{Pair, pair, print};
 
 /// The most that the API gives at once.
 const PAGE: usize = 1000;
@@ -25,21 +26,23 @@ pub(crate) enum Command {
     Get(Named),
     /// Create an account, or replace it whole
     #[command(after_help = "Example: sluicegate account set tenant=acme tier=pro --rate api=900/min")]
+    #[command(mut_arg("rates_expire", |flag| flag.requires("rates")))]
     Set {
         #[command(flatten)]
         named: Named,
-        /// The attributes that its requests get, such as tier=pro
-        #[arg(value_name = "NAME=VALUE", value_parser = pair)]
-        attributes: Vec<Pair>,
-        /// A rate of its own under one limit
-        #[arg(long = "rate", value_name = "LIMIT=RATE", value_parser = pair)]
-        rates: Vec<Pair>,
-        /// When its own rates end, such as 2027-01-31
-        #[arg(long, value_name = "TIME", requires = "rates")]
-        rates_expire: Option<String>,
-        /// The day that its monthly quotas start, such as 15, or a date for yearly ones too
-        #[arg(long, value_name = "DAY")]
-        billing_day: Option<String>,
+        #[command(flatten)]
+        fields: Fields,
+    },
+    /// Change only the fields given, and keep the rest
+    #[command(after_help = "Example: sluicegate account update tenant=acme tier=pro --unset rates.api")]
+    Update {
+        #[command(flatten)]
+        named: Named,
+        #[command(flatten)]
+        fields: Fields,
+        /// Remove an attribute such as tier, or else rates.LIMIT, rates, rates_expire or billing_day
+        #[arg(long, value_name = "NAME")]
+        unset: Vec<String>,
     },
     /// Delete an account that was set
     Delete(Named),
@@ -56,10 +59,11 @@ pub(super) async fn run(command: Command, target: &Target) -> Result<()> {
     match command {
         Command::List { attribute, count } => target.print(&list(target, attribute, count).await?, print::accounts),
         Command::Get(named) => target.print(&target.get(&named.route()).await?, print::account),
-        Command::Set { named, attributes, rates, rates_expire, billing_day } => {
-            let (attributes, rates) = (object(&attributes)?, object(&rates)?);
-            let body = json!({"attributes": attributes, "rates": rates, "rates_expire": rates_expire, "billing_day": billing_day});
-            target.print(&target.call(Method::PUT, &named.route(), body).await?, print::account)
+        Command::Set { named, fields } => {
+            target.print(&target.call(Method::PUT, &named.route(), fields.to_json()?).await?, was_set)
+        }
+        Command::Update { named, fields, unset } => {
+            target.print(&target.call(Method::PATCH, &named.route(), fields.to_patch(&unset)?).await?, was_updated)
         }
         Command::Delete(named) => {
             target.call(Method::DELETE, &named.route(), Value::Null).await?;

@@ -97,6 +97,9 @@ fn in_words(event: &Value, wanted: &[Pair]) -> String {
         Some("admin") => {
             let [action, who, before, after] = ["action", "who", "before", "after"].map(field);
             let under = if event["limit"].is_null() { String::new() } else { format!(" under {limit}") };
+            if ["pause", "resume"].contains(&action.as_str()) {
+                return line("timestamp", format!("{limit} {action} by {who}: {before} -> {after}"));
+            }
             format!("{client} {action}{under} by {who}: {before} -> {after}")
         }
         Some("refusals") => {
@@ -135,7 +138,7 @@ fn subject(about: &Value) -> String {
 }
 
 /// To the second, so that the lines align.
-fn time(value: &Value) -> String {
+pub(super) fn time(value: &Value) -> String {
     let time = text(value);
     time.split_once('.').map_or_else(|| time.clone(), |(seconds, _)| format!("{seconds}Z"))
 }

@@ -10,10 +10,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::control::Control;
 use crate::control::problem::{JsonBody, Problem};
-use crate::{Account, ListedAccount, Request};
+use crate::limiter::{NO_ACCOUNT, Saved};
+use crate::{Account, AccountUpdate, ListedAccount, Request};
 
 const MAX_PAGE: usize = 1000;
 const NOT_DURABLE: &str = "The store is in memory, so this account lasts only until a restart.";
+const REPLACED_ROW: &str = "Its row in the account file no longer counts, until this account is deleted.";
 
 type Named = Result<Path<Name>, PathRejection>;
 
@@ -64,9 +66,15 @@ pub(super) struct SavedAccount {
     listed: ListedAccount,
     /// False with the memory store, where it lasts only until a restart.
     durable: bool,
-    /// Says so in words, if it is not durable.
+    /// False if it was so already.
+    changed: bool,
+    /// The fields that it had and no longer has, if there are any.
+    dropped: Option<Account>,
+    /// Likely slips, such as a tier or an attribute that the policy does not know. The change is made all the same.
+    warnings: Vec<String>,
+    /// Says in words if it is not durable, or has taken the place of a file's row.
     #[serde(skip_serializing_if = "Option::is_none")]
-    note: Option<&'static str>,
+    note: Option<String>,
 }
 
 pub(super) async fn attributes(State(control): State<Control>) -> Result<Json<AccountAttributes>, Problem> {
@@ -105,13 +113,29 @@ pub(super) async fn set(
     JsonBody(account): JsonBody<Account>,
 ) -> Result<Json<SavedAccount>, Problem> {
     let (attribute, value) = unmasked(&control, named).await?;
-    let accounts = control.limiter().accounts();
-    accounts.set(&attribute, &value, account).await?;
+    let saved = control.limiter().accounts().replace(&attribute, &value, account).await?;
+    reply(&control, &attribute, &value, saved)
+}
+
+pub(super) async fn update(
+    State(control): State<Control>,
+    named: Named,
+    JsonBody(update): JsonBody<AccountUpdate>,
+) -> Result<Json<SavedAccount>, Problem> {
+    let (attribute, value) = unmasked(&control, named).await?;
+    let saved = control.limiter().accounts().patch(&attribute, &value, &update).await?;
+    reply(&control, &attribute, &value, saved.ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, NO_ACCOUNT))?)
+}
+
+fn reply(control: &Control, attribute: &str, value: &str, saved: Saved) -> Result<Json<SavedAccount>, Problem> {
+    let (accounts, Saved { account, dropped, changed, replaced_row, warnings }) = (control.limiter().accounts(), saved);
     let overtaken = || Problem::new(StatusCode::CONFLICT, "another call deleted the account as soon as it was set");
-    let listed = accounts.find(&attribute, &value).ok_or_else(overtaken)?;
+    let listed = ListedAccount { account, ..accounts.find(attribute, value).ok_or_else(overtaken)? };
     tracing::debug!(attribute = ?listed.attribute, account = ?listed.label, "an account was set");
     let durable = accounts.durable();
-    Ok(Json(SavedAccount { listed, durable, note: (!durable).then_some(NOT_DURABLE) }))
+    let notes = [(!durable && !listed.from_file).then_some(NOT_DURABLE), replaced_row.then_some(REPLACED_ROW)];
+    let note = notes.into_iter().flatten().map(String::from).reduce(|all, note| format!("{all} {note}"));
+    Ok(Json(SavedAccount { listed, durable, changed, dropped, warnings, note }))
 }
 
 pub(super) async fn delete(State(control): State<Control>, named: Named) -> Result<NoContent, Problem> {
