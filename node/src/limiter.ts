@@ -6,6 +6,7 @@ import { readEvents } from './events.js';
 import { claim, limitName } from './names.js';
 import { checkIsOptions, policySource } from './policy.js';
 import { encodeCost, encodeRequest } from './request.js';
+import type { Bans, LookUp, Top } from './support.js';
 import type { Decision, EventQuery, LimiterEvent, LimiterOptions, LimiterRequest, Pause, Settlement } from './types.js';
 
 /**
@@ -75,6 +76,26 @@ export class Limiter {
   /** What each client used of a metered limit, for `for await`. The report is whole only if the loop does not throw. */
   report(query: ReportQuery = {}): AsyncGenerator<ReportRow, void> {
     return readReport(this.engine, query, this.#limit);
+  }
+
+  /**
+   * Says whether a client's next request would be admitted, and if not, why. It takes any attribute of an account, and a
+   * masked credential, so it is for your staff. For a customer's own page, use `usage`.
+   */
+  async lookUp(client: LimiterRequest | string): Promise<LookUp> {
+    type Reply = LookUp & { frees_at: string | null };
+    const { verdict, summary, frees_at } = await this.engine.call<Reply>({ lookUp: encode(client, this.unit) });
+    return { verdict, summary, freesAt: frees_at };
+  }
+
+  /** The clients most refused and most active in the last five minutes, over every instance on the store. */
+  async top({ count = 10 }: { count?: number } = {}): Promise<Top> {
+    return this.engine.call({ top: count });
+  }
+
+  /** The bans in force, by operators and by limits. */
+  async bans(): Promise<Bans> {
+    return this.engine.call({ bans: null });
   }
 
   /** Makes a limit a shadow for a time such as `'30m'`, on every instance: it counts, and refuses nobody. */

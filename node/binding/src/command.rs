@@ -23,6 +23,9 @@ enum Command {
     UpdateAccount(String, String, AccountUpdate),
     GetAccount(String, String),
     DeleteAccount(String, String),
+    LookUp(Request<'static>),
+    Top(usize),
+    Bans,
     Pause(String, String),
     Resume(String),
     Events(EventQuery),
@@ -87,6 +90,9 @@ async fn try_run(front: &HttpLimiter, command: &str) -> Result<String, Failure> 
             }
         }
         Command::DeleteAccount(attribute, value) => encode(Ok(accounts.delete(&attribute, &value).await?)),
+        Command::LookUp(client) => encode(Ok(limiter.look_up(&client).await?)),
+        Command::Top(count) => encode(Ok(limiter.top(count).await)),
+        Command::Bans => encode(Ok(limiter.bans().await?)),
         Command::Pause(limit, time) => encode(Ok(limiter.pause(&limit, sluicegate::parse_duration(&time)?).await?)),
         Command::Resume(limit) => encode(Ok(limiter.resume(&limit).await?)),
         Command::Events(query) => encode(Ok(limiter.event_page(&query).await?)),

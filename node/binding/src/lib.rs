@@ -51,7 +51,11 @@ impl Engine {
     /// Loads a policy, and answers with what the wrapper has to know about it.
     #[napi(catch_unwind)]
     pub fn open(&mut self, source: String) -> String {
-        encode(open::open(&source).map(|front| open::Traits::of(self.front.insert(front))))
+        encode(
+            open::open(&source)
+                .inspect(|front| front.limiter().watch())
+                .map(|front| open::Traits::of(self.front.insert(front))),
+        )
     }
 
     /// Serves the dashboard and the admin API on `address`, and answers with the address that it got.

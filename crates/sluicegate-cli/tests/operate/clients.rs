@@ -22,10 +22,12 @@ fn usage_shows_every_limit_of_a_client_and_charges_none() {
         assert_eq!(usage["reason"], json!(null));
     }
     let table = server.cli(&format!("usage API_KEY={KEY}"));
-    assert_has(&table, " (tenant=acme tier=pro): has room\n\nLIMIT           USED             CLEAR IN");
+    assert_has(&table, " (tenant=acme tier=pro): nothing that could be checked stops it\n\nLIMIT           USED ");
+    assert_has(&table, "Not checked:\n  login: it goes by `ip`, which was not given\n");
+    assert_has(&server.cli(&format!("usage api_key={KEY} ip=192.0.2.1")), ": has room\n");
     assert_has(&table, "\nquota (shadow)  2 of 2 requests  ");
     assert_eq!(server.admits(&json!({"api_key": KEY}), 2), 1);
-    assert_has(&server.cli(&format!("usage api_key={KEY}")), ": refused for ");
+    assert_has(&server.cli(&format!("usage api_key={KEY}")), ": refused by `api`\nFrees at 20");
 }
 
 #[test]
@@ -33,11 +35,12 @@ fn a_reset_frees_one_client_under_the_limits_asked_for() {
     let server = launch("memory").start();
     let [ann, bob] = ["192.0.2.1", "192.0.2.2"].map(|ip| json!({"ip": ip, "path": "/login"}));
     assert_eq!([server.admits(&ann, 2), server.admits(&bob, 2)], [1, 1]);
-    assert_has(&server.cli("usage ip=192.0.2.1"), "ip=192.0.2.1: banned for ");
+    assert_has(&server.cli("usage ip=192.0.2.1"), "ip=192.0.2.1: banned by `login`, when path is /login");
 
-    assert_eq!(server.cli("reset ip=192.0.2.1 --limit api"), "Reset ip=192.0.2.1 under api.\n");
+    let reset = server.cli("reset ip=192.0.2.1 --limit api");
+    assert_eq!(reset, "Reset ip=192.0.2.1 under api.\n  api: 1 request of ip=192.0.2.1\n");
     assert_eq!(server.admits(&ann, 1), 0);
-    assert_eq!(server.cli("reset ip=::ffff:192.0.2.1"), "Reset ip=192.0.2.1 under api, login.\n");
+    assert_has(&server.cli("reset ip=::ffff:192.0.2.1"), "Reset ip=192.0.2.1 under api, login.\n");
     assert_eq!([server.admits(&ann, 1), server.admits(&bob, 1)], [1, 0]);
     server.wait_for_log("an operator reset a client");
 }
@@ -118,7 +121,7 @@ fn a_client_that_is_refused_before_any_limit_is_ranked_too() {
     assert_has(&server.cli("top"), "(blocked)  3");
 
     server.cli(&format!("unban {}", top["refused"][0]["client"].as_str().unwrap()));
-    assert_eq!(server.cli("reset --limit all"), "Reset everyone under all.\n");
+    assert_has(&server.cli("reset --limit all"), "Reset everyone under all.\n");
     assert_eq!(server.admits(&json!({"api_key": KEY}), 1), 1);
 }
 
@@ -152,7 +155,7 @@ fn a_client_name_cannot_steer_a_terminal_or_stretch_a_table() {
 fn a_mistake_gets_a_message_that_says_what_to_do() {
     let server = launch("memory").start();
     for (line, advice) in [
-        ("usage ann", "as in user=ann"),
+        ("usage ann bob", "as in user=ann"),
         ("usage user=", "as in user=ann"),
         ("usage user=a user=b", "`user` is given twice"),
         ("reset usr=ann", "name it by one or more of: user, api_key, ip, tenant"),
@@ -171,7 +174,7 @@ fn a_mistake_gets_a_message_that_says_what_to_do() {
     assert_has(&server.cli("reset client=ann"), "name the client by one of: user, api_key, ip");
 
     for (route, body, advice) in [
-        ("usage", json!({"user": "ann"}), "expected `attributes`"),
+        ("usage", json!({"user": "ann"}), "expected one of `attributes`"),
         ("usage", json!({"attributes": {"user": ["ann"]}}), "text, a whole number or null"),
         ("usage", json!({"attributes": {"user": "a".repeat(5000)}}), "over 4096 bytes"),
         ("unban", json!({"attributes": {}}), "name the client"),
@@ -187,7 +190,7 @@ fn with_redis_away_a_change_fails_and_usage_says_whose_count_it_is() {
     let url = format!("redis://127.0.0.1:{}", free_port());
     let server =
         Sluicegate::with_policy("limits.api = { per = 'user', rate = '9/hour' }").args(["--store", &url]).start();
-    assert_has(&server.cli("usage user=ann"), "one instance's counts");
+    assert_has(&server.cli("usage user=ann"), "its figures are this instance's alone");
     let ann = json!({"user": "ann"});
     server.admin("POST", "reset", Some(json!({"attributes": ann}))).problem(503);
     server.admin("POST", "ban", Some(json!({"attributes": ann, "duration_ms": 60_000}))).problem(503);

@@ -99,7 +99,8 @@ fn usage_gives_credit_and_the_period_and_no_limit_for_an_unlimited_tier() {
     assert_eq!(figures(&usage["unlimited"][0]), json!([12_345, null, null, 0, row["period_start"], row["period_end"]]));
     assert_has(&server.cli("usage tenant=big"), "\nquota  12345 requests  -         unlimited  0       2");
 
-    assert_has(&server.cli("usage tenant=new tier=prepaid"), "tier=prepaid: refused until it has credit\n");
+    server.cli("account set tenant=new tier=prepaid");
+    assert_has(&server.cli("usage tenant=new"), "(tier=prepaid): refused by `quota` until it has credit\n");
 }
 
 #[test]

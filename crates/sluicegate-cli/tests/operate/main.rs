@@ -12,11 +12,13 @@ mod dashboard_billing;
 mod deploy;
 mod docs;
 mod events;
+mod fleet;
 mod grants;
 mod guards;
 mod metrics;
 mod mounted;
 mod pauses;
+mod remedies;
 mod reports;
 #[path = "../support/mod.rs"]
 mod support;

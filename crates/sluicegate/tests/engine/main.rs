@@ -9,6 +9,7 @@ mod counting;
 mod events;
 mod history;
 mod layers;
+mod look_up;
 mod memory;
 mod meters;
 mod observers;

@@ -7,7 +7,7 @@ use http::Method;
 use serde_json::{Value, json};
 
 use super::api::Target;
-use super::print::{client_in, items, note, text};
+use super::print::{amount, client_in, items, note, text};
 use super::{Pair, look_up, object, pair};
 
 #[derive(clap::Args)]
@@ -146,8 +146,8 @@ fn cleared(reply: &Value) -> String {
 }
 
 fn what_is_cleared(cleared: &Value) -> String {
-    let [limit, used, unit] = ["limit", "used", "unit"].map(|field| text(&cleared[field]));
-    let used = if cleared["used"].is_null() { "an unknown number of".into() } else { used };
+    let limit = text(&cleared["limit"]);
+    let used = if cleared["used"].is_null() { "the usage".into() } else { amount(&cleared["used"], &cleared["unit"]) };
     let ban = if cleared["was_banned"] == true { ", and a ban" } else { "" };
-    format!("  {limit}: {used} {unit} of {}{ban}\n", client_in(cleared))
+    format!("  {limit}: {used} of {}{ban}\n", client_in(cleared))
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::print::{by_the_clock, client_in, duration, items, limit_name, note, pairs, table, text, until};
+use super::print::{amount, by_the_clock, client_in, duration, items, limit_name, note, pairs, table, text, until};
 
 pub(super) fn in_words(reply: &Value) -> String {
     let others: Vec<_> = items(&reply["others"]).map(pairs).collect();
@@ -30,13 +30,12 @@ pub(super) fn headline(reply: &Value) -> String {
 }
 
 fn last_refusal(refusal: &Value) -> String {
-    let [limit, cost, unit, reason, instance] =
-        ["limit", "cost", "unit", "reason", "instance"].map(|field| text(&refusal[field]));
+    let [limit, cost, reason, instance] = ["limit", "cost", "reason", "instance"].map(|field| text(&refusal[field]));
     let why = match (&refusal["limit"], &refusal["unit"]) {
         _ if refusal.is_null() => return String::new(),
         (Value::Null, _) => format!("as {reason}"),
         (_, Value::Null) => format!("by {limit}, at a cost of {cost}"),
-        _ => format!("by {limit}, at a cost of {cost} {unit}"),
+        (_, unit) => format!("by {limit}, at a cost of {}", amount(&refusal["cost"], unit)),
     };
     format!("Last refused at {} {why}, on {instance}.\n", by_the_clock(&refusal["at"]))
 }

@@ -80,6 +80,11 @@ pub(super) fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
+/// As in `1 request` or `2000 tokens`.
+pub(super) fn amount(count: &Value, unit: &Value) -> String {
+    if *count == 1 && *unit == "requests" { "1 request".into() } else { format!("{} {}", text(count), text(unit)) }
+}
+
 /// A time in this machine's zone, as in `2027-01-15 09:02:41 CET`.
 pub(super) fn by_the_clock(time: &Value) -> String {
     let in_zone = |time: Timestamp| time.to_zoned_datetime(TimeZone::system()).strftime("%F %T %Z").to_string();

@@ -8,8 +8,10 @@ use serde::Serialize;
 use smol_str::SmolStr;
 
 use super::traffic::Chart;
+use crate::clock::unix_ms;
 use crate::control::Control;
 use crate::control::tokens::Caller;
+use crate::events::Time;
 use crate::metrics::StoreHealth;
 use crate::policy::OnFailure;
 use crate::{LimitInfo, Limiter};
@@ -44,6 +46,8 @@ struct LimitInWords {
     words: String,
     shadow: bool,
     metered: bool,
+    /// When its pause ends, if it is paused.
+    paused_until: Option<Time>,
     /// What happens to its requests on this instance while Redis is away. Null with any other store.
     in_outage: Option<String>,
 }
@@ -70,8 +74,9 @@ pub(super) async fn status(State(control): State<Control>, Extension(caller): Ex
 }
 
 fn in_words(limiter: &Limiter, limit: LimitInfo<'_>) -> LimitInWords {
+    let paused_until = limiter.paused_until(limit.name());
     let in_outage = |instances| match limit.on_failure() {
-        _ if limit.is_shadow() => "refuses nothing, as always".into(),
+        _ if limit.is_shadow() || paused_until.is_some() => "refuses nothing, since it only counts".into(),
         OnFailure::Allow => "admits every request".into(),
         OnFailure::Deny => "refuses every request".into(),
         OnFailure::Local if instances == 1 => "holds as usual, counted on this instance".into(),
@@ -87,6 +92,7 @@ fn in_words(limiter: &Limiter, limit: LimitInfo<'_>) -> LimitInWords {
         words: limit.to_string(),
         shadow: limit.is_shadow(),
         metered: limit.is_metered(),
+        paused_until: paused_until.map(|time| Time(unix_ms(time))),
         in_outage: limiter.observed().1.instances().map(in_outage),
     }
 }

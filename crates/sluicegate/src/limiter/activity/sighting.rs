@@ -48,9 +48,12 @@ pub(crate) struct Seen {
     /// What else one of its requests had.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) beside: Pairs,
-    /// The tier and the rate that the calling code gave, which no account would tell.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) tier: Option<SmolStr>,
+    /// Whether an account gave that tier, and may give another by now.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) by_account: bool,
+    /// The rate that the calling code gave, which no account would tell.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) rate: Option<Rate>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -123,12 +126,12 @@ impl Limiter {
                     (personal(requests).map(normal).collect(), Pairs::new())
                 }
             };
-            let tier = compiled.slots.tier.filter(|slot| attributes.origin(*slot) == Origin::Request);
             let rate =
                 request.rates.iter().find(|(name, _)| limit.is_some_and(|own| name.eq_ignore_ascii_case(own.name())));
             Seen {
                 limit: limit.map(|limit| limit.charge.terms.limit.clone()),
-                tier: tier.and(attributes.tier()).map(|tier| policy.value_or_id(names::TIER, tier)),
+                tier: attributes.tier().map(|tier| policy.value_or_id(names::TIER, tier)),
+                by_account: compiled.slots.tier.is_some_and(|slot| attributes.origin(slot) != Origin::Request),
                 rate: rate.map(|(_, rate)| *rate),
                 aliases: Alias::all(compiled, attributes, own, self.now_ms()),
                 named,

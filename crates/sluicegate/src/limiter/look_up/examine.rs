@@ -41,7 +41,7 @@ pub(super) struct Probe {
     pub(super) applies: Holds,
     /// The conditions that the request itself will settle, in words.
     pub(super) when: Option<String>,
-    /// At each cost, the most telling first. Then the first again under the other tiers, if the client's is not known.
+    /// At each cost, the most telling first. Then the same under each other tier, if the client's is not known.
     pub(super) cases: Vec<LimitDecision>,
     pub(super) costs: usize,
     /// Whether one of those other tiers has no limit.
@@ -53,6 +53,7 @@ pub(super) struct Probe {
 }
 
 struct Examiner<'a, 'b> {
+    limiter: &'a Limiter,
     compiled: &'a CompiledPolicy,
     known: Known<'a, 'b>,
     sightings: Vec<&'a Sighting>,
@@ -67,7 +68,7 @@ impl Limiter {
             let is_tier_settled = attributes.has_account() || !sightings.is_empty() || attributes.tier().is_some();
             let known = Known { named: &subject.named, attributes, is_tier_settled };
             let exempt = compiled.exempt.as_ref().map_or(Holds::Never, |exempt| known.holds(exempt, Spelling::Every));
-            let examiner = Examiner { compiled, known, sightings, exempt, now: self.now_ms() };
+            let examiner = Examiner { limiter: self, compiled, known, sightings, exempt, now: self.now_ms() };
 
             let mut examined = Examined { is_lead: subject.lead.is_some(), ..Examined::default() };
             if subject.lead.is_none() {
@@ -123,7 +124,7 @@ impl Examiner<'_, '_> {
             (&*self.compiled.policy, &self.known, self.now);
         let (applies, when) = self.applies(limit);
         let applies = if examined.is_lead { applies.min(Holds::Sometimes) } else { applies };
-        let matters = applies > Holds::Never && !limit.limit.shadow;
+        let matters = applies > Holds::Never && !self.limiter.is_shadow(&limit.limit);
         let client = limit.labels(attributes);
         let mut unchecked = |why: Unchecked| {
             let why = Unchecked { limit: Some(limit.limit.name.clone()), client: client.clone(), ..why };
@@ -150,14 +151,15 @@ impl Examiner<'_, '_> {
         let at = |charge: &Charge, cost| LimitDecision::pending(Charge { cost, ..charge.clone() });
         let other_tiers = limit.tier_offers().filter(|_| is_tier_open);
         let other_tiers = other_tiers.filter_map(|offer| named.charge(limit, offer, attributes, now));
-        let cases = costs.iter().map(|cost| at(&charge, *cost)).chain(other_tiers.map(|own| at(&own, costs[0])));
+        let charges: Vec<_> = [charge].into_iter().chain(other_tiers).collect();
+        let cases = charges.iter().flat_map(|charge| costs.iter().map(move |cost| at(charge, *cost)));
         examined.probes.push(Probe {
             is_shared: limit.per.is_empty(),
             is_quota: limit.is_quota(offer),
             cases: cases.collect(),
             costs: costs.len(),
             has_unlimited_tier: is_tier_open && limit.limit.rates().any(|rate| rate.amount().is_none()),
-            periods: charge.meter.as_ref().map(|_| Periods::of(limit, offer, attributes, now)),
+            periods: charges[0].meter.as_ref().map(|_| Periods::of(limit, offer, attributes, now)),
             days: None,
             client,
             applies,

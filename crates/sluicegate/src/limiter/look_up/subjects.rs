@@ -26,7 +26,7 @@ pub(super) struct Subject {
     pub(super) is_on_record: bool,
     /// Set if this is not the client itself, but a counter under this limit that has refused one of its requests.
     pub(super) lead: Option<SmolStr>,
-    /// What its last request said, where only the calling code could say it.
+    /// The tier of its last request, where no account of its own says otherwise.
     pub(super) assumed_tier: Option<SmolStr>,
 }
 
@@ -97,7 +97,8 @@ impl Limiter {
 
         let sightings = subject.sightings(fleet);
         if subject.named.request.get(names::TIER).is_none() {
-            subject.assumed_tier = sightings.first().and_then(|latest| latest.client.tier.clone());
+            let latest = sightings.first().filter(|latest| !(latest.client.by_account && has_account));
+            subject.assumed_tier = latest.and_then(|latest| latest.client.tier.clone());
         }
         let (policy, request) = (self.policy(), &mut subject.named.request);
         subject.assumed_tier.iter().for_each(|tier| request.set(names::TIER, tier.to_string()));

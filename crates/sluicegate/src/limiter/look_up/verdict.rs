@@ -6,6 +6,7 @@ use super::Holds;
 use super::examine::{Examined, Probe};
 use super::reply::{LookUp, Row, Unchecked, Verdict};
 use crate::algorithm::Fit;
+use crate::cost::Cost;
 use crate::events::{Labels, Time};
 use crate::policy::info::grouped;
 use crate::policy::names;
@@ -43,12 +44,13 @@ impl LookUp {
         let is_out_of_sight =
             self.degraded || (has_no_counter && self.unchecked.iter().any(|own| !own.client.is_empty()));
 
-        let worst = obstacles
-            .into_iter()
-            .flatten()
-            .max_by_key(|own| (own.is_sure, own.is_own, !own.is_sure && own.was_met, own.fit, own.reason as u8));
+        // Of those that refuse every request, the one that lasts longest. Otherwise the one that the client feels most.
+        let rank = |own: &Obstacle| (own.is_sure, own.is_sure || own.is_own, own.is_sure || own.was_met, own.fit);
+        let surest =
+            obstacles.iter().flatten().filter(|own| own.is_sure).map(|own| own.reason).max_by_key(|own| *own as u8);
+        let worst = obstacles.into_iter().flatten().max_by_key(|own| (rank(own), own.reason as u8));
         if let Some(worst) = worst.as_ref().filter(|worst| worst.is_sure || worst.is_own) {
-            (self.reason, self.retry_after_ms) = (Some(worst.reason), worst.fit.wait_ms());
+            (self.reason, self.retry_after_ms) = (surest.or(Some(worst.reason)), worst.fit.wait_ms());
         }
         (self.verdict, self.summary) = match (worst, untrusted) {
             (_, Some(name)) if !self.is_on_record && !self.degraded => {
@@ -69,7 +71,7 @@ impl LookUp {
     }
 
     fn obstacles(&self, examined: &Examined) -> Vec<Obstacle> {
-        let whose = |client: &Labels| match client.is_empty() || *client == self.client {
+        let whose = |client: &Labels| match client.iter().all(|own| self.client.iter().any(|given| given == own)) {
             true => String::new(),
             false => format!(" as {client}"),
         };
@@ -86,7 +88,7 @@ impl LookUp {
             let (reason, name, whose) = (case.reason()?, case.name(), whose(&probe.client));
             let when = probe.when.as_ref().map_or(String::new(), |when| format!(", {when}"));
             let cost = match probe.cases[..probe.costs].iter().any(LimitDecision::allowed) {
-                true => format!(", at a cost of {} {}", grouped(case.cost()), case.unit()),
+                true => format!(", at a cost of {}", amount(case.cost(), case.unit())),
                 false => String::new(),
             };
             let words = match reason {
@@ -129,7 +131,7 @@ impl LookUp {
                 }
             }
             let assumed =
-                assumed_tier.map(|tier| format!("This is for the tier `{tier}`, which its last request gave."));
+                assumed_tier.map(|tier| format!("This is for the tier `{tier}`, which its last request had."));
             add_new(&mut notes, assumed);
             add_new(&mut self.unchecked, unchecked);
             add_new(&mut self.bans, bans);
@@ -165,18 +167,18 @@ impl Probe {
 
     /// Why its figures may not be those that the next request meets.
     fn doubt(&self) -> Option<Unchecked> {
-        let (first, other_tiers) = (&self.cases[0], &self.cases[self.costs..]);
-        let differs = other_tiers.iter().any(|case| case.allowed() != first.allowed());
+        let (own, other_tiers) = self.cases.split_at(self.costs);
+        let differs = other_tiers.iter().zip(own.iter().cycle()).any(|(other, own)| other.allowed() != own.allowed());
         let doubt = match self.is_degraded() {
             true => Unchecked::other(
                 "the store did not answer, or is full, so its figures are this instance's alone".into(),
             ),
-            false if differs || (self.has_unlimited_tier && !first.allowed()) => {
+            false if differs || (self.has_unlimited_tier && !self.telling().allowed()) => {
                 Unchecked::lacking("it", [names::TIER.into()])
             }
             false => return None,
         };
-        self.matters().then(|| Unchecked { limit: Some(first.name().into()), client: self.client.clone(), ..doubt })
+        self.matters().then(|| Unchecked { limit: Some(own[0].name().into()), client: self.client.clone(), ..doubt })
     }
 
     fn into_row<T>(self, now: Time, figures: fn(&LimitDecision) -> T) -> Row<T> {
@@ -205,10 +207,14 @@ fn room_for_open_costs(examined: &[Examined]) -> String {
         }
     }
     least.retain(|_, room| *room <= crate::bounds::MAX_AMOUNT);
-    let amounts = least.iter().map(|(unit, room)| format!("{} {unit}", grouped(*room)));
+    let amounts = least.iter().map(|(unit, room)| amount(*room, unit));
     amounts
         .reduce(|all, amount| format!("{all} and {amount}"))
         .map_or(String::new(), |all| format!(" for a cost of up to {all}"))
+}
+
+fn amount(count: u64, unit: &str) -> String {
+    format!("{} {}", grouped(count), if count == 1 && unit == Cost::REQUESTS { "request" } else { unit })
 }
 
 fn add_new<T: PartialEq>(list: &mut Vec<T>, items: impl IntoIterator<Item = T>) {
