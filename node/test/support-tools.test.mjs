@@ -1,8 +1,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { setTimeout } from 'node:timers/promises';
-import { Limiter } from '../dist/index.js';
-import { startRedis } from './support/servers.mjs';
+import { Limiter } from 'sluicegate';
+import { startRedis, waitFor } from './support/servers.mjs';
 
 const limits = { login: { per: 'user', rate: '2/hour', ban: '3h' } };
 const ann = { attributes: { user: 'ann' } };
@@ -27,11 +26,13 @@ test('a look-up, the top clients and the bans tell of a refused client, with no 
 test('an app on Redis is seen by the others, with no set-up', async (t) => {
   const redis = await startRedis(t);
   // Limiters with the same store settings would be one instance.
-  const [app, other] = ['20s', '30s'].map((timeout) => new Limiter({ policy: { limits, store: { url: redis.url, timeout } } }));
+  const [app, other] = ['20s', '30s'].map(
+    (timeout) => new Limiter({ policy: { limits, store: { url: redis.url, timeout } } }),
+  );
   t.after(() => Promise.all([app.close(), other.close()]));
   for (let n = 0; n < 3; n++) await app.check(ann);
 
-  for (let tries = 0; tries < 300 && (await other.top()).active[0]?.count !== 3; tries++) await setTimeout(100);
+  await waitFor('the summary', async () => (await other.top()).active[0]?.count === 3);
   const top = await other.top({ count: 1 });
   assert.deepEqual([top.instances, top.active[0].count, top.refused[0].limit], [2, 3, 'login']);
 });

@@ -4,6 +4,7 @@
 //! gets the same requests at the same times. Redis's CPU is all that it used meanwhile, background commands included.
 
 pub(crate) mod instance;
+pub(crate) mod view;
 
 use std::slice;
 
@@ -52,7 +53,8 @@ pub(crate) fn run() -> Result<()> {
 /// Redis's CPU a request, and the median and 99th percentile of the waits, all in microseconds.
 fn measure(redis: &Redis, contender: &str, algorithms: [&str; 3]) -> Result<[f64; 3]> {
     redis.run::<()>(&["FLUSHALL"]);
-    let start = |seed| Instance::start(PEERS.contains(&contender), &plan(redis, contender, algorithms, seed));
+    let start =
+        |seed| Instance::start(PEERS.contains(&contender), &plan(redis, contender, algorithms, seed, scaled(REQUESTS)));
     let mut instances = (0..INSTANCES).map(start).collect::<Result<Vec<_>>>()?;
     instances.iter_mut().try_for_each(Instance::wait_until_warm)?;
 
@@ -64,7 +66,7 @@ fn measure(redis: &Redis, contender: &str, algorithms: [&str; 3]) -> Result<[f64
 }
 
 /// The traffic depends on `seed` alone.
-fn plan(redis: &Redis, contender: &str, algorithms: [&str; 3], seed: u64) -> Plan {
+fn plan(redis: &Redis, contender: &str, algorithms: [&str; 3], seed: u64, requests: usize) -> Plan {
     let limit = |((per, amount, seconds), algorithm): ((&str, _, _), &str)| Limit {
         per: per.into(),
         amount,
@@ -84,7 +86,7 @@ fn plan(redis: &Redis, contender: &str, algorithms: [&str; 3], seed: u64) -> Pla
         url: redis.url(),
         limits: LIMITS.into_iter().zip(algorithms).map(limit).collect(),
         warm_up,
-        arrivals: (0..scaled(REQUESTS)).map(arrival).collect(),
+        arrivals: (0..requests).map(arrival).collect(),
     }
 }
 

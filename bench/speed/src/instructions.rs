@@ -23,8 +23,7 @@ const OTHER_CASES: [&str; 6] =
     ["unless", "monthly-quota", "quota-in-a-file", "three-buckets", "three-algorithms", "plans-recipe"];
 
 pub(crate) fn run() -> Result<()> {
-    let metrics = if cfg!(feature = "metrics") { "with" } else { "without" };
-    table(&[&format!("A check in memory, {metrics} metrics"), "Instructions"]);
+    table(&["A check in memory", "Instructions"]);
     for case in ALGORITHMS.into_iter().chain(OTHER_CASES) {
         let [short, long] = PASSES;
         let checks = (long - short) * scaled(CLIENTS);

@@ -29,6 +29,7 @@ fn main() -> Result<()> {
         ["checks", case, passes] => instructions::make_checks(case, passes.parse()?),
         ["allocations"] => allocations::run(),
         ["fleet"] => fleet::run(),
+        ["fleet-view"] => fleet::view::run(),
         ["instance"] => fleet::instance::run(),
         ["redis-alone"] => over_redis::alone(),
         ["redis-spread"] => over_redis::spread(),

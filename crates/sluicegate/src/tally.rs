@@ -3,6 +3,8 @@
 //! Each id belongs to one small set of slots. An id that finds its set full wears down the lightest slot, and takes it
 //! once nothing is left, as in the Misra-Gries summary. So one-off ids displace each other, and not a frequent one.
 
+use std::cmp::Reverse;
+
 use parking_lot::Mutex;
 
 const SETS: usize = 128;
@@ -33,7 +35,7 @@ impl<T> Default for Tally<T> {
 }
 
 impl<T> Tally<T> {
-    /// `id` must be a hash. `name` is called once in a period for each slot, and not at all for most one-off ids.
+    /// `id` must be a hash. `name` is called once for each slot, and not at all for most one-off ids.
     pub(crate) fn add(&self, id: u64, name: impl FnOnce() -> Option<T>) {
         self.add_and(id, |_| true, name);
     }
@@ -47,7 +49,7 @@ impl<T> Tally<T> {
             slot.weight += 1;
             slot.hits[0] += 1;
             let due = match &mut slot.name {
-                Some(name) => !update(name) || slot.hits[0] == 1,
+                Some(name) => !update(name),
                 None => slot.count() == HITS_TO_BE_NAMED,
             };
             if due {
@@ -80,18 +82,29 @@ impl<T> Tally<T> {
         }
     }
 
-    /// Each named id and its hits, the most frequent first.
+    /// The most frequent named ids and their hits, in that order.
     #[cfg(feature = "metrics")]
-    pub(crate) fn ranking(&self) -> Vec<(T, Hits)>
+    pub(crate) fn ranking(&self, most: usize) -> Vec<(T, Hits)>
     where
         T: Clone,
     {
-        let mut ranking = Vec::new();
+        // Counting is cheap, and only those that are wanted are cloned.
+        let mut counts = Vec::with_capacity(SETS * SLOTS_IN_A_SET);
         for set in &self.0 {
-            ranking.extend(set.lock().iter().filter_map(|slot| Some((slot.name.as_deref()?.clone(), slot.hits))));
+            counts.extend(
+                set.lock().iter().filter(|slot| slot.name.is_some()).map(|slot| (Reverse(slot.count()), slot.id)),
+            );
         }
-        ranking.sort_by_cached_key(|(_, hits)| std::cmp::Reverse(hits.iter().sum::<u64>()));
-        ranking
+        if counts.len() > most {
+            counts.select_nth_unstable(most);
+            counts.truncate(most);
+        }
+        counts.sort_unstable();
+        let named = |(_, id): (_, u64)| {
+            let set = self.0[id as usize % SETS].lock();
+            set.iter().find(|slot| slot.id == id).and_then(|slot| Some((slot.name.as_deref()?.clone(), slot.hits)))
+        };
+        counts.into_iter().filter_map(named).collect()
     }
 
     /// Each named id and its count, the most frequent first. It starts again from nothing.
@@ -99,7 +112,7 @@ impl<T> Tally<T> {
         let slots = self.0.iter().flat_map(|set| std::mem::take(&mut *set.lock()));
         let counted = slots.map(|slot| (slot.count(), slot.name));
         let mut ranking: Vec<_> = counted.filter_map(|(count, name)| Some((*name?, count))).collect();
-        ranking.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
+        ranking.sort_by_key(|(_, count)| Reverse(*count));
         ranking
     }
 }
@@ -138,18 +151,18 @@ mod tests {
 
     #[test]
     #[cfg(feature = "metrics")]
-    fn a_hit_counts_for_five_whole_periods_and_a_name_is_renewed_in_each() {
+    fn a_hit_counts_for_five_whole_periods_and_a_name_is_renewed_when_it_is_out_of_date() {
         let tally = Tally::default();
         (0..3).for_each(|_| tally.add(7, || Some("free")));
         tally.age(1, |_| false);
-        tally.add(7, || Some("pro"));
+        tally.add_and(7, |name| *name == "pro", || Some("pro"));
         tally.age(4, |_| false);
-        assert_eq!(tally.ranking(), [("pro", [0, 0, 0, 0, 1, 3])]);
+        assert_eq!(tally.ranking(1), [("pro", [0, 0, 0, 0, 1, 3])]);
         tally.age(1, |_| false);
-        assert_eq!(tally.ranking(), [("pro", [0, 0, 0, 0, 0, 1])]);
+        assert_eq!(tally.ranking(1), [("pro", [0, 0, 0, 0, 0, 1])]);
         tally.age(1000, |_| true);
-        assert_eq!(tally.ranking(), [("pro", [0; PERIODS])]);
+        assert_eq!(tally.ranking(1), [("pro", [0; PERIODS])]);
         tally.age(1, |_| false);
-        assert_eq!(tally.ranking(), []);
+        assert_eq!(tally.ranking(1), []);
     }
 }

@@ -59,7 +59,11 @@ impl Instance {
         } else {
             (std::env::current_exe()?, "instance")
         };
-        let mut process = Command::new(program).arg(argument).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        Self::spawn(Command::new(program).arg(argument), plan)
+    }
+
+    pub(super) fn spawn(command: &mut Command, plan: &Plan) -> Result<Self> {
+        let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         let (input, output) = process.stdin.take().zip(process.stdout.take()).context("an instance has no pipes")?;
         let mut instance = Self { process, input, output: BufReader::new(output) };
         writeln!(instance.input, "{}", serde_json::to_string(plan)?)?;
@@ -68,6 +72,16 @@ impl Instance {
 
     pub(super) fn wait_until_warm(&mut self) -> Result<()> {
         self.waits().map(drop)
+    }
+
+    pub(super) fn id(&self) -> u32 {
+        self.process.id()
+    }
+
+    /// Lets it end by itself, as a profiler needs.
+    pub(super) fn finish(&mut self) -> Result<()> {
+        self.go()?;
+        Ok(self.process.wait().map(drop)?)
     }
 
     pub(super) fn go(&mut self) -> Result<()> {

@@ -31,7 +31,7 @@ pub(crate) struct Member {
 impl Limiter {
     /// This instance, as if it were alone.
     pub(crate) fn alone(&self) -> Fleet {
-        let own = Member { summary: self.0.shared.summary().into(), is_running: true };
+        let own = Member { summary: self.0.shared.summary(usize::MAX).into(), is_running: true };
         Fleet { members: vec![own], silent: 0, failure: None, banned: Vec::new() }
     }
 

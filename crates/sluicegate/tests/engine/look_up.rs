@@ -148,6 +148,17 @@ async fn a_limit_that_needs_another_attribute_is_named_and_its_refusal_is_follow
 }
 
 #[tokio::test]
+async fn an_address_has_no_room_if_its_requests_are_counted_by_a_key_that_has_none() {
+    let policy = "attributes.client.first_of = ['user', 'ip']\nlimits.api = { per = 'client', rate = '1/hour' }";
+    on_both_stores(policy, async |it| {
+        it.limiter.top(1).await;
+        it.admitted(&user("ann").with("ip", "192.0.2.1"), 1).await;
+        assert_eq!(it.said_of(&[("ip", "192.0.2.1")]).await, "partly-refused: refused by `api` as user=ann");
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn a_full_shared_limit_on_one_path_is_not_the_clients_refusal() {
     let policy = "limits.api = { per = 'user', rate = '9/hour' }\n\
                   limits.export = { per = [], when.path = '/export', rate = '1/hour' }";

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
+use super::MINUTE_MS;
 use crate::limiter::Limiter;
 use crate::limiter::attributes::{Origin, Scope};
 use crate::limiter::named::{Alias, Pairs};
@@ -79,10 +80,13 @@ impl Sighting {
     #[inline]
     pub(super) fn again(&mut self, decision: &Decision, limit: Option<&LimitDecision>) -> bool {
         let reason = limit.map_or_else(|| decision.reason(), LimitDecision::reason);
+        // What else its requests have changes too, and matters most while it is refused.
+        let kept_ms = if reason.is_some() { MINUTE_MS } else { 5 * MINUTE_MS };
+        let is_recent = self.at / kept_ms == decision.at_ms / kept_ms;
         (self.at, self.cost) = (decision.at_ms, limit.map_or(0, LimitDecision::cost));
         self.reason = reason.map(|reason| SmolStr::new_static(reason.name()));
         self.is_shadow = limit.is_some_and(|limit| limit.charge.terms.shadow);
-        self.terms == terms_of(limit)
+        is_recent && self.terms == terms_of(limit)
     }
 }
 

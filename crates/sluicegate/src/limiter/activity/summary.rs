@@ -45,19 +45,19 @@ pub(crate) struct Summary {
 }
 
 impl Shared {
-    /// All that this instance knows.
-    pub(in crate::limiter) fn summary(&self) -> Summary {
+    /// All that this instance knows, but for the active clients past the first `active`.
+    pub(in crate::limiter) fn summary(&self, active: usize) -> Summary {
         let now = self.clock.now_ms();
         let watched = self.watched_at(now);
         let mut counter = watched.counter.lock();
         let step = watched.step.load(Relaxed);
         counter.count_in(step, self.recorder.read());
-        let ranking = |tally: &Tally<Sighting>| -> Vec<_> {
+        let ranking = |tally: &Tally<Sighting>, most| -> Vec<_> {
             let with_hits = |(mut sighting, hits): (Sighting, Hits)| {
                 sighting.hits = hits;
                 sighting
             };
-            tally.ranking().into_iter().map(with_hits).collect()
+            tally.ranking(most).into_iter().map(with_hits).collect()
         };
         let (policies, trouble) = self.condition();
         Summary {
@@ -69,8 +69,8 @@ impl Shared {
             since: watched.since,
             at: now.max(step * traffic::STEP_MS),
             traffic: counter.traffic.clone(),
-            refused: ranking(&watched.refused),
-            active: ranking(&watched.active),
+            refused: ranking(&watched.refused, usize::MAX),
+            active: ranking(&watched.active, active),
         }
     }
 
@@ -106,6 +106,8 @@ impl Summary {
     const MAX_BYTES: usize = 16 << 10;
     /// How many of the most active, the most refused, the latest refused, and the busiest limits.
     const LISTED: usize = 16;
+    /// How many active counters to start from, since one client may have several.
+    pub(in crate::limiter) const ACTIVE: usize = 3 * Self::LISTED;
 
     /// The part that is worth sharing, as JSON.
     pub(in crate::limiter) fn into_text(mut self) -> String {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use redis::{Cmd, FromRedisValue, cmd};
 use smol_str::SmolStr;
 use tokio::sync::Mutex;
+use tokio::time::Instant;
 
 use super::Member;
 use crate::Error;
@@ -14,8 +15,10 @@ use crate::limiter::Shared;
 use crate::limiter::activity::{KEPT_MS, Summary};
 use crate::store::{Layout, Link, Store};
 
-/// The time between two summaries of an instance that has traffic, unless `store.poll` is longer.
-const EVERY: Duration = Duration::from_secs(2);
+/// The time between two summaries while traffic goes on.
+const EVERY: Duration = Duration::from_secs(5);
+/// Once it has paused for this long, a summary goes at once. `store.poll` lengthens both.
+const PAUSE: Duration = Duration::from_secs(1);
 /// Only this many of the newest are read.
 const MAX_MEMBERS: usize = 1000;
 /// Summaries in one reply, which is then half a mebibyte at most.
@@ -54,9 +57,16 @@ impl Board {
         shared.watched_at(shared.clock.now_ms());
         let shared = Arc::downgrade(shared);
         tokio::spawn(async move {
-            while !link.is_closed() {
-                link.next_poll(EVERY, true).await;
-                Self::publish(&shared).await;
+            let (mut decisions, mut due) = (0, Instant::now());
+            loop {
+                link.next_poll(PAUSE, true).await;
+                let Some(now) = shared.upgrade().map(|shared| shared.recorder.decisions()) else { return };
+                let has_paused = std::mem::replace(&mut decisions, now) == now;
+                if has_paused || Instant::now() >= due {
+                    Self::publish(&shared).await;
+                    // What starts after a pause is news at once.
+                    due = Instant::now() + if has_paused { Duration::ZERO } else { EVERY };
+                }
             }
         });
     }
@@ -109,10 +119,11 @@ impl Board {
         Ok((members, silent))
     }
 
+    #[inline(never)]
     fn news(&self, shared: &Shared, published: Option<&News>) -> Option<(News, Cmd)> {
         let decisions = Some(shared.recorder.decisions()).filter(|count| *count > 0)?;
         let news = Some(News { decisions, condition: shared.condition() }).filter(|news| Some(news) != published)?;
-        let summary = shared.summary();
+        let summary = shared.summary(Summary::ACTIVE);
         let mut command = cmd("EVAL");
         command.arg(include_str!("publish.lua")).arg(2).arg(&self.list).arg(self.key_of(&self.id));
         command.arg(&self.id).arg(summary.at).arg(KEPT_MS).arg(summary.into_text());

@@ -20,7 +20,7 @@ use crate::{Account, Algorithm, Error, LimitDecision, ListedAccount};
 
 #[derive(Default)]
 pub(super) struct Examined {
-    /// Whether it is only a counter that has refused one of the client's requests.
+    /// Whether it is only a counter that one of the client's requests has met.
     pub(super) is_lead: bool,
     pub(super) is_blocked: bool,
     pub(super) is_exempt: bool,

@@ -9,11 +9,11 @@ use crate::limiter::attributes::Scope;
 use crate::limiter::fleet::Fleet;
 use crate::limiter::named::{Named, Pairs};
 use crate::policy::names;
-use crate::{Error, Request};
+use crate::{Error, LimitInfo, Request};
 
 /// The most accounts that one name leads to.
 const MAX_ACCOUNTS: usize = 100;
-/// The most counters that are looked at only because the client was refused there.
+/// The most counters that are looked at only because one of the client's requests was seen there.
 const MAX_LEADS: usize = 10;
 
 /// One client, as its requests name it.
@@ -24,7 +24,7 @@ pub(super) struct Subject {
     known: Pairs,
     /// Whether it has an account, or has been seen lately.
     pub(super) is_on_record: bool,
-    /// Set if this is not the client itself, but a counter under this limit that has refused one of its requests.
+    /// Set if this is not the client itself, but a counter under this limit that one of its requests has met.
     pub(super) lead: Option<SmolStr>,
     /// The tier of its last request, where no account of its own says otherwise.
     pub(super) assumed_tier: Option<SmolStr>,
@@ -70,9 +70,12 @@ impl Limiter {
         }
 
         let (policy, clients) = (self.policy(), subjects.len());
-        for (_, Sighting { client: seen, .. }) in fleet.refusals() {
-            let counts_clients =
-                seen.limit.as_ref().and_then(|name| policy.limit(name)).is_some_and(|own| own.per().len() > 0);
+        // An address has a counter of its own under a `first_of`, and yet its requests may be counted by their key.
+        let has_first_of = |limit: LimitInfo<'_>| limit.per().any(|name| policy.sources_of(name) != [name]);
+        let limit_of = |own: &Sighting| policy.limit(own.client.limit.as_deref()?);
+        let diverted = fleet.sightings().filter(|own| limit_of(own).is_some_and(has_first_of));
+        for sighting in fleet.refusals().map(|(_, own)| own).chain(diverted) {
+            let (seen, counts_clients) = (&sighting.client, limit_of(sighting).is_some_and(|own| own.per().len() > 0));
             let is_covered =
                 |own: &Subject| own.is(seen) && own.lead.as_ref().is_none_or(|lead| seen.limit.as_ref() == Some(lead));
             let is_new_lead = subjects.iter().any(|own| own.concerns(seen)) && !subjects.iter().any(is_covered);

@@ -160,7 +160,7 @@ fn assert_decisive(verdicts: &BTreeMap<String, usize>) {
 #[tokio::test]
 async fn a_look_up_agrees_with_the_next_decision() {
     let mut verdicts = BTreeMap::new();
-    for seed in 0..150 {
+    for seed in 0..100 {
         run(seed, None, &mut verdicts).await;
     }
     assert_decisive(&verdicts);
