@@ -1,21 +1,24 @@
 //! Operators' bans as a whole: those in force with their labels, and those to clear away.
 
 use std::collections::BTreeMap;
-use std::ops::Bound;
 
 use smol_str::SmolStr;
 
-use super::identity::{Digest, masked};
-use super::{AccountTable, Directory, Identity};
+use super::identity::Digest;
+use super::{AccountTable, Identity};
 
 /// How many of each attribute's bans and labels are looked at for each new ban.
 const SAMPLE: usize = 8;
 /// Bans listed in one step. A change to the stored records, and every request behind it, waits for a step to end.
+#[cfg(feature = "metrics")]
 const STEP: usize = 2000;
 
-impl Directory<'_> {
+#[cfg(feature = "metrics")]
+impl super::Directory<'_> {
     /// The next few bans after that of `last`, each with its end, which may have passed.
     pub(crate) fn bans_after(&self, last: Option<&Identity>) -> Vec<(Identity, u64)> {
+        use std::ops::Bound;
+
         let Some(stored) = self.stored.as_deref() else { return Vec::new() };
         let kinds = stored.bans.iter().filter(|(attribute, _)| last.is_none_or(|last| **attribute >= last.attribute));
         let bans = kinds.flat_map(|(attribute, bans)| {
@@ -24,7 +27,7 @@ impl Directory<'_> {
             bans.range((start, Bound::Unbounded)).map(move |(digest, end)| {
                 let own = stored.ban_labels.get(attribute).and_then(|labels| labels.get(digest));
                 let of_account = || self.tables().find_map(|table| Some(&table.get(attribute, digest)?.0));
-                let label = own.or_else(of_account).cloned().unwrap_or_else(|| masked(digest));
+                let label = own.or_else(of_account).cloned().unwrap_or_else(|| super::identity::masked(digest));
                 (Identity { attribute: attribute.clone(), digest: *digest, label }, *end)
             })
         });

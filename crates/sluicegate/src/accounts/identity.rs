@@ -69,6 +69,7 @@ impl Identity {
     }
 
     /// A label that was stored under an earlier policy is masked if the attribute has since become a credential.
+    #[cfg(feature = "metrics")]
     pub(crate) fn shown_under(self, policy: &Policy) -> Self {
         if policy.is_credential(&self.attribute) { Self { label: masked(&self.digest), ..self } } else { self }
     }

@@ -21,7 +21,8 @@ impl Limiter {
     }
 }
 
-#[cfg(all(test, feature = "file", feature = "redis"))]
+#[cfg(all(feature = "file", feature = "redis"))]
+#[cfg(test)]
 mod tests {
     use std::time::Duration;
 
