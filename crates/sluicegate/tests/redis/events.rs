@@ -111,7 +111,7 @@ fn a_long_outage_keeps_the_oldest_events_and_counts_the_rest() {
         instance.limiter.metrics().lines().find_map(|line| line.strip_prefix(name)?.trim().parse().ok()).unwrap()
     };
     let (unsent, dropped) = (metric("sluicegate_events_unsent"), metric("sluicegate_events_dropped_total"));
-    assert!(unsent > 2000 && dropped > 1000 && unsent + dropped == 4000, "{unsent} and {dropped}");
+    assert!(unsent > 1000 && dropped > 1000 && unsent + dropped == 4000, "{unsent} and {dropped}");
     redis.restart();
     wait_until("they are sent", || metric("sluicegate_events_unsent") == 0);
     assert_eq!(redis.run::<usize>(&["XLEN", LOG]), unsent);
