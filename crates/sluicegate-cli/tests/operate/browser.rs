@@ -52,33 +52,52 @@ impl Browser {
         self.send("execute/sync", json!({"script": format!("return {expression}"), "args": []}))
     }
 
-    /// Waits until an element is on show with this text in it. Any run of white space counts as one space.
-    #[track_caller]
-    pub(crate) fn sees(&self, selector: &str, text: &str) {
+    /// The text on show in the elements that match. Any run of white space counts as one space.
+    pub(crate) fn text(&self, selector: &str) -> String {
         let shown = format!(
             "[...document.querySelectorAll({selector:?})].filter((e) => e.checkVisibility())\
              .map((e) => e.innerText).join(' ').replace(/\\s+/g, ' ')"
         );
-        let started = Instant::now();
-        loop {
-            let seen = self.evaluate(&shown);
-            if seen.as_str().unwrap().contains(text) {
-                return;
-            }
-            assert!(started.elapsed() < PATIENCE, "{selector} shows {seen}, not {text:?}; errors: {:?}", self.errors());
-            std::thread::sleep(Duration::from_millis(100));
-        }
+        self.evaluate(&shown).as_str().unwrap().into()
     }
 
+    /// Waits until an element is on show with this text in it.
+    #[track_caller]
+    pub(crate) fn sees(&self, selector: &str, text: &str) {
+        self.waits(|| self.text(selector).contains(text), || format!("{selector} does not show {text:?}"));
+    }
+
+    /// Waits until the element is on show, and clicks it.
+    #[track_caller]
     pub(crate) fn click(&self, selector: &str) {
         self.send(&format!("element/{}/click", self.find(selector)), json!({}));
     }
 
-    /// Replaces a field's text, and presses Enter.
-    pub(crate) fn submit(&self, selector: &str, text: &str) {
+    /// Replaces a field's text.
+    #[track_caller]
+    pub(crate) fn fill(&self, selector: &str, text: &str) {
         let field = self.find(selector);
         self.send(&format!("element/{field}/clear"), json!({}));
-        self.send(&format!("element/{field}/value"), json!({"text": format!("{text}{ENTER}")}));
+        self.send(&format!("element/{field}/value"), json!({"text": text}));
+    }
+
+    /// Replaces a field's text, and presses Enter.
+    #[track_caller]
+    pub(crate) fn submit(&self, selector: &str, text: &str) {
+        self.fill(selector, &format!("{text}{ENTER}"));
+    }
+
+    pub(crate) fn reload(&self) {
+        self.send("refresh", json!({}));
+    }
+
+    pub(crate) fn back(&self) {
+        self.send("back", json!({}));
+    }
+
+    pub(crate) fn resize_as_phone(&self, width: u32, height: u32) {
+        let screen = json!({"width": width, "height": height, "deviceScaleFactor": 2, "mobile": true});
+        self.devtools("Emulation.setDeviceMetricsOverride", screen);
     }
 
     /// Types wherever the focus is.
@@ -91,8 +110,8 @@ impl Browser {
     }
 
     /// Sends a command of the DevTools protocol.
-    pub(crate) fn devtools(&self, command: &str, parameters: Value) {
-        self.send("goog/cdp/execute", json!({"cmd": command, "params": parameters}));
+    pub(crate) fn devtools(&self, command: &str, parameters: Value) -> Value {
+        self.send("goog/cdp/execute", json!({"cmd": command, "params": parameters}))
     }
 
     /// Exceptions, failed loads and breaches of the content security policy since the last call.
@@ -100,7 +119,22 @@ impl Browser {
         serde_json::from_value(self.send("se/log", json!({"type": "browser"}))).unwrap()
     }
 
+    #[track_caller]
+    fn waits(&self, condition: impl Fn() -> bool, failure: impl Fn() -> String) {
+        let started = Instant::now();
+        while !condition() {
+            assert!(started.elapsed() < PATIENCE, "{} in: {}\n{:?}", failure(), self.text("body"), self.errors());
+            std::thread::sleep(Duration::from_millis(100));
+        }
+    }
+
+    #[track_caller]
     fn find(&self, selector: &str) -> String {
+        let element = format!("document.querySelector({selector:?})");
+        // An option has no box of its own.
+        let is_shown = format!("({element}?.closest('select') ?? {element})?.checkVisibility()");
+        self.waits(|| self.evaluate(&is_shown) == true, || format!("no {selector}"));
+        self.evaluate(&format!("{element}.scrollIntoView({{block: 'nearest'}})"));
         self.send("element", json!({"using": "css selector", "value": selector}))[ELEMENT].as_str().unwrap().into()
     }
 

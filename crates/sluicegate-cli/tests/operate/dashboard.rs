@@ -1,7 +1,7 @@
-//! The dashboard in a real browser, over real traffic.
+//! The dashboard's overview and its sign-in, in a real browser, over real traffic.
 
 use serde_json::{Value, json};
-use test_servers::Redis;
+use test_servers::{Redis, free_port};
 
 use crate::browser::{Browser, ENTER, TAB};
 use crate::support::Sluicegate;
@@ -18,7 +18,7 @@ fn it_shows_traffic_as_it_comes_and_frees_a_refused_client() {
     let server = launch("memory").start();
     let browser = open(&server);
     browser.sees("#health", "Healthy");
-    browser.sees("#traffic", "This instance only");
+    browser.sees("#traffic", "1 instance, since");
     browser.sees("#totals", "No requests lately");
     browser.sees("#most-refused", "Nobody was refused");
     browser.sees("#limits", "3 requests an hour for each client (sliding log); pro: 5 an hour");
@@ -28,56 +28,43 @@ fn it_shows_traffic_as_it_comes_and_frees_a_refused_client() {
     browser.sees("#totals", "Requests 8 Share refused 37.5%");
     browser.sees("#limits", "5 admitted 3 refused");
     browser.sees(".limit.shadow", "2 admitted 6 would be refused");
-    let drawn = "[...document.querySelectorAll('.chart rect.refused')].some((bar) => bar.getBBox().height > 0)";
-    assert_eq!(browser.evaluate(drawn), true);
+    assert_eq!(browser.evaluate("document.querySelector('.chart path.refused').getBBox().height > 0"), true);
 
-    browser.sees("#most-refused", "api_key=sha256:");
-    browser.click("#most-refused [data-client*=api_key]");
-    browser.sees("#usage", "api 5 of 5 requests Refused for");
-    browser.sees("#usage", "Account: tenant=acme");
+    browser.sees("#most-refused", "tenant=acme tier=pro api 3");
+    browser.click("#most-refused [href*=api_key]");
+    browser.sees("#verdict", "Refused by api. Frees at");
+    browser.sees("[data-limit=api]", "api 5 of 5 requests Refuses until");
     assert!(!browser.evaluate("document.documentElement.outerHTML").to_string().contains(KEY));
     assert_eq!(call(), 429);
-    browser.click("[data-action=reset]");
-    browser.sees("#usage", "Has room Account: tenant=acme api 0 of 5 requests");
+    browser.click("[data-limit=api] [data-action=reset]");
+    browser.sees("#outcome", "Reset. Cleared 5 requests under api for api_key=sha256:");
+    browser.sees("[data-limit=api]", "api 0 of 5 requests");
     assert_eq!(call(), 200);
-
-    server.cli("ban ip=192.0.2.1 --for 1h");
-    server.admits(&json!({"ip": "192.0.2.1"}), 2);
-    browser.sees("#most-refused", "ip=192.0.2.1 banned 2");
-    browser.submit("#query", " 192.0.2.1 ");
-    browser.sees("#usage", "ip=192.0.2.1 Banned for");
-    browser.click("[data-action=unban]");
-    browser.sees("#usage", "The ban is lifted.");
-    assert_eq!(server.admits(&json!({"ip": "192.0.2.1"}), 1), 1);
-    browser.submit("#query", "ann");
-    browser.sees("#usage", "Say which attribute that is, as in user=ann");
-    browser.submit("#query", "user = Ann Lee tier=pro");
-    browser.sees("#usage", "tier=pro user=Ann Lee Has room api 0 of 5");
     assert_eq!(browser.errors(), [] as [Value; 0]);
 }
 
 #[test]
-fn a_client_named_with_markup_is_text_and_fits_a_phone_in_light_and_dark() {
+fn a_clients_name_is_only_text_and_fits_a_phone_in_light_and_dark() {
     let server = launch("memory").start();
-    server.admits(&json!({"user": MARKUP}), 5);
+    server.admits(&json!({"user": MARKUP}), 6);
     server.admits(&json!({"user": "w".repeat(3000)}), 4);
+    server.admits(&json!({"user": "ann\u{202e}nimda\u{1b}"}), 5);
     let browser = open(&server);
-    browser.sees("#most-refused", &format!("user={MARKUP} api 2"));
-    browser.click("#most-refused button");
-    browser.sees("#usage", &format!("user={MARKUP} Refused for"));
+    browser.resize_as_phone(320, 640);
+    browser.sees("#most-refused", &format!("user={MARKUP} api 3"));
+    assert_has(&browser.text("#most-refused"), "user=ann<U+202E>nimda<U+001B> api 2");
+    assert_eq!(browser.evaluate("document.documentElement.scrollWidth"), 320);
+    browser.click("#most-refused a");
+    browser.sees("#verdict", &format!("user={MARKUP} Refused by api"));
     assert_eq!(
         browser.evaluate("[window.ran, document.querySelectorAll('main script, main img').length]"),
         json!([null, 0])
     );
+    assert_eq!(browser.evaluate("document.documentElement.scrollWidth"), 320);
     assert_eq!(browser.errors(), [] as [Value; 0]);
     let policy = server.control("GET", "/").send();
     assert_has(policy.header("content-security-policy").unwrap(), "default-src 'none'; script-src 'self';");
 
-    browser.devtools(
-        "Emulation.setDeviceMetricsOverride",
-        json!({"width": 320, "height": 640, "deviceScaleFactor": 2, "mobile": true}),
-    );
-    assert_eq!(browser.evaluate("document.documentElement.scrollWidth"), 320);
     let [light, dark] = ["light", "dark"].map(|scheme| {
         browser.devtools(
             "Emulation.setEmulatedMedia",
@@ -89,7 +76,18 @@ fn a_client_named_with_markup_is_text_and_fits_a_phone_in_light_and_dark() {
 }
 
 #[test]
-fn the_keyboard_alone_signs_in_and_resets_a_client() {
+fn a_row_with_no_client_is_no_link() {
+    let server =
+        Sluicegate::with_policy("[limits.teams]\nper = 'team'\nrate = '1/hour'\non_missing = 'shared'").start();
+    server.admits(&json!({}), 3);
+    server.admits(&json!({"team": "red"}), 2);
+    let browser = open(&server);
+    browser.sees("#most-refused", "teams 2 team=red teams 1");
+    assert_eq!(browser.text("#most-refused a"), "team=red");
+}
+
+#[test]
+fn the_keyboard_alone_signs_in_and_resets_the_client_that_it_was_on() {
     let server = launch("memory").env("SLUICEGATE_ADMIN_TOKEN", "t0ken").start();
     let ann = json!({"user": "ann"});
     server.admits(&ann, 4);
@@ -102,18 +100,41 @@ fn the_keyboard_alone_signs_in_and_resets_a_client() {
     browser.submit("#token", "t0ken");
     browser.sees("#most-refused", "user=ann api 1");
 
-    // From the look-up box, past its button, to the first client. A refresh of that very row must keep the focus.
-    browser.press(&TAB.repeat(2));
-    server.admits(&ann, 1);
-    browser.sees("#most-refused", "user=ann api 2");
+    // From the look-up box, past its button and "Sign out", to the first client.
+    browser.press(&TAB.repeat(3));
+    server.admits(&json!({"user": "bob"}), 6);
+    browser.sees("#most-refused", "user=bob api 3");
+    assert_eq!(browser.text(":focus"), "user=ann");
+    // Then so many pass it that it has no place in the list.
+    (0..10).for_each(|n| assert_eq!(server.admits(&json!({"user": format!("u{n}")}), 7), 3));
+    browser.sees("#most-refused .gone", "user=ann");
     browser.press(ENTER);
-    browser.sees("#usage", "3 of 3 requests");
-    browser.press(&format!("{TAB}{ENTER}"));
-    browser.sees("#usage", "Reset.");
+    browser.sees("#client-limits", "3 of 3 requests");
+    for _ in 0..10 {
+        if browser.text(":focus") != "Reset" {
+            browser.press(TAB);
+        }
+    }
+    browser.press(ENTER);
+    browser.sees("#outcome", "Reset.");
     assert_eq!(server.admits(&ann, 4), 3);
 
-    browser.go_to(&format!("http://{}/", server.control));
+    browser.reload();
+    browser.click("#sign-out");
+    browser.sees("#health", "Signed out");
+}
+
+#[test]
+fn the_sign_in_form_notices_a_restart() {
+    let address = format!("127.0.0.1:{}", free_port());
+    let server = launch("memory").args(["--control", &address]).env("SLUICEGATE_ADMIN_TOKEN", "t0ken").start();
+    let browser = open(&server);
+    browser.sees("#sign-in", "Admin token");
+    drop(server);
+    browser.sees("#health", "No connection");
+    let _open = launch("memory").args(["--control", &address]).start();
     browser.sees("#health", "Healthy");
+    assert_eq!(browser.text("#sign-in"), "");
 }
 
 #[test]

@@ -12,27 +12,32 @@ fn it_grants_credit_once_and_shows_it_in_the_clients_usage() {
     let server = metered("memory");
     server.spend("acme", 10);
     let browser = open(&server);
-    browser.sees("#health", "Healthy");
     browser.submit("#query", "acme");
-    browser.sees("#usage", "Credit left: 0 Period: 2");
-    browser.click("#credit summary");
-    browser.submit("#grant-id", "inv_1");
-    browser.submit("#grant-amount", "1.5");
-    browser.sees("#granted", "amount cannot be `1.5`");
-    browser.submit("#grant-amount", "30");
-    browser.sees("#granted", "Granted 30, until the server restarts.");
+    browser.sees("[data-limit=quota]", "Credit left: 0 · Period: 2");
+    browser.click("[data-action=grant]");
+    browser.fill("[name=grant]", "inv_1");
+    browser.submit("[name=amount]", "1.5");
+    browser.sees("#dialog", "mount cannot be 1.5");
+    browser.submit("[name=amount]", "30");
+    browser.sees("#outcome", "Granted 30, until the server restarts.");
     server.spend("acme", 10);
-    browser.submit("#grant-amount", "30");
-    browser.sees("#granted", "Nothing was added");
-    browser.sees("#usage", "quota 20 of 10 requests");
-    browser.sees("#usage", "Credit left: 20");
-    assert_eq!(browser.evaluate("document.querySelector('#usage .meter rect').getAttribute('width')"), "50%");
-    browser.sees("#event-list", "grant under quota by dashboard");
+    browser.click("[data-action=grant]");
+    browser.fill("[name=grant]", "inv_1");
+    browser.submit("[name=amount]", "30");
+    browser.sees("#outcome", "Nothing was added");
+    browser.sees("#client-limits", "quota 20 of 10 requests");
+    browser.sees("#client-limits", "Credit left: 20");
+    let filled = "document.querySelector('[data-limit=quota] .meter rect').getAttribute('width')";
+    assert_eq!(browser.evaluate(filled), "50%");
+    browser.sees("#days", "10 included 10 credit 0 overage");
+    assert_eq!(browser.evaluate("document.querySelector('#days path.credit').getBBox().height"), 50);
+    browser.sees("#client-events", "dashboard (127.0.0.1) granted credit to tenant=acme under quota");
 
-    browser.submit("#query", "tenant=acme tier=top");
-    browser.sees("#usage", "Has room quota 20 requests, unlimited Credit left: 20");
-    browser.submit("#query", "tenant=new tier=prepaid");
-    browser.sees("#usage .pill", "Refused until it has credit");
+    browser.go_to(&format!("http://{}/#/client?tenant=acme&tier=top", server.control));
+    browser.sees("[data-limit=quota]", "quota for tenant=acme 20 requests, unlimited");
+    server.cli("account set tenant=new tier=prepaid");
+    browser.submit("#query", "new");
+    browser.sees("#verdict", "Refused by quota until it has credit. Waiting will not help.");
 }
 
 #[test]
@@ -42,7 +47,7 @@ fn it_shows_a_report_and_saves_it_only_if_it_is_whole() {
     server.spend("<b>acme</b>", 13);
     let browser = open(&server);
     browser.devtools("Browser.setDownloadBehavior", json!({"behavior": "allow", "downloadPath": downloads.path()}));
-    browser.sees("#report", "Usage report");
+    browser.click("#report-link");
     browser.submit("#report-period", "current");
     browser.sees("#report-rows", "<b>acme</b> 2");
     browser.sees("#report-rows", " 13 10 0 3");

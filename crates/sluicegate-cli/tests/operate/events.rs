@@ -102,20 +102,50 @@ fn following_prints_each_event_once_through_an_outage_and_ends_with_until() {
 }
 
 #[test]
-fn the_dashboard_lists_the_newest_first_as_text() {
-    let server = launch("memory").start();
-    let browser = Browser::open(&format!("http://{}/", server.control));
-    browser.sees("#events", "Nothing has happened yet");
-    server.admits(&json!({"ip": "192.0.2.1", "path": "/login"}), 2);
+fn the_dashboard_lists_the_newest_first_and_finds_them_by_client_time_and_kind() {
+    let redis = Redis::start();
+    let [server, mut other] = [(); 2].map(|()| launch(&redis.url()).start());
+    let browser = Browser::open(&format!("http://{}/#/events", server.control));
+    browser.sees("#event-list", "There are no such events");
+    other.admits(&json!({"ip": "192.0.2.1", "path": "/login"}), 3);
+    // An instance that stops logs the refusals of the minute under way.
+    other.signal("TERM");
+    other.process.wait();
     server.cli("ban user=<b>eve</b> --for 1h");
-    browser.sees("#events", "ip=192.0.2.1 is banned by login until");
-    browser.sees("#events", "user=<b>eve</b> ban by");
+    server.cli("account set tenant=acme tier=free region=eu");
+    succeeds(server.command("account update tenant=acme tier=pro").env("USER", "ann"));
+    browser.sees("#event-list", "ann (127.0.0.1) changed the account tenant=acme");
+    browser.sees("#event-list > ol > li:first-child .changes", "tier: free → pro");
+    assert!(!browser.text("#event-list > ol > li:first-child .changes").contains("region"));
+    browser.sees("#event-list", "ip=192.0.2.1 is banned by login until");
+    browser.sees("#event-list", "banned user=<b>eve</b> banned_until: none →");
 
-    browser.click("#events [data-client*=eve]");
-    browser.sees("#usage", "Banned for");
-    browser.click("[data-action=unban]");
-    browser.sees("#events", "user=<b>eve</b> unban by dashboard (127.0.0.1)");
-    let text = browser.evaluate("document.getElementById('events').innerText").to_string();
-    assert!(text.find("unban by") < text.find("is banned by"), "{text}");
+    browser.submit("#events-client", "acme");
+    browser.sees("#events-about", "About tenant=acme");
+    browser.reload();
+    browser.sees("#event-list", "changed the account");
+    assert!(!browser.text("#event-list").contains("eve"));
+
+    browser.click("#events-about a[href='#/events']");
+    browser.devtools("Emulation.setTimezoneOverride", json!({"timezoneId": "Asia/Tokyo"}));
+    browser.reload();
+    browser.click("#events-type [value=refusals]");
+    let in_tokyo = |minutes: i32| format!("new Date(Date.now() + (540 + {minutes}) * 6e4).toISOString().slice(0, 16)");
+    let between = |since, until| {
+        browser.evaluate(&format!("document.getElementById('events-since').value = {}", in_tokyo(since)));
+        browser.evaluate(&format!("document.getElementById('events-until').value = {}", in_tokyo(until)));
+        browser.click("#events-query button");
+    };
+    between(-60, -30);
+    browser.sees("#event-list", "There are no such events");
+    between(-10, 10);
+    browser.sees("#event-list", "ip=192.0.2.1 refused");
+    assert!(!browser.text("#event-list").contains("account"));
+
+    (0..50).for_each(|n| drop(server.admin("PUT", &format!("accounts/tenant/t{n}"), Some(json!({})))));
+    browser.click("nav [href='#/events']");
+    browser.sees("#event-list", "tenant=t49");
+    browser.click("[data-action=older]");
+    browser.sees("#event-list", "user=<b>eve</b>");
     assert_eq!(browser.errors(), [] as [Value; 0]);
 }

@@ -14,6 +14,7 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
 
 const PAGE: &str = include_str!("dashboard/assets/index.html");
 const HTML: &str = "text/html; charset=utf-8";
+const STYLE: &str = "text/css; charset=utf-8";
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 
 macro_rules! asset {
@@ -25,19 +26,46 @@ macro_rules! asset {
 /// Each file's path, media type and text.
 const FILES: &[(&str, &str, &str)] = &[
     ("/index.html", HTML, PAGE),
-    asset!("style.css", "text/css; charset=utf-8"),
+    asset!("style/base.css", STYLE),
+    asset!("style/layout.css", STYLE),
+    asset!("style/state.css", STYLE),
+    asset!("style/controls.css", STYLE),
+    asset!("style/figures.css", STYLE),
+    asset!("style/lists.css", STYLE),
+    asset!("style/narrow.css", STYLE),
     asset!("icon.svg", "image/svg+xml"),
+    asset!("actions/act.js", SCRIPT),
+    asset!("actions/bans.js", SCRIPT),
+    asset!("actions/grant.js", SCRIPT),
+    asset!("actions/pause.js", SCRIPT),
+    asset!("actions/reset.js", SCRIPT),
     asset!("api.js", SCRIPT),
+    asset!("bans.js", SCRIPT),
     asset!("chart.js", SCRIPT),
-    asset!("client.js", SCRIPT),
+    asset!("client/account.js", SCRIPT),
+    asset!("client/days.js", SCRIPT),
+    asset!("client/events.js", SCRIPT),
+    asset!("client/find.js", SCRIPT),
+    asset!("client/limits.js", SCRIPT),
+    asset!("client/page.js", SCRIPT),
+    asset!("client/verdict.js", SCRIPT),
     asset!("dom.js", SCRIPT),
-    asset!("events.js", SCRIPT),
+    asset!("events/feed.js", SCRIPT),
+    asset!("events/page.js", SCRIPT),
+    asset!("events/words.js", SCRIPT),
     asset!("format.js", SCRIPT),
     asset!("health.js", SCRIPT),
     asset!("main.js", SCRIPT),
+    asset!("overview/instances.js", SCRIPT),
+    asset!("overview/limits.js", SCRIPT),
+    asset!("overview/page.js", SCRIPT),
+    asset!("overview/top.js", SCRIPT),
+    asset!("overview/traffic.js", SCRIPT),
+    asset!("parts.js", SCRIPT),
+    asset!("place.js", SCRIPT),
     asset!("report.js", SCRIPT),
-    asset!("standing.js", SCRIPT),
-    asset!("traffic.js", SCRIPT),
+    asset!("state.js", SCRIPT),
+    asset!("watch.js", SCRIPT),
 ];
 
 pub(super) fn routes() -> Router<Control> {

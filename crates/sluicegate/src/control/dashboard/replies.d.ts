@@ -1,127 +1,403 @@
-// The parts of the admin API's replies that the dashboard reads. `../admin/openapi.json` has them in full.
+// The admin API's replies, generated from its OpenAPI document by:
+// UPDATE_TYPES=1 cargo test --workspace --all-features --test operate dashboard_types
 
-export type Attributes = Record<string, string>;
+export type Replies = {
+  'GET accounts': AccountAttributes;
+  'GET accounts/{attribute}': AccountPage;
+  'GET accounts/{attribute}/{value}': ListedAccount;
+  'GET bans': Bans;
+  'GET fleet': Fleet;
+  'GET status': Status;
+  'GET top': Top;
+  'PATCH accounts/{attribute}/{value}': SavedAccount;
+  'POST ban': BanReply;
+  'POST events': EventPage;
+  'POST grant': GrantReply;
+  'POST pause': PauseReply;
+  'POST report': ReportPage;
+  'POST reset': ResetReply;
+  'POST resume': PauseReply;
+  'POST unban': UnbanReply;
+  'POST usage': LookUp;
+  'PUT accounts/{attribute}/{value}': SavedAccount;
+};
 
-/** Counts for each step, oldest first. */
-export interface Series {
-  admitted: number[];
-  refused: number[];
-}
+export type Account = {
+  attributes: Record<string, string | number | null>;
+  billing_day?: number | string | null;
+  rates?: Record<string, string>;
+  rates_expire?: string | null;
+};
 
-export interface Traffic extends Series {
-  step_ms: number;
-  steps: number;
-  limits: Record<string, Series | undefined>;
-}
+export type AccountAttributes = {
+  attributes: Array<string>;
+};
 
-export interface Primary {
-  address: string;
-  up: boolean;
-  failure: string | null;
-  used_bytes: number | null;
-  max_bytes: number | null;
-  evicts: boolean;
-}
+export type AccountPage = {
+  accounts: Array<ListedAccount>;
+  next: string | null;
+};
 
-export interface Store {
-  name: string;
-  state: "up" | "partly-down" | "down";
-  errors: number;
-  primaries: Primary[];
-  memory: { keys: number; bytes: number; max_bytes: number; evictions: number };
-}
-
-export interface Limit {
-  name: string;
-  words: string;
-  shadow: boolean;
-  metered: boolean;
-}
-
-export interface Status {
-  version: string;
-  uptime_ms: number;
-  draining: boolean;
-  reload_error: string | null;
-  policy: { limits: Limit[]; notes: string[]; attributes: string[] };
-  store: Store;
-  traffic: Traffic;
-}
-
-export interface TopClient {
-  client: string;
-  attributes: Attributes;
+export type Ban = {
+  account: Labels;
+  client: Labels;
   limit: string | null;
-  barred: string | null;
-  shadow: boolean;
-  count: number;
-}
+  until: string;
+};
 
-export interface Top {
-  refused: TopClient[];
-  active: TopClient[];
-}
+export type BanReply = {
+  client: Labels;
+  durable: boolean;
+  duration_ms: number;
+  note: string | null;
+  until: string;
+};
 
-export interface Counted {
+export type Bans = {
+  bans: Array<Ban>;
+  note: string | null;
+};
+
+export type Caller = {
+  name: string | null;
+  read_only: boolean;
+};
+
+export type Cleared = {
+  client: Labels;
+  is_quota: boolean;
+  limit: string;
+  unit: string;
+  used: number | null;
+  was_banned: boolean;
+};
+
+export type CountedRow = {
+  applies: Holds;
+  client: Labels;
+  cost: number;
+  credit: number | null;
+  days: Array<Day> | null;
+  degraded: boolean;
+  frees_at: string | null;
+  is_quota: boolean;
   name: string;
+  period_end: string | null;
+  period_start: string | null;
   unit: string;
   used: number;
-  credit: number | null;
-  period_start: string | null;
-  period_end: string | null;
-}
+  when: string | null;
+};
 
-export interface Standing extends Counted {
+export type Day = {
+  credit: number;
+  date: string;
+  included: number;
+  overage: number;
+};
+
+export type Event = ({
+  id: string;
+  timestamp: string;
+  type: string;
+}) & ({
+  account?: Labels;
+  client: Labels;
+  limit: string;
+  percent: number;
+  period_end: string;
+  period_start: string;
+  rate: number;
+  type: "threshold";
+  unit: string;
+  used: number;
+} | {
+  account?: Labels;
+  client: Labels;
+  limit: string;
+  type: "ban";
+  until: string;
+} | {
+  account?: Labels;
+  action: string;
+  after: unknown;
+  before: unknown;
+  client: Labels;
+  limit: string | null;
+  type: "admin";
+  who: string;
+} | {
+  clients: Array<{
+    account?: Labels;
+    client: Labels;
+    cost: number | null;
+    count: number;
+    last_at: string;
+    limit: string | null;
+    reason: string;
+  }>;
+  period_end: string;
+  period_start: string;
+  type: "refusals";
+});
+
+export type EventPage = {
+  events: Array<Event>;
+  more: boolean;
+  next: string;
+  poll_ms: number | null;
+};
+
+export type Fleet = {
+  failure: string | null;
+  instances: Array<Instance>;
+  silent: number;
+  top: Top;
+  traffic: Traffic;
+};
+
+export type GrantReply = {
+  amount: number;
+  client: Labels;
+  credit: number;
+  durable: boolean;
+  limit: string;
+  made: boolean;
+  note: string | null;
+};
+
+export type Holds = "never" | "sometimes" | "always";
+
+export type Instance = {
+  admitted: number;
+  degraded: number;
+  name: string;
+  policy_differs: boolean;
+  program: string;
+  refused: number;
+  running: boolean;
+  trouble: string | null;
+  updated: string;
+  version: string;
+};
+
+export type Labels = Record<string, string>;
+
+export type Lifted = {
+  client: Labels;
+  limit: string | null;
+};
+
+export type LimitInWords = {
+  in_outage: string | null;
+  metered: boolean;
+  name: string;
+  paused_until: string | null;
+  shadow: boolean;
+  words: string;
+};
+
+export type ListedAccount = {
+  account: Account;
+  attribute: string;
+  from_file: boolean;
+  id: string;
+  label: string;
+};
+
+export type LookUp = {
+  account: Labels;
+  accounts: Array<ListedAccount>;
+  at: string;
+  bans: Array<OperatorBan>;
+  client: Labels;
+  degraded: boolean;
+  frees_at: string | null;
+  last_refusal: Refusal | null;
+  limits: Array<StandingRow>;
+  note: string | null;
+  others: Array<Labels>;
+  reason: "over-limit" | "unavailable" | "banned" | "never-fits" | "missing-attribute" | "blocked" | null;
+  retry_after_ms: number | null;
+  summary: string;
+  unchecked: Array<Unchecked>;
+  unlimited: Array<CountedRow>;
+  verdict: Verdict;
+};
+
+export type Memory = {
+  bytes: number;
+  evictions: number;
+  keys: number;
+  max_bytes: number;
+};
+
+export type OperatorBan = {
+  client: Labels;
+  until: string;
+};
+
+export type PauseReply = {
+  changed: boolean;
+  durable: boolean;
+  limit: string;
+  note: string | null;
+  until: string | null;
+};
+
+export type PolicyInWords = {
+  attributes: Array<string>;
+  limits: Array<LimitInWords>;
+  notes: Array<string>;
+};
+
+export type Primary = {
+  address: string;
+  evicts: boolean;
+  failure: string | null;
+  max_bytes: number | null;
+  up: boolean;
+  used_bytes: number | null;
+};
+
+export type Refusal = {
+  at: string;
+  client: Labels;
+  cost: number | null;
+  instance: string;
+  limit: string | null;
+  reason: string;
+  unit: string | null;
+};
+
+export type ReportPage = ({
+  attributes: Array<string>;
+  next: string | null;
+}) & ({
+  rows: Array<ReportRow>;
+} | {
+  csv: string;
+});
+
+export type ReportRow = {
+  client: Record<string, string>;
+  credit: number;
+  included: number;
+  overage: number;
+  period_end: string;
+  period_start: string;
+  used: number;
+};
+
+export type ResetReply = {
+  cleared: Array<Cleared>;
+  client: Labels;
+  limits: Array<string>;
+  note: string | null;
+};
+
+export type SavedAccount = {
+  account: Account;
+  attribute: string;
+  changed: boolean;
+  dropped: Account | null;
+  durable: boolean;
+  from_file: boolean;
+  id: string;
+  label: string;
+  note?: string | null;
+  warnings: Array<string>;
+};
+
+export type Series = {
+  admitted: Array<number>;
+  refused: Array<number>;
+};
+
+export type StandingRow = {
+  applies: Holds;
+  client: Labels;
+  cost: number;
+  credit: number | null;
+  days: Array<Day> | null;
+  degraded: boolean;
+  frees_at: string | null;
+  is_quota: boolean;
   limit: number;
+  name: string;
+  period_end: string | null;
+  period_start: string | null;
+  reason: "over-limit" | "unavailable" | "banned" | "never-fits" | "missing-attribute" | "blocked" | null;
   remaining: number;
   reset_ms: number;
   retry_after_ms: number | null;
   shadow: boolean;
-  reason: string | null;
-}
-
-export interface Usage {
-  client: Attributes;
-  account: Attributes;
-  reason: string | null;
-  retry_after_ms: number | null;
-  degraded: boolean;
-  limits: Standing[];
-  unlimited: Counted[];
-  note: string | null;
-}
-
-export interface Granted {
-  amount: number;
-  made: boolean;
-  durable: boolean;
-}
-
-export interface ReportRow {
-  client: Attributes;
-  period_start: string;
-  period_end: string;
+  unit: string;
   used: number;
-  included: number;
-  credit: number;
-  overage: number;
-}
+  when: string | null;
+};
 
-export interface ReportPage {
-  attributes: string[];
-  rows?: ReportRow[];
-  csv?: string;
-  next: string | null;
-}
+export type Status = {
+  caller: Caller;
+  draining: boolean;
+  name: string;
+  policy: PolicyInWords;
+  reload_error: string | null;
+  store: StoreHealth;
+  traffic: Traffic;
+  uptime_ms: number;
+  version: string;
+};
 
-export type LoggedEvent = { id: string; timestamp: string } & (
-  | { type: "threshold"; client: Attributes; limit: string; percent: number; used: number; rate: number; unit: string }
-  | { type: "ban"; client: Attributes; limit: string; until: string }
-  | { type: "admin"; client: Attributes; limit: string | null; action: string; who: string; before: unknown; after: unknown }
-  | { type: "refusals"; clients: { client: Attributes; limit: string; count: number }[] }
-);
+export type StoreHealth = {
+  errors: number;
+  memory: Memory;
+  name: string;
+  primaries: Array<Primary>;
+  state: "up" | "partly-down" | "down";
+};
 
-export interface EventPage {
-  events: LoggedEvent[];
-  poll_ms: number | null;
-}
+export type Top = {
+  active: Array<TopClient>;
+  instances: number;
+  note: string | null;
+  refused: Array<TopClient>;
+  since: string;
+};
+
+export type TopClient = {
+  account: Labels;
+  attributes: Labels;
+  barred: string | null;
+  client: string;
+  count: number;
+  limit: string | null;
+  shadow: boolean;
+};
+
+export type Traffic = {
+  admitted: Array<number>;
+  degraded: number;
+  limits: Record<string, Series>;
+  refused: Array<number>;
+  since: string;
+  step_ms: number;
+  steps: number;
+  until: string;
+};
+
+export type UnbanReply = {
+  cleared: Array<Cleared>;
+  client: Labels;
+  lifted: Array<Lifted>;
+  now: LookUp;
+};
+
+export type Unchecked = {
+  client: Labels;
+  limit: string | null;
+  needs: Array<string>;
+  why: string;
+};
+
+export type Verdict = "has-room" | "refused" | "partly-refused" | "unknown" | "no-such-client";

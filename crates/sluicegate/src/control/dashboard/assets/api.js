@@ -1,7 +1,9 @@
 // The admin API of the server that sent this page.
 
+/** @import { Replies } from "../replies" */
+
 const TOKEN = 'sluicegate-admin-token';
-const TIMEOUT_MS = 5000;
+const TIMEOUT_MS = 15_000;
 
 /** A call that failed. Its status is 0 if the server did not answer. */
 export class ApiError extends Error {
@@ -18,27 +20,32 @@ export class ApiError extends Error {
 /** @type {(token: string) => void} */
 export const rememberToken = (token) => sessionStorage.setItem(TOKEN, token);
 
+/** @type {() => void} */
+export const forgetToken = () => sessionStorage.removeItem(TOKEN);
+
 /** @type {() => boolean} */
 export const hasToken = () => sessionStorage.getItem(TOKEN) !== null;
 
 /**
- * Makes a GET, or with a body a POST.
- * @template T
- * @param {string} route
+ * @template {keyof Replies} Route
+ * @param {Route} route
  * @param {object} [body]
- * @returns {Promise<T>}
+ * @param {{ parts?: Record<string, string>, timeoutMs?: number }} [options] `parts` fill the route's braces
+ * @returns {Promise<Replies[Route]>}
  */
-export async function call(route, body) {
+export async function call(route, body, { parts = {}, timeoutMs = TIMEOUT_MS } = {}) {
+  const [method, pattern] = route.split(' ');
+  const path = pattern.replace(/\{(\w+)\}/g, (_, name) => encodeURIComponent(parts[name]));
   const token = sessionStorage.getItem(TOKEN);
-  const response = await fetch(`v1/admin/${route}`, {
-    method: body ? 'POST' : 'GET',
+  const response = await fetch(`v1/admin/${path}`, {
+    method,
     headers: {
       'content-type': 'application/json',
       'x-sluicegate-actor': 'dashboard',
       ...(token && { authorization: `Bearer ${token}` }),
     },
     body: body && JSON.stringify(body),
-    signal: AbortSignal.timeout(TIMEOUT_MS),
+    signal: AbortSignal.timeout(timeoutMs),
   }).catch(() => {
     throw new ApiError(0, 'The server does not answer.');
   });

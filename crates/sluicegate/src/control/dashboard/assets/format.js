@@ -1,4 +1,4 @@
-// Numbers and durations as people read them.
+// Numbers, times and lists as people read them.
 
 const exact = new Intl.NumberFormat('en');
 const compact = new Intl.NumberFormat('en', { notation: 'compact', maximumSignificantDigits: 3 });
@@ -22,20 +22,52 @@ export function bytes(count) {
   return `${tenths.format(count / 1024 ** power)} ${['B', 'KiB', 'MiB', 'GiB', 'TiB'][power]}`;
 }
 
-/** @type {(ms: number) => string} */
+/** @type {(count: number, noun: string) => string} */
+export const counted = (count, noun) => `${whole(count)} ${noun}${count === 1 ? '' : 's'}`;
+
+/** @type {(words: string[], type?: "conjunction" | "disjunction") => string} */
+export const listed = (words, type) => new Intl.ListFormat('en-GB', { type }).format(words);
+
+/** @type {(text: string) => string} The API's words start in lower case and have no full stop. */
+export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1) + (text.endsWith('.') ? '' : '.');
+
+/** @type {(ms: number) => string} To the second under an hour, and from there up to the next minute. */
 export function duration(ms) {
-  const seconds = Math.ceil(ms / 1000);
-  if (seconds < 120) return `${seconds} s`;
-  if (seconds < 7200) return `${Math.round(seconds / 60)} min`;
-  return seconds < 172800 ? `${Math.round(seconds / 3600)} h` : `${Math.round(seconds / 86400)} days`;
+  const seconds = ms > 0 ? Math.max(1, Math.round(ms / 1000)) : 0;
+  const minutes = seconds < 3600 ? Math.floor(seconds / 60) : Math.ceil(seconds / 60);
+  const [days, hours] = [Math.floor(minutes / 1440), Math.floor(minutes / 60) % 24];
+  const parts = [
+    days && counted(days, 'day'),
+    hours && `${hours} h`,
+    minutes % 60 && `${minutes % 60} min`,
+    seconds < 3600 && seconds % 60 && `${seconds % 60} s`,
+  ];
+  return parts.filter(Boolean).join(' ') || '0 s';
 }
+
+/** @type {Intl.DateTimeFormatOptions} */
+const TIME = { hour: '2-digit', minute: '2-digit', second: '2-digit', hourCycle: 'h23' };
+const timeOnly = new Intl.DateTimeFormat('en', TIME);
+const withDay = new Intl.DateTimeFormat('en', { ...TIME, month: 'short', day: 'numeric' });
+const withYear = new Intl.DateTimeFormat('en', { ...TIME, month: 'short', day: 'numeric', year: 'numeric' });
+const withZone = new Intl.DateTimeFormat('en', { timeZoneName: 'short' });
+
+/** @type {(time: string) => string} In the viewer's zone, with as much of the date as differs from today's. */
+export function clock(time) {
+  const [date, today] = [new Date(time), new Date()];
+  if (date.toDateString() === today.toDateString()) return timeOnly.format(date);
+  return (date.getFullYear() === today.getFullYear() ? withDay : withYear).format(date);
+}
+
+/** @type {(time: string) => string} The same, and which zone that is. */
+export function zoned(time) {
+  const zone = withZone.formatToParts(new Date(time)).find((part) => part.type === 'timeZoneName');
+  return `${clock(time)} ${zone?.value}`;
+}
+
+/** @type {(time: string, now: number) => string} As in `16:37:05 UTC, in 2 h 29 min`. */
+export const ending = (time, now) => `${zoned(time)}, in ${duration(Date.parse(time) - now)}`;
 
 /** @type {(start: string, end: string) => string} From two times in UTC, leaving out a midnight. */
 export const period = (start, end) =>
   [start, end].map((time) => time.replace(/(T00:00:00)?Z$/, '').replace('T', ' ')).join(' to ');
-
-/** @type {(attributes: Record<string, string>) => string} */
-export const pairs = (attributes) =>
-  Object.entries(attributes)
-    .map(([name, value]) => `${name}=${value}`)
-    .join(' ');

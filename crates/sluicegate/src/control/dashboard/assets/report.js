@@ -4,15 +4,16 @@ import { call, messageOf } from './api.js';
 import { byId, html, input, offer, show } from './dom.js';
 import { period, whole } from './format.js';
 
-/** @import { Limit, ReportPage, ReportRow } from "../replies" */
+/** @import { LimitInWords, ReportPage, ReportRow } from "../replies" */
 
 const SHOWN = 50;
 const FIGURES = /** @type {const} */ (['used', 'included', 'credit', 'overage']);
 
-/** @param {Limit[]} limits */
+/** @param {LimitInWords[]} limits */
 export function offerReports(limits) {
   const metered = limits.filter((limit) => limit.metered).map((limit) => limit.name);
-  byId('report').hidden = metered.length === 0;
+  for (const id of ['report-link', 'report-query']) byId(id).hidden = metered.length === 0;
+  byId('report-none').hidden = metered.length > 0;
   offer('report-limit', metered);
 }
 
@@ -26,7 +27,7 @@ async function* pages(query) {
   let after = null;
   do {
     /** @type {ReportPage} */
-    const page = await call('report', { ...query, after }).catch((error) => {
+    const page = await call('POST report', { ...query, after }).catch((error) => {
       throw after ? new Error(`The report could not be finished, so none of it is given: ${messageOf(error)}`) : error;
     });
     yield page;
@@ -41,7 +42,7 @@ async function showRows(query) {
   /** @type {string[]} */
   let attributes = [];
   for await (const page of pages(query)) {
-    [rows, attributes] = [rows.concat(page.rows ?? []), page.attributes];
+    [rows, attributes] = [rows.concat('rows' in page ? page.rows : []), page.attributes];
     if (rows.length > SHOWN) break;
   }
   if (rows.length === 0) return show('report-rows', html('p', { class: 'empty' }, 'Nothing was used in that period.'));
@@ -49,7 +50,7 @@ async function showRows(query) {
   /** @type {(row: ReportRow) => string} */
   const order = (row) => `${attributes.map((name) => row.client[name])} ${row.period_start}`;
   /** @type {(tag: string, texts: string[]) => HTMLElement} */
-  const line = (tag, texts) => html('tr', {}, ...texts.map((text) => html(tag, {}, text)));
+  const line = (tag, texts) => html('tr', {}, ...texts.map((text) => html(tag, {}, html('bdi', {}, text))));
   /** @type {(row: ReportRow) => string[]} */
   const cells = (row) => [
     ...attributes.map((name) => row.client[name]),
@@ -75,7 +76,7 @@ async function showRows(query) {
  */
 async function download(query) {
   const parts = [];
-  for await (const { csv = '' } of pages({ ...query, format: 'csv' })) parts.push(new Blob([csv]));
+  for await (const page of pages({ ...query, format: 'csv' })) if ('csv' in page) parts.push(new Blob([page.csv]));
   const href = URL.createObjectURL(new Blob(parts, { type: 'text/csv' }));
   const name = `${query.limit}-${query.period}.csv`;
   html('a', { href, download: name }).click();
