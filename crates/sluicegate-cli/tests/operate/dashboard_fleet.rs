@@ -86,9 +86,8 @@ fn of_a_hundred_instances_those_that_need_attention_come_first_and_the_rest_are_
     let _context = runtime.enter();
     let app = |n| Limiter::new(policy(&redis.url(), if n % 40 == 0 { 30 } else { 20 }).parse().unwrap()).unwrap();
     let apps: Vec<_> = (1..100).map(app).collect();
-    for app in &apps {
-        runtime.block_on(app.check(&Request::new().with("user", "ann"))).unwrap();
-    }
+    let admits = |app: &&Limiter| runtime.block_on(app.check(&Request::new().with("user", "ann"))).unwrap().allowed();
+    assert!(apps.iter().filter(admits).count() <= 30);
     let browser = open(&server);
     browser.sees("#fleet", "100 running, 2 to look at");
     browser.sees("#traffic", "100 instances, since");
