@@ -17,11 +17,11 @@
 //!
 //! | Feature | Adds |
 //! |---|---|
-//! | `redis` | Limits shared through Redis or Valkey: one node, Cluster or Sentinel |
+//! | `redis` | Limits shared through Redis or Valkey: one node, Cluster or Sentinel. It turns on `metrics` |
 //! | `file` | Counters, accounts and bans kept in a file, so that they outlast a restart |
 //! | `tower` | The layer for axum and other tower servers |
 //! | `jwt` | Attributes from a verified bearer JWT |
-//! | `metrics` | Metrics for Prometheus |
+//! | `metrics` | Metrics for Prometheus, top clients, look-ups and the list of bans |
 //! | `control` | The dashboard and the admin API, on a port of their own or inside an axum app. It turns on `metrics` |
 //! | `webhook` | Delivery of [events](Event) to the policy's `events.webhook_url` |
 

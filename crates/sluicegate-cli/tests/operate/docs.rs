@@ -1,4 +1,4 @@
-//! The examples and tables of `docs/operating.md` and `docs/deploying.md`.
+//! The examples and tables of the pages for operators.
 
 use std::collections::BTreeSet;
 use std::process::Command;
@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::deploy::{with_every_metric, words};
 use crate::support::Sluicegate;
-use crate::{assert_has, launch, read, succeeds};
+use crate::{KEY, assert_has, read, succeeds};
 
 pub(crate) fn blocks(page: &str, language: &str) -> Vec<String> {
     let (page, fence) = (read(page), format!("```{language}\n"));
@@ -25,15 +25,26 @@ fn the_table_of_metrics_lists_each_one_and_no_other() {
 }
 
 #[test]
-fn every_command_of_the_operating_page_runs() {
-    let server = launch("memory").env("SLUICEGATE_ADMIN_TOKEN", "t0ken").start();
-    let script = blocks("docs/operating.md", "sh").concat().replace("127.0.0.1:8081", &server.control.to_string());
+fn the_commands_of_the_support_and_operating_pages_print_what_is_shown() {
+    let server = Sluicegate::with_policy(&blocks("docs/support.md", "toml").concat());
+    let server = server.file("keys.csv", format!("api_key,tenant,customer\n{KEY},t-17,Acme\n"));
+    let server = server.env("SLUICEGATE_ADMIN_TOKEN", "t0ken").env("SLUICEGATE_INSTANCE", "web-1:4711").start();
+    server.admits(&json!({"api_key": KEY}), 4);
+    let script = ["docs/support.md", "docs/operating.md"].map(|page| blocks(page, "sh").concat()).concat();
+    let script = script.replace("127.0.0.1:8081", &server.control.to_string());
     let script = format!("sluicegate() {{ '{}' \"$@\"; }}\n{script}", env!("CARGO_BIN_EXE_sluicegate"));
     let mut shell = Command::new("sh");
-    shell.args(["-ec", &script]).current_dir(server.path("")).env("no_proxy", "*");
+    shell.args(["-ec", &script]).current_dir(server.path("")).env("no_proxy", "*").env("TZ", "UTC");
     let output =
         succeeds(shell.env("SLUICEGATE_CONTROL", server.control.to_string()).env("SLUICEGATE_ADMIN_TOKEN", "t0ken"));
-    assert_has(&output, "Reset user=ann under api.");
+    // Times and waits differ from run to run, and the widths of columns with them.
+    let is_time = |word: &&str| word.starts_with(|c: char| c.is_ascii_digit()) && word.parse::<u64>().is_err();
+    let words = |line: &str| line.split_whitespace().filter(|word| !is_time(word)).collect::<Vec<_>>().join(" ");
+    let printed: Vec<_> = output.lines().map(words).collect();
+    for line in blocks("docs/support.md", "text")[..2].concat().lines() {
+        assert!(printed.contains(&words(line)), "{line:?} is not in:\n{output}");
+    }
+    assert_has(&output, "Lifted the ban on ip=203.0.113.7 by an operator.");
     assert_has(&output, r#""durable":false"#);
 }
 

@@ -82,6 +82,8 @@ fn every_instance_shows_the_same_traffic_and_clients_under_the_released_acl() {
     assert!(words.starts_with("On 3 instances, since 20"), "{words}");
     assert_has(&words, &format!("\nc         sluicegate {}  differs  1 ", env!("CARGO_PKG_VERSION")));
 
+    std::fs::copy(c.path("policy.toml"), b.path("policy.toml")).unwrap();
+    wait_until("a reload shows, with no traffic", || a.fleet()["instances"][1]["policy_differs"] == true);
     c.admits(&json!({"user": "bob"}), 1);
     c.signal("TERM");
     a.fleet_after(11);

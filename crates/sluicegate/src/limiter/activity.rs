@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
+use smol_str::SmolStr;
 
 use self::sighting::personal;
 pub(super) use self::sighting::{IMPERSONAL, Seen, Sighting};
@@ -29,8 +30,8 @@ pub(super) const KEPT_MS: u64 = 60 * MINUTE_MS;
 #[derive(Default)]
 pub(super) struct Activity {
     watched: OnceLock<Watched>,
-    /// Those in force in this process. It has several if limiters share a store.
-    policies: Mutex<Vec<Weak<Policy>>>,
+    /// The digests of those in force in this process. It has several if limiters share a store.
+    policies: Mutex<Vec<Weak<SmolStr>>>,
 }
 
 pub(super) struct Watched {
@@ -44,10 +45,12 @@ pub(super) struct Watched {
 }
 
 impl Activity {
-    pub(super) fn add_policy(&self, policy: &Arc<Policy>) {
-        let mut policies = self.policies.lock();
+    /// The policy counts as in force for as long as what this returns is kept.
+    pub(super) fn add_policy(&self, policy: &Policy) -> Arc<SmolStr> {
+        let (mut policies, digest) = (self.policies.lock(), Arc::new(policy.digest.clone()));
         policies.retain(|own| own.strong_count() > 0);
-        policies.push(Arc::downgrade(policy));
+        policies.push(Arc::downgrade(&digest));
+        digest
     }
 
     #[inline]

@@ -23,6 +23,8 @@ pub(super) struct CompiledPolicy {
     pub(super) recorder: PolicyRecorder,
     /// Whether any limit has `notify_at`.
     pub(super) has_thresholds: bool,
+    #[cfg(feature = "metrics")]
+    _in_force: Arc<smol_str::SmolStr>,
     pub(super) exempt: Option<Matcher<Slot>>,
     pub(super) block: Option<Matcher<Slot>>,
 }
@@ -31,8 +33,6 @@ impl CompiledPolicy {
     /// Reads the policy's account files too.
     pub(super) fn new(policy: Policy, shared: &Shared) -> Result<Self, Error> {
         let (file_accounts, policy) = (AccountTable::from_files(&policy)?, Arc::new(policy));
-        #[cfg(feature = "metrics")]
-        shared.activity.add_policy(&policy);
         let mut slots = Slots::new(&policy, shared.secret);
         let mut with_slots = |matcher: &Matcher| matcher.map(|name| slots.assign(&policy, name));
         let [exempt, block] = [&policy.exempt, &policy.block].map(|list| list.as_ref().map(&mut with_slots));
@@ -52,6 +52,8 @@ impl CompiledPolicy {
         });
         Ok(Self {
             limits: limits.collect(),
+            #[cfg(feature = "metrics")]
+            _in_force: shared.activity.add_policy(&policy),
             by_path: LimitsByPath::new(&policy.limits),
             recorder: shared.recorder.for_policy(&policy),
             has_thresholds: policy.limits.iter().flat_map(|limit| &limit.metering).any(|own| !own.notify_at.is_empty()),

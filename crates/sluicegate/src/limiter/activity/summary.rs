@@ -77,7 +77,7 @@ impl Shared {
     /// A summary's `policies` and `trouble`.
     pub(in crate::limiter) fn condition(&self) -> (Vec<SmolStr>, Option<SmolStr>) {
         let policies =
-            self.activity.policies.lock().iter().filter_map(|own| Some(own.upgrade()?.digest.clone())).collect();
+            self.activity.policies.lock().iter().filter_map(|own| own.upgrade().as_deref().cloned()).collect();
         let unloaded = || (!self.accounts.is_loaded()).then(|| "its accounts and bans are not loaded".into());
         (policies, self.store.trouble().or_else(unloaded).as_deref().map(shortened))
     }

@@ -74,7 +74,7 @@ pub(super) enum Verdict {
     PartlyRefused,
     /// Nothing that was checked refuses it, but not everything could be.
     Unknown,
-    /// It has no account, no usage and no ban, and has not been seen lately.
+    /// It has no account, no usage and no ban, and no limit has counted it lately.
     NoSuchClient,
 }
 
@@ -180,7 +180,7 @@ impl LookUp {
             is_on_record: false,
             unread: fleet.failure.clone(),
         };
-        nobody.because("it has no account, no usage and no ban, and has not been seen lately".into())
+        nobody.because("it has no account, no usage and no ban, and no limit has counted it lately".into())
     }
 
     /// Says why there is no such client.
