@@ -206,6 +206,8 @@ export interface EventQuery {
   /** Only those about the client with this key, or with these attributes, which its accounts may give. */
   key?: AttributeValue;
   attributes?: Attributes;
+  /** Only those of this type. */
+  type?: LimiterEvent['type'];
   /** A date, an ISO 8601 time, `03:00`, or an age such as `2h`. An event at `since` counts, and one at `until` does not. */
   since?: Date | string;
   until?: Date | string;

@@ -93,6 +93,13 @@ pub(crate) struct Totals {
     pub(crate) missing_costs: u64,
 }
 
+/// The main counts alone. Each pair is those admitted and those refused, or that a shadow would have refused.
+pub(crate) struct Sums {
+    pub(crate) requests: [u64; 2],
+    pub(crate) degraded: u64,
+    pub(crate) limits: BTreeMap<SmolStr, [u64; 2]>,
+}
+
 impl Recorder {
     pub(crate) fn for_policy(&self, policy: &Policy) -> PolicyRecorder {
         let mut known = self.limits.lock();
@@ -133,7 +140,22 @@ impl Recorder {
     /// How many requests have been decided.
     #[cfg(feature = "redis")]
     pub(crate) fn decisions(&self) -> u64 {
-        self.overall.admitted.totals()[0] + self.overall.refused.totals().iter().sum::<u64>()
+        self.requests().iter().sum()
+    }
+
+    pub(crate) fn sums(&self) -> Sums {
+        let mut limits = BTreeMap::<_, [u64; 2]>::new();
+        for ((limit, _), counters) in &*self.limits.lock() {
+            let Some(counts) = counters.upgrade().map(|live| live.totals()) else { continue };
+            let [admitted, refused] = limits.entry(limit.clone()).or_default();
+            *admitted += counts[Outcome::Admitted as usize];
+            *refused += counts[Outcome::Refused as usize] + counts[Outcome::WouldRefuse as usize];
+        }
+        Sums { requests: self.requests(), degraded: self.overall.degraded.totals()[0], limits }
+    }
+
+    fn requests(&self) -> [u64; 2] {
+        [self.overall.admitted.totals()[0], self.overall.refused.totals().iter().sum()]
     }
 
     pub(crate) fn read(&self) -> Totals {

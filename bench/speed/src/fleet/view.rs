@@ -18,9 +18,9 @@ use crate::scaled;
 
 /// Two minutes' worth, so that clients grow old and are named again.
 const REQUESTS: usize = 12_000;
-/// The view's two entry points, which are never inlined.
+/// The view's two entry points: one is never inlined, and the other is a task.
 const RANKING: &str = "Limiter>::note_activity";
-const SUMMARY: &str = "Board::news";
+const SUMMARY: &str = "Board::start::{{closure}}";
 
 pub(crate) fn run() -> Result<()> {
     let (redis, profile) = (Redis::start_with(&["--slowlog-max-len", "100000"]), tempfile::NamedTempFile::new()?);

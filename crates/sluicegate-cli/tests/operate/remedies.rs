@@ -106,6 +106,18 @@ fn a_bare_value_is_looked_up_under_every_attribute_and_an_unknown_one_is_not_rep
 }
 
 #[test]
+fn events_are_found_by_type_and_by_a_customers_name_in_any_case() {
+    let server = start();
+    server.cli("account set tenant=acme customer=Acme");
+    server.admits(&json!({"api_key": KEY}), 4);
+    let types = |arguments| server.events(arguments).iter().map(|event| event["type"].clone()).collect::<Value>();
+    assert_eq!(types("customer=acme"), json!(["admin", "ban"]));
+    assert_eq!([types("customer=ACME --type Admin"), types("--type ban")], [json!(["admin"]), json!(["ban"])]);
+    assert_eq!(types("tenant=ACME"), json!([]));
+    assert_has(&crate::fails(&mut server.command("events --type bans")), "did you mean `ban`?");
+}
+
+#[test]
 fn usage_by_day_spans_periods_on_both_stores() {
     const DAY_MS: u64 = 86_400_000;
     let (redis, runtime) = (Redis::start(), tokio::runtime::Runtime::new().unwrap());

@@ -120,7 +120,10 @@ impl Policy {
     pub(crate) fn is_credential(&self, attribute: &str) -> bool {
         const SECRETS: [&str; 9] =
             ["key", "token", "secret", "passw", "auth", "credential", "session", "cookie", "bearer"];
-        let sounds_secret = |name: &str| SECRETS.iter().any(|word| name.contains(word));
+        // Names are short, and `contains` would spend longer on getting ready than on looking.
+        let sounds_secret = |name: &str| {
+            (0..name.len()).any(|at| SECRETS.iter().any(|word| name.as_bytes()[at..].starts_with(word.as_bytes())))
+        };
         sounds_secret(attribute)
             || self.attribute(attribute).is_some_and(|rule| match &rule.source {
                 // A path is in every access log already.

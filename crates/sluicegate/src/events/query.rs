@@ -11,12 +11,15 @@ use smol_str::SmolStr;
 use super::{Event, Events, POLL, shortened, times};
 use crate::accounts::{Identity, parse_time};
 use crate::clock::system_time;
+use crate::policy::spelling;
 use crate::request::Text;
+use crate::shown::shown;
 use crate::store::{Position, Span};
 use crate::{Error, Policy};
 
 /// Entries in one read, which holds Redis, or the lock that a decision may need, for under a millisecond.
 const PAGE: usize = 500;
+const KINDS: [&str; 4] = ["threshold", "ban", "admin", "refusals"];
 
 /// Which events to read with [`Limiter::events`](crate::Limiter::events). With nothing set, it is all of them.
 ///
@@ -31,6 +34,7 @@ const PAGE: usize = 500;
 #[must_use]
 pub struct EventQuery {
     attributes: Vec<(String, String)>,
+    kind: Option<SmolStr>,
     since: Option<SystemTime>,
     until: Option<SystemTime>,
     pub(crate) after: Option<String>,
@@ -99,18 +103,23 @@ impl EventQuery {
         let labels = |(name, value): &(String, String)| {
             // Either form may be what an event has: the value as it is shown, or as it was given, masked already.
             let shown = Identity::new(policy, name, value).map_or_else(|_| SmolStr::default(), |own| own.label);
-            (shortened(name), [shortened(&shown), shortened(value)])
+            (shortened(name), [shortened(&shown), shortened(value)], policy.only_describes(name))
         };
         let wanted: Vec<_> = self.attributes.iter().map(labels).collect();
         move |event| {
             let is_wanted = |places: &[&Value]| {
-                let has = |name: &str, label: &str| places.iter().any(|place| place[name] == label);
-                wanted.iter().all(|(name, labels)| labels.iter().any(|label| has(name, label)))
+                wanted.iter().all(|(name, labels, in_any_case)| {
+                    let is_it = |own: &str| {
+                        labels.iter().any(|label| label == own || (*in_any_case && label.eq_ignore_ascii_case(own)))
+                    };
+                    places.iter().filter_map(|place| place[name.as_str()].as_str()).any(is_it)
+                })
             };
             let [client, account, before] = ["client", "account", "before"].map(|name| event.field(name));
             let mut listed = event.field("clients").as_array().into_iter().flatten();
             let (first, last) = times_of(event);
-            self.since.is_none_or(|since| last >= since)
+            self.kind.as_ref().is_none_or(|kind| kind == event.kind())
+                && self.since.is_none_or(|since| last >= since)
                 && self.until.is_none_or(|until| first < until)
                 && (is_wanted(&[client, account, &before["attributes"]])
                     || listed.any(|entry| is_wanted(&[&entry["client"], &entry["account"]])))
@@ -139,8 +148,10 @@ impl Events {
             return Ok(EventPage { events, next, more: entries.len() == PAGE, poll_ms });
         };
         let (mut events, mut newest, mut end) = (Vec::new(), start, Position::END);
+        let is_everything =
+            query.attributes.is_empty() && query.kind.is_none() && query.since.or(query.until).is_none();
         while events.len() < last && end > start {
-            let entries = self.read(Span::Before(end), if query.attributes.is_empty() { last } else { PAGE }).await?;
+            let entries = self.read(Span::Before(end), if is_everything { last } else { PAGE }).await?;
             newest = entries.first().map_or(newest, |entry| newest.max(entry.position));
             end = entries.last().map_or(start, |entry| entry.position);
             let unseen = entries.iter().filter(|entry| entry.position > start);
@@ -190,6 +201,9 @@ impl fmt::Debug for EventQuery {
 struct Json {
     /// Only events about a client with these attributes, or whose accounts have them.
     attributes: BTreeMap<String, Text>,
+    /// Only events of this type: `threshold`, `ban`, `admin` or `refusals`.
+    #[serde(rename = "type")]
+    kind: Option<String>,
     /// A date, an ISO 8601 time, a time of day, or an age such as `2h`. Events at this time count.
     since: Option<String>,
     /// Written as `since` is. Events at this time do not count.
@@ -204,12 +218,17 @@ struct Json {
 impl TryFrom<Json> for EventQuery {
     type Error = String;
 
-    fn try_from(Json { attributes, since, until, after, last }: Json) -> Result<Self, String> {
+    fn try_from(Json { attributes, kind, since, until, after, last }: Json) -> Result<Self, String> {
         if last.is_some_and(|last| !(1..=PAGE).contains(&last)) {
             return Err(format!("`last` is from 1 to {PAGE}"));
         }
         let [since, until] = times::span(since.as_deref(), until.as_deref())?;
-        let query = Self { since, until, after, last, ..Self::default() };
+        let known = |kind: String| {
+            let unknown =
+                || format!("there are no events of the type `{}`; {}", shown(&kind), spelling::advice(&kind, &KINDS));
+            KINDS.into_iter().find(|own| spelling::same(own, &kind)).map(SmolStr::from).ok_or_else(unknown)
+        };
+        let query = Self { kind: kind.map(known).transpose()?, since, until, after, last, ..Self::default() };
         let given = attributes.iter().filter_map(|(name, text)| Some((name, text.0.as_ref()?)));
         Ok(given.fold(query, |query, (name, value)| query.client(name, value)))
     }

@@ -2,6 +2,7 @@
 //!
 //! It needs no task. The first decision or reader in each step of time moves it on.
 
+mod ranking;
 mod sighting;
 mod summary;
 mod traffic;
@@ -13,10 +14,13 @@ use std::sync::{Arc, OnceLock, Weak};
 use parking_lot::Mutex;
 use smol_str::SmolStr;
 
+use self::ranking::Ranking;
 use self::sighting::personal;
 pub(super) use self::sighting::{IMPERSONAL, Seen, Sighting};
 pub(crate) use self::summary::Summary;
-pub(crate) use self::traffic::{Steps, Traffic};
+#[cfg(feature = "control")]
+pub(crate) use self::traffic::Steps;
+pub(crate) use self::traffic::Traffic;
 use super::compiled::CompiledPolicy;
 use super::{Limiter, Shared};
 use crate::tally::Tally;
@@ -34,6 +38,13 @@ pub(super) struct Activity {
     policies: Mutex<Vec<Weak<SmolStr>>>,
 }
 
+/// A policy's part. The policy counts as in force for as long as this is kept.
+pub(super) struct PolicyActivity {
+    _digest: Arc<SmolStr>,
+    /// By the limit's position.
+    rankings: Vec<Ranking>,
+}
+
 pub(super) struct Watched {
     since: u64,
     /// The step of [`traffic`] that is being counted.
@@ -45,12 +56,11 @@ pub(super) struct Watched {
 }
 
 impl Activity {
-    /// The policy counts as in force for as long as what this returns is kept.
-    pub(super) fn add_policy(&self, policy: &Policy) -> Arc<SmolStr> {
+    pub(super) fn add_policy(&self, policy: &Policy) -> PolicyActivity {
         let (mut policies, digest) = (self.policies.lock(), Arc::new(policy.digest.clone()));
         policies.retain(|own| own.strong_count() > 0);
         policies.push(Arc::downgrade(&digest));
-        digest
+        PolicyActivity { _digest: digest, rankings: Ranking::of_each(policy) }
     }
 
     #[inline]
@@ -66,7 +76,7 @@ impl Shared {
         let watched = self.activity.watched.get_or_init(|| Watched {
             since: now,
             step: (now / traffic::STEP_MS).into(),
-            counter: traffic::Counter::starting_from(self.recorder.read()).into(),
+            counter: traffic::Counter::starting_from(self.recorder.sums()).into(),
             active: Tally::default(),
             refused: Tally::default(),
             hasher: RandomState::new(),
@@ -82,7 +92,7 @@ impl Shared {
     fn begin_step(&self, watched: &Watched, now: u64) {
         let mut counter = watched.counter.lock();
         let ended = watched.step.swap(now / traffic::STEP_MS, Relaxed);
-        counter.count_in(ended, self.recorder.read());
+        counter.count_in(ended, self.recorder.sums());
         let minutes = (now / MINUTE_MS).abs_diff(ended * traffic::STEP_MS / MINUTE_MS);
         if minutes > 0 {
             watched.active.age(minutes, |_| false);
@@ -121,8 +131,11 @@ impl Limiter {
             tally.add_and(id, |sighting| sighting.again(decision, limit), first);
         };
         for limit in decision.limits.iter() {
-            let is_shared = compiled.limits.get(limit.charge.terms.position).is_none_or(|own| own.per.is_empty());
-            if !is_shared {
+            let ranking =
+                compiled.watching.rankings.get(limit.charge.terms.position).copied().unwrap_or(Ranking::Shared);
+            let is_shared = ranking == Ranking::Shared;
+            // A rate from the calling code is noted under the limit that it is for.
+            if ranking == Ranking::Own || (!is_shared && requests.iter().any(|own| !own.rates.is_empty())) {
                 add(active, limit.counter_id() as u64, Some(limit));
             }
             if !limit.allowed() {

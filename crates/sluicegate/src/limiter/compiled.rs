@@ -24,7 +24,7 @@ pub(super) struct CompiledPolicy {
     /// Whether any limit has `notify_at`.
     pub(super) has_thresholds: bool,
     #[cfg(feature = "metrics")]
-    _in_force: Arc<smol_str::SmolStr>,
+    pub(super) watching: super::activity::PolicyActivity,
     pub(super) exempt: Option<Matcher<Slot>>,
     pub(super) block: Option<Matcher<Slot>>,
 }
@@ -53,7 +53,7 @@ impl CompiledPolicy {
         Ok(Self {
             limits: limits.collect(),
             #[cfg(feature = "metrics")]
-            _in_force: shared.activity.add_policy(&policy),
+            watching: shared.activity.add_policy(&policy),
             by_path: LimitsByPath::new(&policy.limits),
             recorder: shared.recorder.for_policy(&policy),
             has_thresholds: policy.limits.iter().flat_map(|limit| &limit.metering).any(|own| !own.notify_at.is_empty()),

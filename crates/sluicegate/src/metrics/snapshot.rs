@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::Limiter;
-use crate::recorder::Outcome;
+use crate::recorder::Sums;
 use crate::store::Store;
 
 /// What a limiter has decided since it was made, and how its store is.
@@ -77,15 +77,10 @@ struct Memory {
 impl Limiter {
     /// The main figures of [`metrics`](Self::metrics), as values. It does not wait for the store.
     pub fn snapshot(&self) -> Snapshot {
-        let totals = self.observed().0.read();
-        let mut limits = BTreeMap::<String, Counts>::new();
-        for ((limit, _), counts) in &totals.limits {
-            let total = limits.entry(limit.to_string()).or_default();
-            total.admitted += counts[Outcome::Admitted as usize];
-            total.refused += counts[Outcome::Refused as usize] + counts[Outcome::WouldRefuse as usize];
-        }
-        let refused = totals.refused.iter().map(|(_, count)| count).sum();
-        Snapshot { requests: Counts { admitted: totals.admitted, refused }, limits, store: StoreHealth::of(self) }
+        let (Sums { requests, limits, .. }, counts) =
+            (self.observed().0.sums(), |[admitted, refused]: [u64; 2]| Counts { admitted, refused });
+        let limits = limits.into_iter().map(|(name, own)| (name.into(), counts(own))).collect();
+        Snapshot { requests: counts(requests), limits, store: StoreHealth::of(self) }
     }
 }
 

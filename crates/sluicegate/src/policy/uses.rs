@@ -18,6 +18,11 @@ impl Policy {
         by_limits.chain(by_attributes).chain(by_conditions)
     }
 
+    /// Whether nothing here reads the attribute, so that it only describes an account, and people may type it in any case.
+    pub(crate) fn only_describes(&self, attribute: &str) -> bool {
+        self.attribute_uses().all(|(_, name)| name != attribute)
+    }
+
     /// Every condition, with the part of the policy that has it, in words.
     pub(crate) fn conditions(&self) -> impl Iterator<Item = (String, &Condition)> {
         let of_limits = self.limits.iter().flat_map(|limit| {

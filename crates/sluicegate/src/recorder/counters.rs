@@ -21,6 +21,6 @@ impl<const N: usize> Counters<N> {
     }
 
     pub(super) fn totals(&self) -> [u64; N] {
-        std::array::from_fn(|index| self.0.iter().map(|row| row.0[index].load(Relaxed)).sum())
+        self.0.iter().fold([0; N], |sums, row| std::array::from_fn(|index| sums[index] + row.0[index].load(Relaxed)))
     }
 }

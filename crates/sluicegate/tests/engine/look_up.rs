@@ -159,6 +159,22 @@ async fn an_address_has_no_room_if_its_requests_are_counted_by_a_key_that_has_no
 }
 
 #[tokio::test]
+async fn a_client_under_several_limits_is_ranked_once_with_all_its_requests() {
+    let policy = "limits.login = { per = 'user', when.path = '/login', rate = '9/hour' }\n\
+                  limits.burst = { per = 'user', rate = '9/min' }\nlimits.api = { per = 'user', rate = '99/hour' }";
+    on_both_stores(policy, async |it| {
+        it.limiter.top(1).await;
+        it.admitted(&user("ann").with("path", "/login"), 2).await;
+        it.admitted(&user("ann").cost(4), 1).await;
+        let active = it.limiter.top(9).await.active;
+        assert_eq!(Vec::from_iter(active.iter().map(|own| (own.client.as_str(), own.count))), [("user=ann", 3)]);
+        let found = it.look_up(&[("user", "ann")]).await;
+        assert!(found["limits"].as_array().unwrap().iter().all(|row| row["cost"] == 4), "{found}");
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn a_full_shared_limit_on_one_path_is_not_the_clients_refusal() {
     let policy = "limits.api = { per = 'user', rate = '9/hour' }\n\
                   limits.export = { per = [], when.path = '/export', rate = '1/hour' }";

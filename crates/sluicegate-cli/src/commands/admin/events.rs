@@ -24,6 +24,9 @@ pub(crate) struct Args {
     /// Only those about a client with these attributes, or whose account has them
     #[arg(value_name = "NAME=VALUE", value_parser = pair)]
     attributes: Vec<Pair>,
+    /// Only those of this type: threshold, ban, admin or refusals
+    #[arg(long = "type", value_name = "TYPE")]
+    kind: Option<String>,
     /// From this time: 2027-01-31, 2027-01-31T18:00:00Z, 18:00, or an age such as 2h. Without an offset it is in UTC
     #[arg(long, value_name = "TIME")]
     since: Option<String>,
@@ -37,8 +40,8 @@ pub(crate) struct Args {
     target: Target,
 }
 
-pub(super) async fn run(Args { attributes, since, until, follow, target }: Args) -> Result<()> {
-    let mut query = json!({"attributes": object(&attributes)?, "since": since, "until": until});
+pub(super) async fn run(Args { attributes, kind, since, until, follow, target }: Args) -> Result<()> {
+    let mut query = json!({"attributes": object(&attributes)?, "type": kind, "since": since, "until": until});
     // A wrong time is the user's to mend whether or not a server answers.
     drop(serde_json::from_value::<EventQuery>(query.clone())?);
     let (mut page, mut found_any) = (target.call(Method::POST, "events", query.clone()).await?, false);

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::{KEPT_MS, MINUTE_MS, Sighting, Traffic, traffic};
+use super::{MINUTE_MS, Sighting, Traffic, traffic};
 use crate::events::shortened;
 use crate::limiter::Shared;
 use crate::tally::{Hits, Tally};
@@ -51,7 +51,7 @@ impl Shared {
         let watched = self.watched_at(now);
         let mut counter = watched.counter.lock();
         let step = watched.step.load(Relaxed);
-        counter.count_in(step, self.recorder.read());
+        counter.count_in(step, self.recorder.sums());
         let ranking = |tally: &Tally<Sighting>, most| -> Vec<_> {
             let with_hits = |(mut sighting, hits): (Sighting, Hits)| {
                 sighting.hits = hits;
@@ -93,10 +93,6 @@ impl Summary {
     pub(crate) fn count(&self, sighting: &Sighting, now: u64) -> u64 {
         let age = (now / MINUTE_MS).saturating_sub(self.at / MINUTE_MS) as usize;
         sighting.hits.iter().rev().skip(age).fold(0, |sum, hits| sum.saturating_add(*hits))
-    }
-
-    pub(crate) fn is_stale(&self, now: u64) -> bool {
-        self.at.saturating_add(KEPT_MS) < now
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use crate::recorder::{Outcome, Totals};
+use crate::recorder::Sums;
 
 pub(super) const STEP_MS: u64 = 2000;
 
@@ -28,37 +28,29 @@ pub(super) struct Counter {
     before: Sums,
 }
 
-struct Sums {
-    requests: [u64; 2],
-    degraded: u64,
-    limits: BTreeMap<SmolStr, [u64; 2]>,
-}
-
 impl Counter {
-    pub(super) fn starting_from(totals: Totals) -> Self {
-        Self { traffic: Traffic { step_ms: STEP_MS, ..Traffic::default() }, before: totals.into() }
+    pub(super) fn starting_from(before: Sums) -> Self {
+        Self { traffic: Traffic { step_ms: STEP_MS, ..Traffic::default() }, before }
     }
 
     /// Puts what was decided since the last call in this step.
-    pub(super) fn count_in(&mut self, step: u64, totals: Totals) {
-        let (now, Self { traffic, before }) = (Sums::from(totals), self);
+    pub(super) fn count_in(&mut self, step: u64, now: Sums) {
+        let Self { traffic, before } = self;
         // A total falls when a reload drops one of a limit's tiers.
         let since = |now: [u64; 2], before: [u64; 2]| [0, 1].map(|at| now[at].saturating_sub(before[at]));
         add(&mut traffic.requests, step, since(now.requests, before.requests));
-        *traffic.degraded.entry(step).or_default() += now.degraded - before.degraded;
+        if now.degraded > before.degraded {
+            *traffic.degraded.entry(step).or_default() += now.degraded - before.degraded;
+        }
         for (name, total) in &now.limits {
             let added = since(*total, before.limits.get(name).copied().unwrap_or_default());
             if added != [0; 2] {
                 add(traffic.limits.entry(name.clone()).or_default(), step, added);
             }
         }
-        let is_kept = |own: &u64| (step.saturating_sub(Traffic::SPAN_MS / STEP_MS)..=step).contains(own);
-        traffic.requests.retain(|own, _| is_kept(own));
-        traffic.degraded.retain(|own, count| is_kept(own) && *count > 0);
-        traffic.limits.retain(|_, steps| {
-            steps.retain(|own, _| is_kept(own));
-            !steps.is_empty()
-        });
+        keep_up_to(&mut traffic.requests, step);
+        keep_up_to(&mut traffic.degraded, step);
+        traffic.limits.retain(|_, steps| keep_up_to(steps, step));
         *before = now;
     }
 }
@@ -87,22 +79,20 @@ impl Traffic {
     }
 }
 
+/// Drops the steps that are too old, and any that a clock which was set back has left ahead. Says whether any is left.
+fn keep_up_to<T>(steps: &mut BTreeMap<u64, T>, last: u64) -> bool {
+    while steps.first_key_value().is_some_and(|(step, _)| step + Traffic::SPAN_MS / STEP_MS < last) {
+        steps.pop_first();
+    }
+    while steps.last_key_value().is_some_and(|(step, _)| *step > last) {
+        steps.pop_last();
+    }
+    !steps.is_empty()
+}
+
 fn add(steps: &mut Steps, step: u64, counts: [u64; 2]) {
     if counts != [0; 2] {
         let own = steps.entry(step).or_default();
         *own = [0, 1].map(|at| own[at].saturating_add(counts[at]));
-    }
-}
-
-impl From<Totals> for Sums {
-    fn from(totals: Totals) -> Self {
-        let mut limits = BTreeMap::<_, [u64; 2]>::new();
-        for ((limit, _), counts) in totals.limits {
-            let [admitted, refused] = limits.entry(limit).or_default();
-            *admitted += counts[Outcome::Admitted as usize];
-            *refused += counts[Outcome::Refused as usize] + counts[Outcome::WouldRefuse as usize];
-        }
-        let refused = totals.refused.iter().map(|(_, count)| count).sum();
-        Self { requests: [totals.admitted, refused], degraded: totals.degraded, limits }
     }
 }

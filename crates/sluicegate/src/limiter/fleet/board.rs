@@ -108,7 +108,8 @@ impl Board {
             }
         }
         let current = listed.iter().filter_map(|(id, _)| known.remove_entry(id));
-        let current: HashMap<_, _> = current.filter(|(_, (_, summary))| !summary.is_stale(now)).collect();
+        let current: HashMap<_, _> =
+            current.filter(|(_, (_, summary))| summary.at.saturating_add(KEPT_MS) >= now).collect();
         let member = |(id, (_, summary)): (_, &(_, Arc<Summary>))| Member {
             summary: summary.clone(),
             is_running: live.contains(id),
@@ -119,7 +120,6 @@ impl Board {
         Ok((members, silent))
     }
 
-    #[inline(never)]
     fn news(&self, shared: &Shared, published: Option<&News>) -> Option<(News, Cmd)> {
         let decisions = Some(shared.recorder.decisions()).filter(|count| *count > 0)?;
         let news = Some(News { decisions, condition: shared.condition() }).filter(|news| Some(news) != published)?;

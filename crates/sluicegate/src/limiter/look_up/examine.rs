@@ -16,7 +16,7 @@ use crate::limiter::fleet::Fleet;
 use crate::limiter::limit::CompiledLimit;
 use crate::policy::{Spelling, info, names};
 use crate::store::Charge;
-use crate::{Account, Algorithm, Error, LimitDecision, ListedAccount};
+use crate::{Account, Algorithm, Error, LimitDecision, LimitInfo, ListedAccount};
 
 #[derive(Default)]
 pub(super) struct Examined {
@@ -193,7 +193,11 @@ impl Examiner<'_, '_> {
         }
         let (mut prices, mut is_open) = limit.prices.possible(&self.known);
         prices.sort_by_key(|price| (*price == 0, *price));
-        let latest = self.sightings.iter().find(|own| own.client.limit.as_ref() == Some(&limit.limit.name));
+        // A request costs the same under every limit of one unit, but for those that count slots.
+        let costs_alike =
+            |other: LimitInfo<'_>| other.unit() == limit.limit.unit && other.algorithm() != Algorithm::Concurrency;
+        let limit_of = |own: &Sighting| self.compiled.policy.limit(own.client.limit.as_deref()?);
+        let latest = self.sightings.iter().find(|own| limit_of(own).is_some_and(costs_alike));
         let latest = latest.map(|own| own.cost).filter(|cost| *cost > 0);
         is_open |= latest.is_some_and(|cost| !limit.prices.lists(cost));
         let latest = latest.filter(|cost| is_open || prices.contains(cost));

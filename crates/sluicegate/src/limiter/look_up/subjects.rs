@@ -117,11 +117,10 @@ impl Limiter {
     /// The accounts that give their requests this value, or those under them: a customer's tenants, and their keys.
     async fn accounts_under(&self, attribute: &str, value: &str, is_whole: &mut bool) -> Pairs {
         let policy = self.policy();
-        // A name that picks no counter is only a description, which people type in any case.
-        let is_counted = policy.attribute_uses().any(|(_, name)| name == attribute);
+        let in_any_case = policy.only_describes(attribute);
         let is_same = |(name, wanted): &(SmolStr, SmolStr), own: &str| {
             policy.normal_value(name, own) == policy.normal_value(name, wanted)
-                || (name == attribute && !is_counted && own.eq_ignore_ascii_case(wanted))
+                || (name == attribute && in_any_case && own.eq_ignore_ascii_case(wanted))
         };
         let mut found = vec![(attribute.into(), value.into())];
         let mut parents = Pairs::new();
