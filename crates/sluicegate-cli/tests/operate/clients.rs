@@ -191,6 +191,7 @@ fn with_redis_away_a_change_fails_and_usage_says_whose_count_it_is() {
     let server =
         Sluicegate::with_policy("limits.api = { per = 'user', rate = '9/hour' }").args(["--store", &url]).start();
     assert_has(&server.cli("usage user=ann"), "its figures are this instance's alone");
+    assert_eq!(server.cli_json("usage ann")["verdict"], "unknown");
     let ann = json!({"user": "ann"});
     server.admin("POST", "reset", Some(json!({"attributes": ann}))).problem(503);
     server.admin("POST", "ban", Some(json!({"attributes": ann, "duration_ms": 60_000}))).problem(503);

@@ -3,6 +3,7 @@
 //! The name gives one or more [`subjects`]. Each is [`examined`](examine) under every limit, at every cost that its next
 //! request may have. The store is asked about those charges, and the [`verdict`] claims no more than its answers show.
 
+mod attributes;
 mod conditions;
 mod days;
 mod examine;
@@ -10,7 +11,7 @@ mod reply;
 mod subjects;
 mod verdict;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
 use futures_util::future::join_all;
 
@@ -20,10 +21,9 @@ pub use self::reply::LookUp;
 use self::reply::{Refusal, Unchecked, Verdict};
 use self::subjects::Subject;
 use super::Limiter;
+use super::activity::IMPERSONAL;
 use super::fleet::Fleet;
 use crate::events::Time;
-use crate::policy::{names, parse_address, spelling};
-use crate::shown::shown;
 use crate::store::Mode;
 use crate::{Error, Request};
 
@@ -76,62 +76,35 @@ impl Limiter {
             (Sought::Client(client), _) | (_, Some(client)) => client,
             (Sought::Name(value), None) => {
                 let fleet = self.fleet_for(&Request::new().with("name", value)).await;
-                let mut found = self.by_any_attribute(value, &fleet, by_day).await?.into_iter();
-                let first = found.next().unwrap_or_else(|| LookUp::of_nobody(&fleet));
-                return Ok(LookUp { others: found.map(|other| other.client).collect(), ..first });
+                return self.by_any_attribute(value, &fleet, by_day).await;
             }
         };
         let fleet = self.fleet_for(client).await;
         let mut found = self.look_up_among(client, &fleet, by_day).await?;
         if let (Verdict::NoSuchClient, [(_, value)]) = (found.verdict, &subjects::personal(client)[..]) {
-            found.others =
-                self.by_any_attribute(value, &fleet, false).await?.into_iter().map(|own| own.client).collect();
+            let LookUp { client, others, .. } = self.by_any_attribute(value, &fleet, false).await?;
+            found.others = [client].into_iter().chain(others).filter(|own| !own.is_empty()).collect();
         }
         Ok(found)
-    }
-
-    /// The attributes that lead to a counter: those that limits count by, then those that have accounts.
-    pub(crate) fn counting_attributes(&self) -> Vec<String> {
-        let policy = self.policy();
-        let counted = policy.limits().flat_map(|limit| limit.per()).flat_map(|name| policy.sources_of(name));
-        once_each(counted.map(String::from).chain(self.accounts().attributes()))
-    }
-
-    /// The attributes that an operator can name a client by: those, then what accounts give, and what has bans.
-    pub(crate) fn naming_attributes(&self) -> Vec<String> {
-        let counting = self.counting_attributes();
-        self.with_directory(|directory| {
-            let supplied = directory.kinds().into_iter().flat_map(|kind| directory.supplied_by(kind));
-            let others = supplied.filter(|name| *name != names::TIER).chain(directory.banned_attributes());
-            once_each(counting.into_iter().chain(others.map(String::from)))
-        })
-    }
-
-    /// `client=ann` is not the counter of `user=ann`, which an operator who has read `per = "client"` would not expect.
-    pub(crate) fn first_of_note(&self, client: &Request<'_>) -> Option<String> {
-        let policy = self.policy();
-        let (name, _) = client.attributes().find(|(name, _)| policy.sources_of(name) != [*name])?;
-        let sources = policy.sources_of(name).join(", ");
-        Some(format!(
-            "`{name}` is a `first_of`. Unless your code gives it a value, name the client by one of: {sources}."
-        ))
-    }
-
-    fn is_attribute(&self, name: &str) -> bool {
-        let is_it = |own: &str| own.eq_ignore_ascii_case(name);
-        is_it(names::TIER)
-            || self.policy().attribute_uses().any(|(_, own)| is_it(own))
-            || self.naming_attributes().iter().any(|own| is_it(own))
     }
 
     /// A value is repeated only under an attribute that it is known by. Under any other it could be a credential in clear.
-    async fn by_any_attribute(&self, value: &str, fleet: &Fleet, by_day: bool) -> Result<Vec<LookUp>, Error> {
-        let mut found = Vec::new();
+    async fn by_any_attribute(&self, value: &str, fleet: &Fleet, by_day: bool) -> Result<LookUp, Error> {
+        let (mut found, mut nobody) = (Vec::new(), LookUp::of_nobody(fleet));
         for attribute in self.naming_attributes() {
-            let client = Request::new().with(attribute, value);
-            found.extend(Some(self.look_up_among(&client, fleet, by_day).await?).filter(|own| own.is_on_record));
+            let own = self.look_up_among(&Request::new().with(attribute.as_str(), value), fleet, by_day).await?;
+            if own.is_on_record {
+                found.push(own);
+            } else if own.verdict != Verdict::NoSuchClient && !IMPERSONAL.contains(&attribute.as_str()) {
+                let summary =
+                    format!("nothing on record has that name, but it could not be checked as a `{attribute}`");
+                nobody =
+                    LookUp { verdict: Verdict::Unknown, summary, degraded: nobody.degraded || own.degraded, ..nobody };
+            }
         }
-        Ok(found)
+        let mut found = found.into_iter();
+        let first = found.next().unwrap_or(nobody);
+        Ok(LookUp { others: found.map(|other| other.client).collect(), ..first })
     }
 
     async fn look_up_among(&self, client: &Request<'_>, fleet: &Fleet, by_day: bool) -> Result<LookUp, Error> {
@@ -141,9 +114,6 @@ impl Limiter {
             Ok(named) => named,
             Err(unknown) => return Ok(LookUp { verdict: Verdict::Unknown, summary: unknown.to_string(), ..nobody }),
         };
-        if let Some(why) = self.misnaming(client) {
-            return Ok(nobody.because(why));
-        }
         let (subjects, mut is_whole) = self.subjects(&named, fleet).await?;
         let (mut examined, mut cases) = (Vec::new(), 0);
         for subject in &subjects {
@@ -161,6 +131,8 @@ impl Limiter {
         }
 
         let mut found = LookUp {
+            // After the store has answered, so that no wait seems to end sooner than it does.
+            at: Time(self.now_ms()),
             client: self.labels_of(&named.request),
             account: self.account_of(&self.labels_of(&named.request)),
             last_refusal: self.last_refusal(&subjects, fleet),
@@ -176,25 +148,12 @@ impl Limiter {
             unchecked("the accounts and bans in Redis, which are not loaded yet");
             found.degraded = true;
         }
-        Ok(found.concluded(examined, subjects::personal(client).is_empty()))
-    }
-
-    /// Why no client could have this name.
-    pub(crate) fn misnaming(&self, client: &Request<'_>) -> Option<String> {
-        let given = subjects::personal(client);
-        if let Some(ip) = client.get(names::IP).filter(|ip| parse_address(ip.split('/').next().unwrap_or(ip)).is_none())
-        {
-            // The calling code may pass any text as `ip`, and is then counted by it.
-            if !self.alone().clients().any(|seen| seen.attributes().any(|(name, own)| name == names::IP && own == ip)) {
-                return Some(format!("`{}` is not an IP address", shown(ip)));
-            }
-        }
-        let (name, _) = given.first().filter(|_| !given.iter().any(|(name, _)| self.is_attribute(name)))?;
-        let known = self.naming_attributes();
-        let known: Vec<_> = known.iter().map(String::as_str).collect();
-        let advice =
-            if known.is_empty() { "no limit tells clients apart".into() } else { spelling::advice(name, &known) };
-        Some(format!("neither the policy nor any account has an attribute `{}`; {advice}", shown(name)))
+        let found = found.concluded(examined, subjects::personal(client).is_empty());
+        // The calling code may pass any text as `ip`, so usage under an odd name counts for more than its oddness.
+        Ok(match self.misnaming(client).filter(|_| !found.is_on_record && self.accounts().loaded()) {
+            Some(why) => LookUp { verdict: Verdict::NoSuchClient, frees_at: None, ..found }.because(why),
+            None => found,
+        })
     }
 
     /// Each charge is asked about alone, since several may be to one counter. Those that are alike are asked about once.
@@ -232,9 +191,4 @@ impl Limiter {
             instance: summary.name.clone(),
         })
     }
-}
-
-fn once_each(names: impl Iterator<Item = String>) -> Vec<String> {
-    let mut listed = BTreeSet::new();
-    names.filter(|name| listed.insert(name.clone())).collect()
 }

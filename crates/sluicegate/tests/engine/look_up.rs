@@ -99,6 +99,8 @@ async fn a_name_that_nobody_has_is_no_client_and_says_why() {
             let said = it.said_of(&[name]).await;
             assert!(said.starts_with("no-such-client: no such client: ") && said.contains(why), "{said}");
         }
+        it.admitted(&named(&[("ip", "a socket")]), 1).await;
+        assert_eq!(it.look_up(&[("ip", "a socket")]).await["limits"][0]["used"], 1);
         for attribute in ["api_key", "custmer"] {
             assert_eq!(it.look_up(&[(attribute, "acme")]).await["others"], json!([{"customer": "acme"}]));
         }
