@@ -115,6 +115,7 @@ fn an_action_that_fails_keeps_its_button_and_says_why() {
     browser.click("[data-limit=api] [data-action=reset]");
     browser.sees("#outcome .bad", "That failed.");
     browser.sees("[data-limit=api]", "counted here");
+    assert_eq!(browser.text("[data-limit=api] button"), "Reset");
     redis.restart();
     browser.sees("[data-limit=api]", "3 of 3");
     browser.click("[data-limit=api] [data-action=reset]");

@@ -64,9 +64,6 @@ fn with_a_shard_lost_it_says_that_only_some_clients_are_affected() {
     let browser = open(&server);
     browser.sees("#health", "Healthy");
 
-    for node in &cluster.nodes {
-        node.run::<()>(&["CONFIG", "SET", "cluster-require-full-coverage", "no"]);
-    }
     cluster.nodes[1].kill();
     let (lost, kept): (Vec<_>, Vec<_>) = users().partition(is_degraded);
     browser.sees("#health", "Partly degraded");

@@ -73,7 +73,7 @@ export function showVerdict(found, error) {
         'div',
         { class: 'buttons' },
         ...needs.map((name) => button(`add-${name}`, `Add ${name}…`, () => addAttribute(found, name))),
-        button('narrow', needs.length > 0 ? 'Add another…' : 'Add an attribute…', () => addAttribute(found, '')),
+        button('narrow', 'Add an attribute…', () => addAttribute(found, '')),
         isNamed(bannable) && changeButton('ban', 'Ban…', () => ban(bannable, (labels) => exactly(found, labels))),
       ),
   );
