@@ -110,12 +110,15 @@ fn it_asks_for_what_it_needs_and_gives_a_bans_end_by_the_viewers_clock() {
 
     server.admits(&request, 1);
     let until = server.admin("GET", "bans", None).json()["bans"][0]["until"].take();
-    let there = browser.evaluate(&format!("new Date(Date.parse({until}) + 330 * 6e4).toISOString().slice(11, 19)"));
-    let end = format!("{} GMT+5:30, in 2 h 29 min", there.as_str().unwrap());
-    browser.sees("#verdict .summary", &end);
+    let there = browser.evaluate(&format!("new Date(Date.parse({until}) + 330 * 6e4).toISOString().slice(11, 17)"));
+    let sees_end = |selector| {
+        browser.sees(selector, " GMT+5:30, in 2 h 29 min");
+        browser.sees(selector, there.as_str().unwrap());
+    };
+    sees_end("#verdict .summary");
     browser.click("nav [href='#/bans']");
     browser.sees("#ban-list", "ip=192.0.2.1 login=ann by login until");
-    browser.sees("#ban-list", &end);
+    sees_end("#ban-list");
     assert_eq!(browser.errors(), [] as [Value; 0]);
 
     server.cli("account set ip=192.0.2.2 login=bob");

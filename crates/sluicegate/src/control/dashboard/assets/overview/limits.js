@@ -32,7 +32,9 @@ export function showLimits({ policy, store }, traffic, instances) {
   const rows = limits.map((limit, index) => {
     const { name, words, paused_until, in_outage } = limit;
     const [series, onlyCounts] = [seriesOf(limit), limit.shadow || paused_until !== null];
-    const refused = `${short(sum(series.refused))} ${onlyCounts ? 'would be refused' : 'refused'}`;
+    // A paused limit's count has real refusals too, from before the pause.
+    const fate = limit.shadow ? 'would be refused' : paused_until ? 'over the limit' : 'refused';
+    const refused = `${short(sum(series.refused))} ${fate}`;
     return item(
       name,
       { class: onlyCounts ? 'limit shadow' : 'limit' },
