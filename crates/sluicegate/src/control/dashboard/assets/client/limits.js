@@ -62,7 +62,7 @@ function standing(found, row) {
     credit !== null && `Credit left: ${whole(credit)}`,
     period_start && period_end && `Period: ${period(period_start, period_end)} UTC`,
   ];
-  // Without the store, the policy's figure is not the one that is enforced.
+  // Without the store a limit may admit or refuse everything, so its words for an outage say what is enforced.
   const figures = row.degraded
     ? `${whole(used)} ${unit} counted here`
     : isLimited

@@ -15,7 +15,7 @@ const CLOSED_REST_MS = 60_000;
 
 /**
  * A search may go through the whole log, so the function that this gives goes through each part only once.
- * @param {{ attributes: Labels, last: number, since?: string, until?: string }} query
+ * @param {{ attributes: Labels, last: number, type?: string, since?: string, until?: string }} query
  * @returns {() => Promise<Read>}
  */
 export function reader(query) {
@@ -38,10 +38,10 @@ export function reader(query) {
  * @param {() => Promise<Read>} read
  * @param {object} options
  * @param {Concerns} options.concerns which of a minute's refused clients to show
- * @param {(events: Event[]) => Event[]} options.choose
+ * @param {(events: Event[]) => Event[]} [options.choose]
  * @param {(events: Event[]) => import("../dom.js").Child} [options.footer] it gets all that were read
  */
-export function watchEvents(id, read, { concerns, choose, footer }) {
+export function watchEvents(id, read, { concerns, choose = (events) => events, footer }) {
   watch(
     read,
     (found, error) => {

@@ -2,7 +2,7 @@
 
 import { finder, isOnRecord } from '../client/find.js';
 import { button, byId, html, input, show } from '../dom.js';
-import { whole } from '../format.js';
+
 import { clientLink, empty, isNamed, isWithin, markedSentence, note, pairs } from '../parts.js';
 import { go, here, href, nameInUrl } from '../place.js';
 import { watch } from '../watch.js';
@@ -12,8 +12,6 @@ import { reader, watchEvents } from './feed.js';
 /** @import { Place } from "../place.js" */
 
 const PAGE = 50;
-/** The most that one call gives. The API does not choose by type, so that is done among this many. */
-const MAX_PAGE = 500;
 
 /** @param {Place} place */
 export function openEvents(place) {
@@ -55,25 +53,24 @@ export function openEvents(place) {
  */
 function list({ options }, attributes, mayBeNamed) {
   const { since, until, type } = options;
-  const last = type ? MAX_PAGE : PAGE;
+
   const everyone = html('a', { href: href('events', {}, options) }, "Show everyone's");
   const about = mayBeNamed ? clientLink(attributes) : pairs(attributes);
   show('events-about', isNamed(attributes) && note('plain', 'About ', about, '. ', everyone));
 
   /** @type {(events: Event[]) => import("../dom.js").Child} */
   const footer = (events) => {
-    if (events.length < last) return null;
+    if (events.length < PAGE) return null;
     // Events at `until` do not count, and others may share the oldest one's millisecond.
-    const oldest = Date.parse(events[last - 1].timestamp);
+    const oldest = Date.parse(events[PAGE - 1].timestamp);
     const isStuck = until !== undefined && oldest + 1 >= Date.parse(until);
     const before = new Date(isStuck ? Date.parse(until) - 1 : oldest + 1).toISOString();
     const older = button('older', 'Older events', () => go({ ...here(), options: { ...options, until: before } }));
-    const covers = type && html('span', { class: 'muted' }, `These are among the newest ${whole(last)} of all kinds.`);
-    return html('div', { class: 'buttons' }, older, covers);
+    return html('div', { class: 'buttons' }, older);
   };
-  watchEvents('event-list', reader({ attributes, since, until, last }), {
+  watchEvents('event-list', reader({ attributes, type, since, until, last: PAGE }), {
     concerns: ({ client, account }) => isWithin(attributes, { ...account, ...client }),
-    choose: (events) => events.filter((event) => !type || event.type === type),
+
     footer,
   });
 }
