@@ -16,14 +16,14 @@ use crate::over_redis::cpu_seconds;
 use crate::report::table;
 use crate::scaled;
 
-/// Two minutes' worth, so that clients grow old and are named again.
-const REQUESTS: usize = 12_000;
+/// Six minutes' worth, so that summaries reach their full size and clients are named again.
+const REQUESTS: usize = 36_000;
 /// The view's two entry points: one is never inlined, and the other is a task.
 const RANKING: &str = "Limiter>::note_activity";
 const SUMMARY: &str = "Board::start::{{closure}}";
 
 pub(crate) fn run() -> Result<()> {
-    let (redis, profile) = (Redis::start_with(&["--slowlog-max-len", "100000"]), tempfile::NamedTempFile::new()?);
+    let (redis, profile) = (Redis::start_with(&["--slowlog-max-len", "1000000"]), tempfile::NamedTempFile::new()?);
     let (contender, algorithms) = OURS[1];
     let plan = plan(&redis, contender, algorithms, 0, scaled(REQUESTS));
     let mut valgrind = Command::new("valgrind");

@@ -15,9 +15,11 @@ use crate::limiter::Shared;
 use crate::limiter::activity::{KEPT_MS, Summary};
 use crate::store::{Layout, Link, Store};
 
-/// The time between two summaries while traffic goes on.
-const EVERY: Duration = Duration::from_secs(5);
-/// Once it has paused for this long, a summary goes at once. `store.poll` lengthens both.
+/// A summary takes as much work as five decisions or so. While traffic goes on, there is one after this many, or else
+/// after this long.
+const DECISIONS: u64 = 1000;
+const EVERY: Duration = Duration::from_secs(10);
+/// When traffic has paused for this long, one goes at once. It is also the least time between two, unless `store.poll` is.
 const PAUSE: Duration = Duration::from_secs(1);
 /// Only this many of the newest are read.
 const MAX_MEMBERS: usize = 1000;
@@ -57,15 +59,15 @@ impl Board {
         shared.watched_at(shared.clock.now_ms());
         let shared = Arc::downgrade(shared);
         tokio::spawn(async move {
-            let (mut decisions, mut due) = (0, Instant::now());
+            // What starts after a pause is news at once.
+            let (mut decisions, mut due) = (0, None);
             loop {
                 link.next_poll(PAUSE, true).await;
                 let Some(now) = shared.upgrade().map(|shared| shared.recorder.decisions()) else { return };
                 let has_paused = std::mem::replace(&mut decisions, now) == now;
-                if has_paused || Instant::now() >= due {
+                if has_paused || due.is_none_or(|(count, time)| now >= count || Instant::now() >= time) {
                     Self::publish(&shared).await;
-                    // What starts after a pause is news at once.
-                    due = Instant::now() + if has_paused { Duration::ZERO } else { EVERY };
+                    due = (!has_paused).then(|| (now + DECISIONS, Instant::now() + EVERY));
                 }
             }
         });
