@@ -66,7 +66,7 @@ pub use self::report::{Report, ReportQuery, ReportRow};
 pub(crate) use self::{
     activity::{Steps, Summary, Traffic},
     admin::{Cleared, Lifted},
-    fleet::Member,
+    fleet::{Fleet, Member},
     look_up::Sought,
     named::Named,
 };

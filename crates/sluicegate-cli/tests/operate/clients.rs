@@ -38,7 +38,7 @@ fn a_reset_frees_one_client_under_the_limits_asked_for() {
     assert_has(&server.cli("usage ip=192.0.2.1"), "ip=192.0.2.1: banned by `login`, when path is /login");
 
     let reset = server.cli("reset ip=192.0.2.1 --limit api");
-    assert_eq!(reset, "Reset ip=192.0.2.1 under api.\n  api: 1 request of ip=192.0.2.1\n");
+    assert_has(&reset, "Reset ip=192.0.2.1 under api.\n  api: 1 request of ip=192.0.2.1\nStill: ip=192.0.2.1: banned");
     assert_eq!(server.admits(&ann, 1), 0);
     assert_has(&server.cli("reset ip=::ffff:192.0.2.1"), "Reset ip=192.0.2.1 under api, login.\n");
     assert_eq!([server.admits(&ann, 1), server.admits(&bob, 1)], [1, 0]);

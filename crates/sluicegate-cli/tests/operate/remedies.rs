@@ -106,6 +106,62 @@ fn a_bare_value_is_looked_up_under_every_attribute_and_an_unknown_one_is_not_rep
 }
 
 #[test]
+fn a_remedy_reaches_the_counter_of_a_rate_that_code_gave() {
+    let server = Sluicegate::with_policy("limits.api = { per = 'user', rate = '100/min', ban = '1h' }").start();
+    let admits = || server.check(json!({"attributes": {"user": "ann"}, "rates": {"api": "1/hour"}}))["allowed"] == true;
+    for remedy in ["reset user=ann", "unban user=ann --reset"] {
+        (0..2).for_each(|_| _ = admits());
+        assert_has(&server.cli(remedy), "api: 1 request of user=ann, and a ban");
+        assert!(admits(), "{remedy}");
+    }
+}
+
+#[test]
+fn a_reset_that_cannot_reach_a_keys_counter_leaves_its_tenants_quota_alone() {
+    let (server, key) = (start(), json!({"api_key": "sk-set-by-billing"}));
+    let mask = server.cli_json("account set api_key=sk-set-by-billing tenant=acme")["label"].take();
+    server.admits(&json!({"api_key": KEY}), 2);
+    let refusal = crate::fails(&mut server.command(&format!("reset api_key={}", mask.as_str().unwrap())));
+    assert_has(&refusal, "its counter under `burst` cannot be found");
+    assert_eq!((server.quota_used(), server.admits(&key, 1)), (json!(2), 1));
+    server.admin("POST", "usage", Some(json!({"attributes": {"api_key": "sha256:0123456789ab"}}))).problem(404);
+}
+
+#[test]
+fn an_unban_tells_of_a_paused_limits_ban_and_clears_nothing_that_is_shared() {
+    let policy = "limits.own = { per = 'user', rate = '1/hour', ban = '1h' }\n\
+                  limits.all = { per = [], when.path = '/all', rate = '1/hour', ban = '1h' }";
+    let server = Sluicegate::with_policy(policy).start();
+    server.admits(&json!({"user": "ann"}), 2);
+    server.cli("pause own --for 1h");
+    assert_eq!(server.cli("bans"), "No ban is in force.\n");
+    assert_has(&server.cli("unban user=ann"), "Lifted the ban on user=ann by own.");
+
+    server.admits(&json!({"path": "/all"}), 2);
+    assert_eq!(server.cli_json("unban user=zed --reset")["cleared"], json!([]));
+    assert_eq!(server.admits(&json!({"path": "/all"}), 1), 0);
+}
+
+#[test]
+fn a_ban_that_would_stop_nobody_says_so_and_a_reset_says_what_is_left() {
+    let server = start();
+    server.cli("account set tenant=acme customer=Acme");
+    for (name, why) in [
+        ("ip=127.0.0.0/8", "is a range"),
+        ("customer=ACME", "no account has exactly that `customer`"),
+        ("api_key=acme", "no account has exactly that `api_key`"),
+        ("tenant=sha256:abc", "12 hex digits"),
+    ] {
+        assert_has(&server.cli(&format!("ban {name} --for 1h")), why);
+    }
+    assert!(!server.cli("ban customer=Acme --for 1h").contains("nobody"));
+    assert_has(
+        &server.cli("reset tenant=acme"),
+        "Still: tenant=acme (customer=Acme): banned by an operator as customer=Acme",
+    );
+}
+
+#[test]
 fn events_are_found_by_type_and_by_a_customers_name_in_any_case() {
     let server = start();
     server.cli("account set tenant=acme customer=Acme");

@@ -95,12 +95,12 @@ impl Policy {
         }
     }
 
-    /// The same as [`label`](Self::label), for a value that may be an id, or masked already.
+    /// The same as [`short_label`](Self::short_label), for a value that may be an id, or masked already.
     pub(crate) fn shown(&self, attribute: &str, value: &str) -> SmolStr {
         match parse_digest(value) {
             Some(digest) => masked(&digest),
             None if parse_mask(value).is_some() => value.into(),
-            None => self.label(attribute, value),
+            None => self.short_label(attribute, value),
         }
     }
 

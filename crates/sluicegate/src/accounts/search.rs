@@ -7,6 +7,7 @@ use smol_str::SmolStr;
 
 use super::identity::{self, Digest, parse_digest, parse_mask};
 use super::{Account, Directory, Identity};
+use crate::Policy;
 
 /// Accounts looked at in one step. A change to the stored ones, and every request behind it, waits for a step to end.
 const STEP: usize = 2000;
@@ -23,6 +24,20 @@ impl Directory<'_> {
     pub(crate) fn supplied_by(&self, kind: &str) -> BTreeSet<&str> {
         let kinds = self.tables().filter_map(|table| table.kinds.get(kind));
         kinds.flat_map(|kind| &kind.supplies).map(SmolStr::as_str).collect()
+    }
+
+    /// Whether a decision can depend on which account gave a request its `attribute`, as on which of a tenant's keys.
+    pub(crate) fn givers_matter(&self, policy: &Policy, attribute: &str) -> bool {
+        let kinds = self.kinds();
+        let is_read = |name: &str| !policy.only_describes(name) || self.banned_attributes().any(|own| own == name);
+        let has_terms = |kind: &str| self.tables().filter_map(|table| table.kinds.get(kind)).any(|own| own.has_terms);
+        let gives_more = |kind| {
+            self.supplied_by(kind).into_iter().any(|own| own != attribute && (is_read(own) || kinds.contains(&own)))
+        };
+        kinds
+            .iter()
+            .take_while(|kind| **kind != attribute)
+            .any(|kind| is_read(kind) || has_terms(kind) || gives_more(kind))
     }
 
     /// Adds the [best name](Self::best_name) of each wanted account in the next few. Says where to go on from, if anywhere.

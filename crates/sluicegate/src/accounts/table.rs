@@ -35,6 +35,8 @@ pub(super) struct Kind {
     pub(super) accounts: BTreeMap<Digest, (SmolStr, Account)>,
     /// The attributes that they give.
     pub(super) supplies: BTreeSet<SmolStr>,
+    /// Whether any has had rates or a billing day of its own.
+    pub(super) has_terms: bool,
     /// The credentials that a file gave in clear, if a limit counts by them. Only they lead to a customer's counters.
     pub(super) credentials: BTreeMap<Digest, SmolStr>,
 }
@@ -101,6 +103,7 @@ impl AccountTable {
             Record::Account(Some(account)) => {
                 let kind = self.kinds.entry(attribute).or_default();
                 let supplied = kind.supplies.len();
+                kind.has_terms |= account.rates().next().is_some() || account.billing_day.is_some();
                 kind.supplies.extend(account.attributes().map(|(name, _)| name.into()));
                 let keeps_order = kind.supplies.len() == supplied && !kind.accounts.is_empty();
                 kind.accounts.insert(digest, (label, account.shrunk()));

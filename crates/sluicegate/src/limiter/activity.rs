@@ -7,6 +7,7 @@ mod sighting;
 mod summary;
 mod traffic;
 
+use std::collections::BTreeSet;
 use std::hash::{BuildHasher, Hash, Hasher, RandomState};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak};
@@ -15,8 +16,7 @@ use parking_lot::Mutex;
 use smol_str::SmolStr;
 
 use self::ranking::Ranking;
-use self::sighting::personal;
-pub(super) use self::sighting::{IMPERSONAL, Seen, Sighting};
+pub(super) use self::sighting::{IMPERSONAL, Seen, Sighting, personal};
 pub(crate) use self::summary::Summary;
 #[cfg(feature = "control")]
 pub(crate) use self::traffic::Steps;
@@ -36,6 +36,8 @@ pub(super) struct Activity {
     watched: OnceLock<Watched>,
     /// The digests of those in force in this process. It has several if limiters share a store.
     policies: Mutex<Vec<Weak<SmolStr>>>,
+    /// The longest `ban` that any has had, since a ban outlasts a reload that shortens it.
+    pub(super) longest_ban_ms: AtomicU64,
 }
 
 /// A policy's part. The policy counts as in force for as long as this is kept.
@@ -52,12 +54,15 @@ pub(super) struct Watched {
     counter: Mutex<traffic::Counter>,
     active: Tally<Sighting>,
     refused: Tally<Sighting>,
+    /// The limits whose rate the calling code has given.
+    rates_from_code: Mutex<BTreeSet<SmolStr>>,
     hasher: RandomState,
 }
 
 impl Activity {
     pub(super) fn add_policy(&self, policy: &Policy) -> PolicyActivity {
         let (mut policies, digest) = (self.policies.lock(), Arc::new(policy.digest.clone()));
+        self.longest_ban_ms.fetch_max(policy.limits.iter().map(|limit| limit.ban_ms).max().unwrap_or(0), Relaxed);
         policies.retain(|own| own.strong_count() > 0);
         policies.push(Arc::downgrade(&digest));
         PolicyActivity { _digest: digest, rankings: Ranking::of_each(policy) }
@@ -79,6 +84,7 @@ impl Shared {
             counter: traffic::Counter::starting_from(self.recorder.sums()).into(),
             active: Tally::default(),
             refused: Tally::default(),
+            rates_from_code: Mutex::default(),
             hasher: RandomState::new(),
         });
         // A decision that was asked for in an earlier step counts in this one, but a clock that is set back starts anew.
@@ -118,7 +124,7 @@ impl Limiter {
     #[inline(never)]
     pub(super) fn note_activity(&self, compiled: &CompiledPolicy, requests: &[Request<'_>], decision: &Decision) {
         let (now, mut is_refused_by_a_limit) = (decision.at_ms, false);
-        let Watched { active, refused, hasher, .. } = self.0.shared.watched_at(now);
+        let Watched { active, refused, rates_from_code, hasher, .. } = self.0.shared.watched_at(now);
         // With no counter of its own, a client is told from others by what its request says of it.
         let id_of_sender = |limit: Option<&LimitDecision>| {
             let mut id = hasher.build_hasher();
@@ -134,8 +140,13 @@ impl Limiter {
             let ranking =
                 compiled.watching.rankings.get(limit.charge.terms.position).copied().unwrap_or(Ranking::Shared);
             let is_shared = ranking == Ranking::Shared;
-            // A rate from the calling code is noted under the limit that it is for.
-            if ranking == Ranking::Own || (!is_shared && requests.iter().any(|own| !own.rates.is_empty())) {
+            let has_own_rate =
+                requests.iter().flat_map(|own| &own.rates).any(|(name, _)| name.eq_ignore_ascii_case(limit.name()));
+            if has_own_rate {
+                rates_from_code.lock().insert(limit.charge.terms.limit.clone());
+            }
+            // Such a rate is noted under the limit that it is for.
+            if ranking == Ranking::Own || (has_own_rate && !is_shared) {
                 add(active, limit.counter_id() as u64, Some(limit));
             }
             if !limit.allowed() {

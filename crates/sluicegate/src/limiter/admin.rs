@@ -6,14 +6,15 @@ use futures_util::future::join_all;
 use serde::Serialize;
 use smol_str::SmolStr;
 
-use super::attributes::Scope;
+use super::attributes::{Attributes, Scope};
+use super::limit::CompiledLimit;
 use super::named::Named;
 use super::{Limiter, Shared};
 use crate::accounts::{Identity, Record};
 use crate::bounds::{MAX_CHARGES, MAX_WINDOW_MS};
 use crate::events::Labels;
-use crate::policy::Limit;
-use crate::store::{Amendment, Change, Mode};
+use crate::policy::{Limit, OnMissing};
+use crate::store::{Amendment, Change, Mode, Terms};
 use crate::{Decision, Error, LimitDecision, Request};
 
 /// What a reset clears under one limit.
@@ -108,8 +109,14 @@ impl Limiter {
             .map(|name| policy.position_of(name).map(|at| &policy.limits[at]))
             .transpose()
             .map_err(Error::input)?;
-        let counters =
-            self.counters(client, |own| only.map_or(!own.per.is_empty(), |only| own.name == only.name)).await?;
+        let is_chosen = |limit: &CompiledLimit, attributes: &Attributes<'_>| match only {
+            Some(only) => {
+                only.name == limit.limit.name
+                    && (limit.missing(attributes).is_none() || names_the_nameless(limit, attributes))
+            }
+            None => !limit.per.is_empty() && limit.missing(attributes).is_none(),
+        };
+        let counters = self.counters(client, is_chosen).await?;
         if let Some(only) = only.filter(|_| counters.is_empty()) {
             return Err(lacks_client(only));
         }
@@ -134,10 +141,11 @@ impl Limiter {
         reset: bool,
     ) -> Result<(Vec<Lifted>, Vec<Cleared>), Error> {
         let (Shared { store, accounts, .. }, policy) = (&*self.0.shared, self.policy());
-        let counters = self.counters(client, |limit| limit.ban_ms > 0).await?;
+        let counters =
+            self.counters(client, |own, attributes| own.limit.ban_ms > 0 && own.missing(attributes).is_none()).await?;
         let mut cleared = Vec::new();
-        // First, so that no request in between earns a new ban.
-        for own in counters.iter().filter(|own| reset && own.is_banned()) {
+        // First, so that no request in between earns a new ban. What everyone has used is not one client's to clear.
+        for own in counters.iter().filter(|own| reset && own.is_banned() && !own.client.is_empty()) {
             cleared.extend(self.reset_named(client, Some(own.fullest().name()), false).await?);
         }
         self.amend_all(&counters, Change::Unban).await?;
@@ -171,24 +179,19 @@ impl Limiter {
     }
 
     /// The client's counters under the chosen limits, as they stand.
-    async fn counters(&self, client: &Named<'_>, chosen: impl Fn(&Limit) -> bool) -> Result<Vec<Counters>, Error> {
+    async fn counters(
+        &self,
+        client: &Named<'_>,
+        chosen: impl Fn(&CompiledLimit, &Attributes<'_>) -> bool,
+    ) -> Result<Vec<Counters>, Error> {
         self.need_accounts().await?;
         let now = self.now_ms();
         let mut all = self.with_named(client, Scope::Needed, |compiled, _, attributes| {
-            let limits = compiled.limits.iter().filter(|own| chosen(&own.limit) && own.missing(attributes).is_none());
-            let counters = limits.map(|limit| {
-                let (mut cases, mut is_quota) = (Vec::<LimitDecision>::new(), false);
-                for offer in limit.offer(attributes, now).into_iter().chain(limit.tier_offers()) {
-                    let charge = client.charge(limit, offer, attributes, now);
-                    if let Some(charge) = charge.filter(|new| cases.iter().all(|own| own.charge.key != new.key)) {
-                        is_quota |= limit.is_quota(offer);
-                        cases.push(LimitDecision::pending(charge));
-                    }
-                }
-                Counters { client: limit.labels(attributes), is_quota, cases }
-            });
-            counters.filter(|own| !own.cases.is_empty()).collect::<Vec<_>>()
-        })?;
+            let limits = compiled.limits.iter().filter(|limit| chosen(limit, attributes));
+            limits
+                .filter_map(|limit| Counters::under(limit, client, attributes, now).transpose())
+                .collect::<Result<Vec<_>, _>>()
+        })??;
         let cases = all.iter_mut().flat_map(|own| &mut own.cases).map(std::slice::from_mut);
         let peeks: Vec<_> = cases.map(|case| self.0.shared.store.decide(Mode::Peek, case, now)).collect();
         join_all(peeks).await;
@@ -203,6 +206,30 @@ impl Limiter {
 }
 
 impl Counters {
+    /// `None` if every rate is unlimited, so that nothing is counted.
+    fn under(
+        limit: &CompiledLimit,
+        client: &Named<'_>,
+        attributes: &Attributes<'_>,
+        now: u64,
+    ) -> Result<Option<Self>, Error> {
+        let own = limit.offer(attributes, now);
+        if own.is_some_and(|offer| client.charge(limit, offer, attributes, now).is_none()) {
+            return Err(out_of_reach(&limit.limit));
+        }
+        let (mut cases, mut is_quota) = (Vec::<LimitDecision>::new(), false);
+        for offer in own.into_iter().chain(limit.tier_offers()) {
+            let charge = client.charge(limit, offer, attributes, now);
+            if let Some(mut charge) = charge.filter(|new| cases.iter().all(|own| own.charge.key != new.key)) {
+                // A pause hides the limit's bans, which count again when it ends.
+                charge.terms = Terms::of(&limit.limit, charge.terms.position, None).into();
+                is_quota |= limit.is_quota(offer);
+                cases.push(LimitDecision::pending(charge));
+            }
+        }
+        Ok((!cases.is_empty()).then(|| Self { client: limit.labels(attributes), is_quota, cases }))
+    }
+
     /// The one that says most of what there is to clear.
     fn fullest(&self) -> &LimitDecision {
         let fullest = self.cases.iter().rev().max_by_key(|case| (case.verdict.banned, case.used()));
@@ -218,6 +245,20 @@ fn standing<'a>(counters: impl IntoIterator<Item = &'a Counters>) -> Decision {
     let mut decision = Decision::default();
     decision.limits.extend(counters.into_iter().map(|own| own.fullest().clone()));
     decision
+}
+
+/// Whether the operator means the counter that requests with no value share, and has not merely left a value out.
+fn names_the_nameless(limit: &CompiledLimit, attributes: &Attributes<'_>) -> bool {
+    let is_part = |name| limit.per.iter().filter_map(|slot| attributes.part(*slot)).any(|(own, _)| own == name);
+    limit.limit.on_missing == OnMissing::Shared && attributes.request.attributes().all(|(name, _)| is_part(name))
+}
+
+pub(super) fn out_of_reach(limit: &Limit) -> Error {
+    let why = "only a digest of the credential is on record, and no instance lists it now";
+    Error::input(format!(
+        "nothing was changed, since its counter under `{}` cannot be found: {why}; give the credential itself",
+        limit.name
+    ))
 }
 
 pub(super) fn lacks_client(limit: &Limit) -> Error {

@@ -4,6 +4,7 @@
 //! lately, and the store says which of them still are.
 
 use std::collections::BTreeSet;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::SystemTime;
 
 use futures_util::future::join_all;
@@ -86,13 +87,19 @@ impl Limiter {
 
     /// The clients whose bans are not yet over by the log, each with the end, and why there may be more.
     pub(super) async fn logged_bans(&self) -> Result<(Vec<(Seen, u64)>, Option<&'static str>), Error> {
-        let Some(longest @ 1..) = self.policy().limits.iter().map(|limit| limit.ban_ms).max() else {
+        let (policy, longest @ 1..) = (self.policy(), self.0.shared.activity.longest_ban_ms.load(Relaxed)) else {
             return Ok((Vec::new(), None));
         };
         let (now, mut bans, mut listed) = (self.now_ms(), Vec::new(), BTreeSet::new());
         let take = |event: crate::Event| {
             let until = event.field("until").as_str().and_then(|text| parse_time(text).ok());
-            if let Some((seen, until)) = serde_json::from_value::<Seen>(event.seen).ok().zip(until)
+            let mut seen = serde_json::from_value::<Seen>(event.seen).ok();
+            // A limit that everyone shares has banned everyone, whoever's request began it.
+            let is_shared = |seen: &&mut Seen| {
+                seen.limit.as_ref().and_then(|name| policy.limit(name)).is_some_and(|own| own.per().len() == 0)
+            };
+            seen.iter_mut().filter(is_shared).for_each(|seen| seen.named.clear());
+            if let Some((seen, until)) = seen.zip(until)
                 && listed.insert((seen.limit.clone(), seen.named.clone()))
                 && until > now
             {
@@ -113,11 +120,9 @@ impl Limiter {
     /// `None` if the store could not say.
     async fn is_still_banned(&self, seen: &Seen) -> Option<bool> {
         let policy = self.policy();
-        let Some(limit) = seen.limit.as_deref().filter(|name| policy.limit(name).is_some()) else { return Some(false) };
-        // Under a limit that everyone shares, the client is only whose request began the ban.
-        let mut named = Named::of(seen);
-        named.request.rates.extend(seen.rate.map(|rate| (limit.into(), rate)));
-        match self.reset_named(&named, Some(limit), true).await {
+        let limit = policy.limits.iter().find(|own| seen.limit.as_ref() == Some(&own.name) && !self.is_shadow(own));
+        let Some(limit) = limit else { return Some(false) };
+        match self.reset_named(&Named::of(seen), Some(&limit.name), true).await {
             Ok(found) => found.first().and_then(|own| own.used.map(|_| own.was_banned)),
             Err(error) => (error.kind() != crate::ErrorKind::Store).then_some(false),
         }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 #[cfg(feature = "redis")]
 pub(super) use self::board::Board;
+pub(super) use self::naming::Identified;
 use super::Limiter;
 use super::activity::{Seen, Sighting, Summary};
 
@@ -73,6 +74,11 @@ impl Fleet {
 
     pub(super) fn sightings(&self) -> impl Iterator<Item = &Sighting> + Clone {
         self.summaries().flat_map(|summary| summary.refused.iter().chain(&summary.active))
+    }
+
+    /// The limits whose rate the calling code gives, on some instance. One may come more than once.
+    pub(super) fn rates_from_code(&self) -> impl Iterator<Item = &smol_str::SmolStr> {
+        self.summaries().flat_map(|summary| &summary.rates_from_code)
     }
 
     pub(super) fn clients(&self) -> impl Iterator<Item = &Seen> + Clone {

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::Limiter;
-use super::admin::lacks_client;
+use super::admin::{lacks_client, out_of_reach};
 use super::attributes::Scope;
 use super::dates::Span;
 use super::limit::CompiledLimit;
@@ -120,9 +120,8 @@ impl Limiter {
         let (amendment, lot) = self.with_named(named, Scope::Needed, |compiled, _, attributes| {
             let limit = compiled.metered_limit(limit)?;
             let offer = limit.offer(attributes, now).filter(|_| limit.missing(attributes).is_none());
-            let Some(charge) = offer.and_then(|offer| named.charge(limit, offer, attributes, now)) else {
-                return Err(lacks_client(&limit.limit));
-            };
+            let offer = offer.ok_or_else(|| lacks_client(&limit.limit))?;
+            let charge = named.charge(limit, offer, attributes, now).ok_or_else(|| out_of_reach(&limit.limit))?;
             let (id, lot) = (short(blake3::Hasher::new().update(grant.id.as_bytes())), grant.lot(limit)?);
             Ok((Amendment::of(&charge, Change::Grant { id, lot }), lot))
         })??;

@@ -23,7 +23,8 @@ use self::subjects::Subject;
 use super::Limiter;
 use super::activity::IMPERSONAL;
 use super::fleet::Fleet;
-use crate::events::Time;
+use crate::accounts::parse_mask;
+use crate::events::{Labels, Time};
 use crate::store::Mode;
 use crate::{Error, Request};
 
@@ -80,10 +81,18 @@ impl Limiter {
             }
         };
         let fleet = self.fleet_for(client).await;
+        self.unmask(client, &fleet)?;
         let mut found = self.look_up_among(client, &fleet, by_day).await?;
-        if let (Verdict::NoSuchClient, [(_, value)]) = (found.verdict, &subjects::personal(client)[..]) {
+        if let (Verdict::NoSuchClient, [(attribute, value)]) = (found.verdict, &subjects::personal(client)[..]) {
             let LookUp { client, others, .. } = self.by_any_attribute(value, &fleet, false).await?;
             found.others = [client].into_iter().chain(others).filter(|own| !own.is_empty()).collect();
+            // It was a credential, given under another attribute.
+            if let Some((_, mask)) =
+                found.others.iter().flat_map(Labels::iter).find(|(_, own)| parse_mask(own).is_some())
+            {
+                let client = [(*attribute, mask.into())].into_iter().collect();
+                found = LookUp { client, limits: Vec::new(), unlimited: Vec::new(), unchecked: Vec::new(), ..found };
+            }
         }
         Ok(found)
     }
@@ -96,8 +105,7 @@ impl Limiter {
             if own.is_on_record {
                 found.push(own);
             } else if own.verdict != Verdict::NoSuchClient && !IMPERSONAL.contains(&attribute.as_str()) {
-                let summary =
-                    format!("nothing on record has that name, but it could not be checked as a `{attribute}`");
+                let summary = format!("no such client is on record, but it could not be checked as a `{attribute}`");
                 nobody =
                     LookUp { verdict: Verdict::Unknown, summary, degraded: nobody.degraded || own.degraded, ..nobody };
             }
@@ -107,10 +115,15 @@ impl Limiter {
         Ok(LookUp { others: found.map(|other| other.client).collect(), ..first })
     }
 
-    async fn look_up_among(&self, client: &Request<'_>, fleet: &Fleet, by_day: bool) -> Result<LookUp, Error> {
+    pub(crate) async fn look_up_among(
+        &self,
+        client: &Request<'_>,
+        fleet: &Fleet,
+        by_day: bool,
+    ) -> Result<LookUp, Error> {
         self.0.compiled.load().check_input(client)?;
         let nobody = LookUp { client: self.labels_of(client), ..LookUp::of_nobody(fleet) };
-        let named = match self.name_among(client, fleet) {
+        let named = match self.unmask(client, fleet) {
             Ok(named) => named,
             Err(unknown) => return Ok(LookUp { verdict: Verdict::Unknown, summary: unknown.to_string(), ..nobody }),
         };

@@ -69,6 +69,21 @@ async fn a_customer_is_found_by_its_name_though_limits_count_by_its_keys() {
 }
 
 #[tokio::test]
+async fn a_tenants_keys_are_searched_only_if_it_matters_which_one_a_request_has() {
+    on_both_stores("limits.api = { per = 'tenant', rate = '2/hour' }", async |it| {
+        it.give(("tenant", "t1"), &[]).await;
+        for number in 0..150 {
+            it.give(("api_key", &number.to_string()), &[("tenant", "t1")]).await;
+        }
+        assert_eq!(it.said_of(&[("tenant", "t1")]).await, "has-room: has room");
+        let own_rate = Account::new().with("tenant", "t1").rate("api", "0/hour".parse().unwrap());
+        it.limiter.accounts().set("api_key", KEY, own_rate).await.unwrap();
+        assert_ne!(it.look_up(&[("tenant", "t1")]).await["verdict"], "has-room");
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn a_key_in_a_file_is_checked_long_after_it_was_last_seen() {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("keys.csv");
@@ -91,7 +106,8 @@ async fn a_name_that_nobody_has_is_no_client_and_says_why() {
         it.give(("api_key", KEY), &[("customer", "acme")]).await;
         for (name, why) in [
             (("api_key", "acme"), "no account has that `api_key`"),
-            (("ip", "banana"), "`banana` is not an IP address"),
+            (("ip", "banana"), "is not an IP address"),
+            (("ip", "192.0.2.0/24"), "is a range"),
             (("custmer", "acme"), "did you mean `customer`?"),
             (("customer", "globex"), "it has no account"),
             (("ip", "192.0.2.1"), "it has no account"),
@@ -101,6 +117,7 @@ async fn a_name_that_nobody_has_is_no_client_and_says_why() {
         }
         it.admitted(&named(&[("ip", "a socket")]), 1).await;
         assert_eq!(it.look_up(&[("ip", "a socket")]).await["limits"][0]["used"], 1);
+        assert!(!it.look_up(&[("ip", KEY)]).await.to_string().contains(KEY));
         for attribute in ["api_key", "custmer"] {
             assert_eq!(it.look_up(&[(attribute, "acme")]).await["others"], json!([{"customer": "acme"}]));
         }
@@ -215,6 +232,64 @@ async fn the_tier_is_the_accounts_of_today_or_else_what_the_last_request_gave() 
         it.pass(600_000);
         let found = it.look_up(&[("user", "ann")]).await;
         assert_eq!(json!([found["verdict"], found["unchecked"][0]["needs"]]), json!(["partly-refused", ["tier"]]));
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_tier_goes_with_the_account_that_gave_it() {
+    on_both_stores("limits.api = { per = 'user', rate = { default = '2/hour', pro = '9/hour' } }", async |it| {
+        it.limiter.top(1).await;
+        it.give(("user", "ann"), &[("tier", "pro")]).await;
+        it.admitted(&user("ann"), 3).await;
+        it.limiter.accounts().delete("user", "ann").await.unwrap();
+        assert_eq!(it.said_of(&[("user", "ann")]).await, "refused: refused by `api`");
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_client_that_may_have_usage_out_of_sight_is_neither_free_nor_missing() {
+    let policy =
+        "limits.api = { per = 'user', rate = '100/s' }\nlimits.report = { per = ['user', 'report'], rate = '1/day' }";
+    on_both_stores(policy, async |it| {
+        it.admitted(&user("ann").with("report", "r1"), 1).await;
+        it.pass(600_000);
+        assert_eq!(it.look_up(&[("user", "ann")]).await["verdict"], "unknown");
+    })
+    .await;
+    on_both_stores("limits.api = { per = 'user', rate = '100/min' }", async |it| {
+        it.limiter.top(1).await;
+        it.admitted(&user("ann").rate("api", "2/day".parse().unwrap()), 2).await;
+        assert_eq!(it.said_of(&[("user", "ann")]).await, "refused: refused by `api`");
+        it.pass(600_000);
+        let found = it.look_up(&[("user", "ann")]).await;
+        assert_eq!(json!([found["verdict"], found["unchecked"][0]["limit"]]), json!(["unknown", "api"]));
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_ban_is_listed_whatever_its_counter_and_after_a_reload_shortens_the_limits_ban() {
+    let policy = "limits.all = { per = [], when.path = '/a', rate = '1/hour', ban = '1h' }\n\
+                  limits.team = { per = 'team', when.path = '/b', on_missing = 'shared', rate = '1/hour', ban = '1h' }";
+    on_both_stores(policy, async |it| {
+        for path in ["/a", "/b"] {
+            it.admitted(&user("ann").with("path", path), 2).await;
+        }
+        it.pass(60_000);
+        let listed = async || json!(it.limiter.bans().await.unwrap())["bans"].take();
+        let bans = listed().await;
+        assert_eq!(
+            json!([bans[0]["limit"], bans[0]["client"], bans[1]["limit"], bans[1]["client"]]),
+            json!(["team", {}, "all", {}])
+        );
+        if it.limiter.policy().describe_store() == "memory" {
+            it.limiter.set_policy(policy.replace("'1h'", "'1s'").parse().unwrap()).unwrap();
+        }
+        assert!(it.limiter.reset_limit(&user("ann"), "team").await.is_err());
+        it.limiter.reset_limit(&Request::new(), "team").await.unwrap();
+        assert_eq!(listed().await, json!([bans[1]]));
     })
     .await;
 }

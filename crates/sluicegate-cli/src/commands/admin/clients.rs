@@ -75,7 +75,9 @@ pub(super) async fn reset(Reset { attributes, limit, yes, target }: Reset) -> Re
             true => format!("Reset {} under {}.", client_in(reply), limits.join(", ")),
             false => format!("Nothing changed: {} had used nothing under {}.", client_in(reply), limits.join(", ")),
         };
-        format!("{done}\n{}{}", cleared(reply), note(reply))
+        let is_stopped = ["refused", "partly-refused"].iter().any(|verdict| reply["now"]["verdict"] == *verdict);
+        let still = if is_stopped { format!("Still: {}", look_up::headline(&reply["now"])) } else { String::new() };
+        format!("{done}\n{}{still}{}", cleared(reply), note(reply))
     };
     target.print(&target.call(Method::POST, "reset", body).await?, in_words)
 }
@@ -97,12 +99,7 @@ async fn confirm(target: &Target, mut reset: Value, is_cleared: fn(&Value) -> bo
         return Ok(());
     }
     reset["dry_run"] = true.into();
-    let plan = match target.call(Method::POST, "reset", reset).await {
-        Ok(plan) => plan,
-        // What makes a dry run fail must not be taken for a yes.
-        Err(error) if !error.to_string().starts_with("no limit counts") => return Err(error),
-        Err(_) => return Ok(()),
-    };
+    let plan = target.call(Method::POST, "reset", reset).await?;
     let quotas = items(&plan["cleared"]).filter(|own| own["is_quota"] == true && had_something(own) && is_cleared(own));
     let quotas: String = quotas.map(what_is_cleared).collect();
     if !quotas.is_empty() {

@@ -9,7 +9,9 @@ pub(super) fn in_words(reply: &Value) -> String {
     let others =
         if others.is_empty() { String::new() } else { format!("That name is also {}.\n", others.join(", and ")) };
     if reply["verdict"] == "no-such-client" {
-        return headline(reply) + &others.replace("is also", "is") + &note(reply);
+        let allowance = Some(limits(reply)).filter(|table| !table.is_empty() && others.is_empty());
+        let allowance = allowance.map_or(String::new(), |table| format!("\nA new client would have:\n{table}"));
+        return headline(reply) + &others.replace("is also", "is") + &note(reply) + &allowance;
     }
     let parts = [
         headline(reply) + &last_refusal(&reply["last_refusal"]),
@@ -26,7 +28,8 @@ pub(super) fn headline(reply: &Value) -> String {
     let who = if client.is_empty() { client } else { format!("{client}{account}: ") };
     let frees =
         if reply["frees_at"].is_null() { String::new() } else { format!("Frees at {}.\n", until(&reply["frees_at"])) };
-    format!("{who}{}\n{frees}", text(&reply["summary"]))
+    let partly = if reply["verdict"] == "partly-refused" { "Other requests of its own may be admitted.\n" } else { "" };
+    format!("{who}{}\n{frees}{partly}", text(&reply["summary"]))
 }
 
 fn last_refusal(refusal: &Value) -> String {

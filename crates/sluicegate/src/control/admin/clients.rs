@@ -15,9 +15,9 @@ use crate::bounds::MAX_WINDOW_MS;
 use crate::control::Control;
 use crate::control::problem::{JsonBody, Problem};
 use crate::events::{Labels, Time};
-use crate::limiter::{Cleared, Lifted, Named, Sought};
+use crate::limiter::{Cleared, Fleet, Lifted, Named, Sought};
 use crate::request::Text;
-use crate::{Bans, LookUp, Request};
+use crate::{Bans, Error, LookUp, Request};
 
 /// A client's attributes, written as for `/v1/check`. A credential may be given as it is shown.
 #[derive(Default, JsonSchema)]
@@ -73,6 +73,8 @@ pub(super) struct ResetReply {
     client: Labels,
     limits: Vec<SmolStr>,
     cleared: Vec<Cleared>,
+    /// Whether anything still stops it. Null in a dry run.
+    now: Option<LookUp>,
     /// Advice, when the client may have been misnamed.
     note: Option<String>,
 }
@@ -109,16 +111,20 @@ pub(super) async fn usage(
         (None, Some(name)) if !name.is_empty() => Sought::Name(name),
         _ => return Err(Problem::bad_request("name the client by either `attributes` or `name`")),
     };
-    Ok(Json(control.limiter().seek(sought, body.days).await?))
+    let found = control.limiter().seek(sought, body.days).await;
+    if let (Err(_), Some(attributes)) = (&found, &body.attributes) {
+        attributes.named(&control).await?;
+    }
+    Ok(Json(found?))
 }
 
 pub(super) async fn reset(
     State(control): State<Control>,
     JsonBody(Reset { attributes, limit, dry_run }): JsonBody<Reset>,
 ) -> Result<Json<ResetReply>, Problem> {
-    let (limiter, named) = (control.limiter(), attributes.named(&control).await?);
+    let (limiter, (named, fleet)) = (control.limiter(), attributes.identified(&control).await?);
     let cleared = limiter.reset_named(&named, limit.as_deref(), dry_run).await?;
-    if cleared.is_empty() {
+    if cleared.is_empty() && !dry_run {
         let known = limiter.counting_attributes().join(", ");
         let advice = "Its look-up shows whose counters it has";
         return Err(Problem::bad_request(format!(
@@ -129,7 +135,8 @@ pub(super) async fn reset(
     if !dry_run {
         tracing::info!(?client, ?limits, "an operator reset a client");
     }
-    Ok(Json(ResetReply { client, limits, cleared, note: limiter.first_of_note(&named.request) }))
+    let now = if dry_run { None } else { Some(limiter.look_up_among(&attributes.0, &fleet, false).await?) };
+    Ok(Json(ResetReply { client, limits, cleared, now, note: limiter.first_of_note(&named.request) }))
 }
 
 pub(super) async fn bans(State(control): State<Control>) -> Result<Json<Bans>, Problem> {
@@ -144,7 +151,7 @@ pub(super) async fn ban(
     let [(attribute, value)] = request.attributes().collect::<Vec<_>>()[..] else {
         return Err(Problem::bad_request("a ban is on one value of one attribute; give exactly one"));
     };
-    let note = limiter.misnaming(&request).map(|why| format!("This may stop nobody: {why}"));
+    let note = limiter.ban_advice(attribute, value).await.map(|why| format!("This may stop nobody: {why}"));
     let until = Time(limiter.now_ms().saturating_add(duration_ms));
     limiter.ban(attribute, value, Duration::from_millis(duration_ms)).await?;
     let client = limiter.labels_of(&request);
@@ -156,7 +163,7 @@ pub(super) async fn unban(
     State(control): State<Control>,
     JsonBody(Unban { attributes, reset }): JsonBody<Unban>,
 ) -> Result<Json<UnbanReply>, Problem> {
-    let (limiter, named) = (control.limiter(), attributes.named(&control).await?);
+    let (limiter, (named, fleet)) = (control.limiter(), attributes.identified(&control).await?);
     if named.request.attributes().next().is_none() {
         return Err(Problem::bad_request("name the client by one attribute or more"));
     }
@@ -165,18 +172,30 @@ pub(super) async fn unban(
     if !lifted.is_empty() {
         tracing::info!(?client, "an operator lifted a client's bans");
     }
-    Ok(Json(UnbanReply { client, lifted, cleared, now: limiter.look_up(&attributes.0).await? }))
+    Ok(Json(UnbanReply { client, lifted, cleared, now: limiter.look_up_among(&attributes.0, &fleet, false).await? }))
 }
 
 impl Attributes {
     pub(super) async fn named(&self, control: &Control) -> Result<Named<'static>, Problem> {
         named(control, &self.0).await
     }
+
+    /// The client as a look-up would find it, and what that rests on, which a remedy may erase.
+    async fn identified(&self, control: &Control) -> Result<(Named<'static>, Fleet), Problem> {
+        let (limiter, client) = (control.limiter(), &self.0);
+        let fleet = limiter.with_banned(limiter.fleet().await).await;
+        limiter.unmask(client, &fleet).map_err(not_found)?;
+        Ok((limiter.identify(client, &fleet)?.named, fleet))
+    }
 }
 
 /// Lets an operator paste a credential as it is shown.
 pub(super) async fn named(control: &Control, client: &Request<'_>) -> Result<Named<'static>, Problem> {
-    control.limiter().name(client).await.map_err(|error| Problem::new(StatusCode::NOT_FOUND, error.to_string()))
+    control.limiter().name(client).await.map_err(not_found)
+}
+
+fn not_found(unknown_mask: Error) -> Problem {
+    Problem::new(StatusCode::NOT_FOUND, unknown_mask.to_string())
 }
 
 impl<'de> Deserialize<'de> for Attributes {

@@ -294,6 +294,7 @@ export type ResetReply = {
   client: Labels;
   limits: Array<string>;
   note: string | null;
+  now: LookUp | null;
 };
 
 export type SavedAccount = {

@@ -51,9 +51,9 @@ pub(crate) struct Seen {
     pub(crate) beside: Pairs,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) tier: Option<SmolStr>,
-    /// Whether an account gave that tier, and may give another by now.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub(crate) by_account: bool,
+    /// The attribute whose account gave that tier, and may give another by now.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) tier_from: Option<SmolStr>,
     /// The rate that the calling code gave, which no account would tell.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) rate: Option<Rate>,
@@ -135,7 +135,10 @@ impl Limiter {
             Seen {
                 limit: limit.map(|limit| limit.charge.terms.limit.clone()),
                 tier: attributes.tier().map(|tier| policy.value_or_id(names::TIER, tier)),
-                by_account: compiled.slots.tier.is_some_and(|slot| attributes.origin(slot) != Origin::Request),
+                tier_from: match compiled.slots.tier.map(|slot| attributes.origin(slot)) {
+                    Some(Origin::Account(kind)) => Some(attributes.name(kind).into()),
+                    _ => None,
+                },
                 rate: rate.map(|(_, rate)| *rate),
                 aliases: Alias::all(compiled, attributes, own, self.now_ms()),
                 named,
@@ -147,6 +150,6 @@ impl Limiter {
 }
 
 /// The attributes that may say who asks, as many as are worth keeping.
-pub(super) fn personal<'a>(requests: &'a [Request<'_>]) -> impl Iterator<Item = (&'a str, &'a str)> {
+pub(in crate::limiter) fn personal<'a>(requests: &'a [Request<'_>]) -> impl Iterator<Item = (&'a str, &'a str)> {
     requests.iter().flat_map(Request::attributes).filter(|(name, _)| !IMPERSONAL.contains(name)).take(MAX_OTHERS)
 }

@@ -39,6 +39,8 @@ pub(crate) struct Summary {
     pub(crate) since: u64,
     pub(crate) at: u64,
     pub(crate) traffic: Traffic,
+    /// The limits whose rate its code has given.
+    pub(crate) rates_from_code: Vec<SmolStr>,
     /// Each list has the most frequent first. A client's first `hits` are those of the minute that holds `at`.
     pub(crate) refused: Vec<Sighting>,
     pub(crate) active: Vec<Sighting>,
@@ -69,6 +71,7 @@ impl Shared {
             since: watched.since,
             at: now.max(step * traffic::STEP_MS),
             traffic: counter.traffic.clone(),
+            rates_from_code: watched.rates_from_code.lock().iter().cloned().collect(),
             refused: ranking(&watched.refused, usize::MAX),
             active: ranking(&watched.active, active),
         }
@@ -109,6 +112,7 @@ impl Summary {
     pub(in crate::limiter) fn into_text(mut self) -> String {
         self.traffic = Traffic::shared([&self.traffic]);
         self.policies.truncate(64);
+        self.rates_from_code.truncate(64);
         let mut listed = Self::LISTED;
         loop {
             self.keep(listed);

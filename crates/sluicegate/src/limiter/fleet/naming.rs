@@ -1,33 +1,102 @@
-//! Finding what an operator's mask or id stands for, among the accounts, the bans and the clients that were seen.
+//! From a client as an operator names it to the client that requests name, by the accounts and by what was seen.
+//!
+//! Look-ups and remedies both go this way, so a remedy reaches the counter that the look-up showed.
+
+use smol_str::SmolStr;
 
 use super::Fleet;
 use crate::accounts::{parse_digest, parse_mask};
 use crate::limiter::Limiter;
-use crate::limiter::activity::Seen;
-use crate::limiter::named::Named;
+use crate::limiter::activity::{Seen, Sighting, personal};
+use crate::limiter::attributes::Scope;
+use crate::limiter::named::{Named, Pairs};
 use crate::{Error, Request};
 
+pub(crate) struct Identified {
+    /// With the rates that the calling code last gave it.
+    pub(crate) named: Named<'static>,
+    /// What it is named by, and that with all that its accounts add, as a sighting would have them.
+    given: Pairs,
+    known: Pairs,
+    pub(in crate::limiter) has_account: bool,
+}
+
+impl Identified {
+    /// Whether all of its requests would reach that client's counter.
+    pub(in crate::limiter) fn is(&self, seen: &Seen) -> bool {
+        !seen.named.is_empty() && seen.named.iter().all(|pair| self.known.contains(pair))
+    }
+
+    /// Whether some of them have.
+    pub(in crate::limiter) fn has_met(&self, seen: &Seen) -> bool {
+        self.is(seen)
+            || (!self.given.is_empty() && self.given.iter().all(|pair| seen.attributes().any(|own| own == pair)))
+    }
+
+    pub(in crate::limiter) fn has(&self, attribute: &str) -> bool {
+        self.known.iter().any(|(name, _)| name == attribute)
+    }
+
+    /// Its requests that the instances remember, the latest first.
+    pub(in crate::limiter) fn sightings<'f>(&self, fleet: &'f Fleet) -> Vec<&'f Sighting> {
+        let mut own: Vec<_> = fleet.sightings().filter(|sighting| self.is(&sighting.client)).collect();
+        own.sort_by_key(|sighting| std::cmp::Reverse(sighting.at));
+        own
+    }
+
+    /// How it was last seen under a limit.
+    pub(in crate::limiter) fn seen_under<'f>(&self, limit: &SmolStr, fleet: &'f Fleet) -> Option<&'f Seen> {
+        let is_it = |seen: &Seen| seen.limit.as_ref() == Some(limit) && self.is(seen);
+        let latest = fleet.sightings().filter(|own| is_it(&own.client)).max_by_key(|own| own.at);
+        latest.map(|own| &*own.client).or_else(|| fleet.banned.iter().find(|seen| is_it(seen)))
+    }
+}
+
 impl Limiter {
-    /// A client as an operator names it. The error is a mask that nothing here knows.
-    #[cfg_attr(not(feature = "control"), allow(dead_code, reason = "only the admin API takes masks for changes"))]
+    /// A client with its masks undone, for a change that goes by its name alone.
     pub(crate) async fn name(&self, client: &Request<'_>) -> Result<Named<'static>, Error> {
-        if !client.attributes().any(|(_, value)| is_hidden(value)) {
-            return Ok(Named::literally(client).into_owned());
+        match client.attributes().any(|(_, value)| is_hidden(value)) {
+            true => self.unmask(client, &self.fleet_for(client).await),
+            false => Ok(Named::literally(client).into_owned()),
         }
-        self.name_among(client, &self.fleet_for(client).await)
     }
 
-    /// The fleet, with the clients that limits have banned if a mask needs them. A banned client may be long gone.
-    pub(in crate::limiter) async fn fleet_for(&self, client: &Request<'_>) -> Fleet {
-        let mut fleet = self.fleet().await;
-        if !self.name_among(client, &fleet).is_ok_and(|named| named.is_reachable()) {
-            fleet.banned =
-                self.logged_bans().await.into_iter().flat_map(|(bans, _)| bans).map(|(seen, _)| seen).collect();
-        }
-        fleet
+    /// The fleet, with the clients that limits have banned if there may be no other way to this one's counters. A banned
+    /// client may be long gone.
+    pub(crate) async fn fleet_for(&self, client: &Request<'_>) -> Fleet {
+        let fleet = self.fleet().await;
+        let is_reachable = self.unmask(client, &fleet).is_ok_and(|own| own.is_reachable());
+        if is_reachable && fleet.rates_from_code().next().is_none() { fleet } else { self.with_banned(fleet).await }
     }
 
-    pub(in crate::limiter) fn name_among(&self, client: &Request<'_>, fleet: &Fleet) -> Result<Named<'static>, Error> {
+    pub(crate) async fn with_banned(&self, fleet: Fleet) -> Fleet {
+        let logged = self.logged_bans().await.into_iter().flat_map(|(bans, _)| bans);
+        Fleet { banned: logged.map(|(seen, _)| seen).collect(), ..fleet }
+    }
+
+    pub(crate) fn identify(&self, client: &Request<'_>, fleet: &Fleet) -> Result<Identified, Error> {
+        let named = self.unmask(client, fleet)?;
+        let (given, known, has_account) = self.with_named(&named, Scope::All, |compiled, _, attributes| {
+            let pair = |name: &str, value: &str| (name.into(), named.value_or_id(&compiled.policy, name, value));
+            let given = personal(std::slice::from_ref(&named.request));
+            let given = given.map(|(name, value)| pair(name, &compiled.policy.normal_value(name, value)));
+            let known = attributes.iter().filter_map(|(name, value, _)| Some(pair(name, value?)));
+            (given.collect(), known.collect(), attributes.has_account())
+        })?;
+        let (mut client, policy) = (Identified { named, given, known, has_account }, self.policy());
+        let limits =
+            fleet.rates_from_code().chain(fleet.banned.iter().filter_map(|seen| seen.rate.and(seen.limit.as_ref())));
+        for limit in limits.collect::<std::collections::BTreeSet<_>>() {
+            let rate = client.seen_under(limit, fleet).and_then(|seen| seen.rate);
+            // The first of a limit's rates counts, so one that the operator gave stands.
+            let rate = rate.filter(|rate| policy.check_rate(limit, *rate).is_ok());
+            client.named.request.rates.extend(rate.map(|rate| (limit.clone(), rate)));
+        }
+        Ok(client)
+    }
+
+    /// The error is a mask that nothing here knows.
+    pub(crate) fn unmask(&self, client: &Request<'_>, fleet: &Fleet) -> Result<Named<'static>, Error> {
         let mut named = Named::literally(client).into_owned();
         for (attribute, given) in client.attributes().filter(|(_, value)| is_hidden(value)) {
             let start = given.to_ascii_lowercase();
@@ -64,6 +133,8 @@ impl<'a> Named<'a> {
     /// A client that was seen, by what its limit counts.
     pub(in crate::limiter) fn of(seen: &'a Seen) -> Self {
         let ids = seen.named.iter().map(|(_, value)| value).filter(|value| is_hidden(value));
-        Self { request: seen.request(), ids: ids.cloned().collect(), aliases: seen.aliases.clone() }
+        let mut request = seen.request();
+        request.rates.extend(seen.limit.clone().zip(seen.rate));
+        Self { request, ids: ids.cloned().collect(), aliases: seen.aliases.clone() }
     }
 }

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use super::subjects;
 use crate::Request;
+use crate::accounts::{parse_digest, parse_mask};
 use crate::limiter::Limiter;
-use crate::policy::{names, parse_address, spelling};
+use crate::policy::{Trust, names, parse_address, spelling};
 use crate::shown::shown;
 
 impl Limiter {
@@ -43,12 +44,44 @@ impl Limiter {
             || self.naming_attributes().iter().any(|own| is_it(own))
     }
 
+    /// Why a ban on this one value would stop nobody, if it likely would.
+    pub(crate) async fn ban_advice(&self, attribute: &str, value: &str) -> Option<String> {
+        let (policy, accounts) = (self.policy(), self.accounts());
+        let needs_account = policy.attribute(attribute).is_some_and(|rule| rule.trust == Some(Trust::Accounts));
+        let is_supplied =
+            self.with_directory(|own| own.kinds().iter().any(|kind| own.supplied_by(kind).contains(attribute)));
+        let is_only_in_accounts = needs_account || (is_supplied && policy.only_describes(attribute));
+        if is_only_in_accounts
+            && accounts.find(attribute, value).is_none()
+            && self.accounts_under(attribute, value, false, &mut true).await.is_empty()
+        {
+            return Some(format!("no account has exactly that `{attribute}`"));
+        }
+        self.misnaming(&Request::new().with(attribute, value))
+    }
+
     /// Why no client is likely to have this name.
     pub(crate) fn misnaming(&self, client: &Request<'_>) -> Option<String> {
         let given = subjects::personal(client);
-        let is_address = |ip: &&str| parse_address(ip.split('/').next().unwrap_or(ip)).is_some();
-        if let Some(ip) = client.get(names::IP).filter(|ip| !is_address(ip)) {
-            return Some(format!("`{}` is not an IP address", shown(ip)));
+        let policy = self.policy();
+        if let Some(ip) = client.get(names::IP).filter(|ip| parse_address(ip).is_none()) {
+            match ip.split_once('/').filter(|(address, _)| parse_address(address).is_some()) {
+                // That is how a group of IPv6 addresses is shown.
+                Some((address, _)) if policy.normal_value(names::IP, address) == policy.normal_value(names::IP, ip) => {
+                }
+                Some(_) => {
+                    return Some(format!(
+                        "`{}` is a range, which only the policy's `block` list can refuse",
+                        shown(ip)
+                    ));
+                }
+                None => return Some("what was given as `ip` is not an IP address".into()),
+            }
+        }
+        let is_cut =
+            |value: &str| value.starts_with("sha256:") && parse_mask(value).is_none() && parse_digest(value).is_none();
+        if let Some((name, _)) = given.iter().find(|(_, value)| is_cut(value)) {
+            return Some(format!("a masked `{name}` has 12 hex digits after `sha256:`"));
         }
         let (name, _) = given.first().filter(|_| !given.iter().any(|(name, _)| self.is_attribute(name)))?;
         let known = self.naming_attributes();

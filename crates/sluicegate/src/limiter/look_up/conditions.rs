@@ -2,8 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use smol_str::SmolStr;
-
 use crate::limiter::attributes::{Attributes, Origin};
 use crate::limiter::named::Named;
 use crate::limiter::slots::Slot;
@@ -46,9 +44,9 @@ impl Known<'_, '_> {
     }
 
     /// The attributes that would settle whether it holds.
-    pub(super) fn lacks(&self, matcher: &Matcher<Slot>) -> BTreeSet<SmolStr> {
+    pub(super) fn lacks(&self, matcher: &Matcher<Slot>) -> BTreeSet<&str> {
         let open = matcher.alternatives.iter().flatten().filter(|one| !self.knows(one));
-        open.map(|one| self.attributes.name(one.attribute).into()).collect()
+        open.map(|one| self.attributes.name(one.attribute)).collect()
     }
 
     fn meets(&self, condition: &Condition<Slot>, spelling: Spelling) -> Holds {

@@ -1,5 +1,7 @@
 //! What the policy would make of one client's next request, as far as that can be told before it comes.
 
+use std::collections::BTreeSet;
+
 use smol_str::SmolStr;
 
 use super::conditions::{Holds, Known};
@@ -14,7 +16,7 @@ use crate::limiter::attributes::{Origin, Scope};
 use crate::limiter::compiled::CompiledPolicy;
 use crate::limiter::fleet::Fleet;
 use crate::limiter::limit::CompiledLimit;
-use crate::policy::{Spelling, info, names};
+use crate::policy::{Spelling, info};
 use crate::store::Charge;
 use crate::{Account, Algorithm, Error, LimitDecision, LimitInfo, ListedAccount};
 
@@ -46,6 +48,8 @@ pub(super) struct Probe {
     pub(super) costs: usize,
     /// Whether one of those other tiers has no limit.
     pub(super) has_unlimited_tier: bool,
+    /// Whether the calling code may give it another rate altogether.
+    pub(super) is_rate_open: bool,
     /// Whether a request may cost more than any of them, as the calling code or its size decides.
     pub(super) has_open_cost: bool,
     pub(super) periods: Option<Periods>,
@@ -57,18 +61,27 @@ struct Examiner<'a, 'b> {
     compiled: &'a CompiledPolicy,
     known: Known<'a, 'b>,
     sightings: Vec<&'a Sighting>,
+    /// The limits whose rate the calling code may give, where nobody knows what it gives this client.
+    open_rates: Vec<&'a SmolStr>,
     exempt: Holds,
     now: u64,
 }
 
 impl Limiter {
     pub(super) fn examine(&self, subject: &Subject, fleet: &Fleet) -> Result<Examined, Error> {
-        self.with_named(&subject.named, Scope::All, |compiled, directory, attributes| {
-            let sightings = subject.sightings(fleet);
+        let client = &subject.client;
+        self.with_named(&client.named, Scope::All, |compiled, directory, attributes| {
+            let sightings = client.sightings(fleet);
             let is_tier_settled = attributes.has_account() || !sightings.is_empty() || attributes.tier().is_some();
-            let known = Known { named: &subject.named, attributes, is_tier_settled };
+            let known = Known { named: &client.named, attributes, is_tier_settled };
             let exempt = compiled.exempt.as_ref().map_or(Holds::Never, |exempt| known.holds(exempt, Spelling::Every));
-            let examiner = Examiner { limiter: self, compiled, known, sightings, exempt, now: self.now_ms() };
+            let is_open = |limit: &&SmolStr| {
+                let is_given = client.named.request.rates.iter().any(|(name, _)| name.eq_ignore_ascii_case(limit));
+                !is_given && client.seen_under(limit, fleet).is_none()
+            };
+            let open_rates = fleet.rates_from_code().collect::<BTreeSet<_>>().into_iter().filter(is_open).collect();
+            let examiner =
+                Examiner { limiter: self, compiled, known, sightings, open_rates, exempt, now: self.now_ms() };
 
             let mut examined = Examined { is_lead: subject.lead.is_some(), ..Examined::default() };
             if subject.lead.is_none() {
@@ -101,15 +114,16 @@ impl Examiner<'_, '_> {
         if let Some(block) = &self.compiled.block {
             match self.known.holds(block, Spelling::Any) {
                 Holds::Always => examined.is_blocked = true,
-                Holds::Sometimes => {
-                    examined.unchecked.push(Unchecked::lacking("the block list", self.known.lacks(block)))
-                }
+                Holds::Sometimes => examined.unchecked.push(Unchecked::lacking(
+                    "the block list goes",
+                    self.known.lacks(block).into_iter().map(|name| vec![name]),
+                )),
                 Holds::Never => {}
             }
         }
         for name in directory.banned_attributes().filter(|name| directory.bans_any(name, self.now)) {
             if value_of(name).is_none() {
-                examined.unchecked.push(Unchecked::lacking("operators' bans", [name.into()]));
+                examined.unchecked.push(Unchecked::lacking("some bans go", [vec![name]]));
             }
             let ban = identity(name).and_then(|own| Some((directory.ban_of(&own).filter(|end| *end > self.now)?, own)));
             let label = |own: Identity| directory.find(&own).map_or(own.label, |listed| listed.label.into());
@@ -132,13 +146,19 @@ impl Examiner<'_, '_> {
         };
         if limit.missing(attributes).is_some() {
             let lacking = limit.per.iter().filter(|slot| attributes.part(**slot).is_none());
-            let sources = lacking.flat_map(|slot| policy.sources_of(attributes.name(*slot))).map(SmolStr::from);
-            return unchecked(Unchecked::lacking("it", sources.collect::<Vec<_>>()));
+            return unchecked(Unchecked::lacking(
+                "it goes",
+                lacking.map(|slot| policy.sources_of(attributes.name(*slot))),
+            ));
+        }
+        let is_rate_open = self.open_rates.contains(&&limit.limit.name);
+        if is_rate_open {
+            unchecked(Unchecked::other("your code gives it rates, and no instance lists this client's now".into()));
         }
         let is_tier_open = !is_tier_settled && limit.limit.tiers().next().is_some();
         let Some(offer) = limit.offer(attributes, now) else {
             if is_tier_open {
-                unchecked(Unchecked::lacking("it", [names::TIER.into()]));
+                unchecked(Unchecked::tier());
             }
             return;
         };
@@ -159,6 +179,7 @@ impl Examiner<'_, '_> {
             cases: cases.collect(),
             costs: costs.len(),
             has_unlimited_tier: is_tier_open && limit.limit.rates().any(|rate| rate.amount().is_none()),
+            is_rate_open,
             periods: charges[0].meter.as_ref().map(|_| Periods::of(limit, offer, attributes, now)),
             days: None,
             client,

@@ -190,11 +190,17 @@ impl LookUp {
 }
 
 impl Unchecked {
-    pub(super) fn lacking(what: &str, needs: impl IntoIterator<Item = SmolStr>) -> Self {
-        let needs: Vec<_> = needs.into_iter().collect();
-        let names = joined(needs.iter().map(|name| format!("`{name}`")), "or");
-        let verb = if what.ends_with('s') { "go" } else { "goes" };
-        Self { needs, ..Self::other(format!("{what} {verb} by {names}, which was not given")) }
+    /// Each of the things that it lacks may be given as any one of several attributes.
+    pub(super) fn lacking<'a>(what: &str, lacks: impl IntoIterator<Item = Vec<&'a str>>) -> Self {
+        let lacks: Vec<_> = lacks.into_iter().collect();
+        let any_of = |names: &Vec<&str>| joined(names.iter().map(|name| format!("`{name}`")), "or");
+        let (names, verb) = (joined(lacks.iter().map(any_of), "and"), if lacks.len() > 1 { "were" } else { "was" });
+        let needs = lacks.concat().into_iter().map(SmolStr::from).collect();
+        Self { needs, ..Self::other(format!("{what} by {names}, which {verb} not given")) }
+    }
+
+    pub(super) fn tier() -> Self {
+        Self::lacking("it goes", [vec![crate::policy::names::TIER]])
     }
 
     pub(super) fn other(why: String) -> Self {

@@ -5,8 +5,7 @@ use smol_str::SmolStr;
 use crate::accounts::{Account, Place};
 use crate::limiter::Limiter;
 use crate::limiter::activity::{IMPERSONAL, Seen, Sighting};
-use crate::limiter::attributes::Scope;
-use crate::limiter::fleet::Fleet;
+use crate::limiter::fleet::{Fleet, Identified};
 use crate::limiter::named::{Named, Pairs};
 use crate::policy::names;
 use crate::{Error, LimitInfo, Request};
@@ -18,10 +17,7 @@ const MAX_LEADS: usize = 10;
 
 /// One client, as its requests name it.
 pub(super) struct Subject {
-    pub(super) named: Named<'static>,
-    /// What it is named by, and that with all that its accounts add, as a sighting would have them.
-    given: Pairs,
-    known: Pairs,
+    pub(super) client: Identified,
     /// Whether it has an account, or has been seen lately.
     pub(super) is_on_record: bool,
     /// Set if this is not the client itself, but a counter under this limit that one of its requests has met.
@@ -31,22 +27,9 @@ pub(super) struct Subject {
 }
 
 impl Subject {
-    /// Whether all of its requests would reach that client's counter.
-    fn is(&self, seen: &Seen) -> bool {
-        !seen.named.is_empty() && seen.named.iter().all(|pair| self.known.contains(pair))
-    }
-
-    /// Whether some of them have.
+    /// Whether that is the client, or a counter that one of its requests has met.
     pub(super) fn concerns(&self, seen: &Seen) -> bool {
-        let is_mentioned = || self.given.iter().all(|pair| seen.attributes().any(|own| own == pair));
-        self.is(seen) || (self.lead.is_none() && !self.given.is_empty() && is_mentioned())
-    }
-
-    /// Its requests that the instances remember, the latest first.
-    pub(super) fn sightings<'f>(&self, fleet: &'f Fleet) -> Vec<&'f Sighting> {
-        let mut own: Vec<_> = fleet.sightings().filter(|sighting| self.is(&sighting.client)).collect();
-        own.sort_by_key(|sighting| std::cmp::Reverse(sighting.at));
-        own
+        if self.lead.is_some() { self.client.is(seen) } else { self.client.has_met(seen) }
     }
 }
 
@@ -54,8 +37,16 @@ impl Limiter {
     /// Says too whether they are all that the name leads to.
     pub(super) async fn subjects(&self, named: &Named<'_>, fleet: &Fleet) -> Result<(Vec<Subject>, bool), Error> {
         let (mut subjects, mut is_whole) = (Vec::new(), true);
+        let policy = self.policy();
+        // Searching takes long, and an account of its own is often all that there is to know.
+        let is_enough = |attribute, value| {
+            self.accounts().find(attribute, value).is_some()
+                && !self.with_directory(|own| own.givers_matter(&policy, attribute))
+        };
         let clients = match personal(&named.request)[..] {
-            [(attribute, value)] if !named.is_id(value) => self.accounts_under(attribute, value, &mut is_whole).await,
+            [(attribute, value)] if !named.is_id(value) && !is_enough(attribute, value) => {
+                self.accounts_under(attribute, value, policy.only_describes(attribute), &mut is_whole).await
+            }
             _ => Vec::new(),
         };
         for (attribute, value) in &clients {
@@ -69,15 +60,16 @@ impl Limiter {
             subjects.push(self.as_subject(&named.request, fleet)?);
         }
 
-        let (policy, clients) = (self.policy(), subjects.len());
+        let clients = subjects.len();
         // An address has a counter of its own under a `first_of`, and yet its requests may be counted by their key.
         let has_first_of = |limit: LimitInfo<'_>| limit.per().any(|name| policy.sources_of(name) != [name]);
         let limit_of = |own: &Sighting| policy.limit(own.client.limit.as_deref()?);
         let diverted = fleet.sightings().filter(|own| limit_of(own).is_some_and(has_first_of));
         for sighting in fleet.refusals().map(|(_, own)| own).chain(diverted) {
             let (seen, counts_clients) = (&sighting.client, limit_of(sighting).is_some_and(|own| own.per().len() > 0));
-            let is_covered =
-                |own: &Subject| own.is(seen) && own.lead.as_ref().is_none_or(|lead| seen.limit.as_ref() == Some(lead));
+            let is_covered = |own: &Subject| {
+                own.client.is(seen) && own.lead.as_ref().is_none_or(|lead| seen.limit.as_ref() == Some(lead))
+            };
             let is_new_lead = subjects.iter().any(|own| own.concerns(seen)) && !subjects.iter().any(is_covered);
             if counts_clients && is_new_lead && subjects.len() < clients + MAX_LEADS {
                 subjects.push(Subject { lead: seen.limit.clone(), ..self.as_subject(&seen.request(), fleet)? });
@@ -87,37 +79,25 @@ impl Limiter {
     }
 
     fn as_subject(&self, request: &Request<'_>, fleet: &Fleet) -> Result<Subject, Error> {
-        let named = self.name_among(request, fleet)?;
-        let (given, known, has_account) = self.with_named(&named, Scope::All, |compiled, _, attributes| {
-            let pair = |name: &str, value: &str| (name.into(), named.value_or_id(&compiled.policy, name, value));
-            let given = personal(&named.request).into_iter();
-            let given = given.map(|(name, value)| pair(name, &compiled.policy.normal_value(name, value)));
-            let known = attributes.iter().filter_map(|(name, value, _)| Some(pair(name, value?)));
-            (given.collect(), known.collect(), attributes.has_account())
-        })?;
-        let mut subject = Subject { named, given, known, is_on_record: has_account, lead: None, assumed_tier: None };
-        subject.is_on_record |= fleet.clients().any(|seen| subject.concerns(seen));
-
-        let sightings = subject.sightings(fleet);
-        if subject.named.request.get(names::TIER).is_none() {
-            let latest = sightings.first().filter(|latest| !(latest.client.by_account && has_account));
-            subject.assumed_tier = latest.and_then(|latest| latest.client.tier.clone());
-        }
-        let (policy, request) = (self.policy(), &mut subject.named.request);
-        subject.assumed_tier.iter().for_each(|tier| request.set(names::TIER, tier.to_string()));
-        for limit in policy.limits.iter().map(|limit| &limit.name) {
-            let latest = sightings.iter().find(|own| own.client.limit.as_ref() == Some(limit));
-            let rate = latest.and_then(|own| own.client.rate).filter(|rate| policy.check_rate(limit, *rate).is_ok());
-            // The first of a limit's rates counts, so one that the operator gave stands.
-            request.rates.extend(rate.map(|rate| (limit.clone(), rate)));
-        }
-        Ok(subject)
+        let mut client = self.identify(request, fleet)?;
+        let is_on_record = client.has_account || fleet.clients().any(|seen| client.has_met(seen));
+        // An account of its own speaks for itself.
+        let is_news = |seen: &&Seen| !seen.tier_from.as_ref().is_some_and(|kind| client.has(kind));
+        let latest = client.sightings(fleet).first().map(|own| &*own.client).filter(is_news);
+        let assumed_tier = latest.and_then(|seen| seen.tier.clone()).filter(|_| request.get(names::TIER).is_none());
+        assumed_tier.iter().for_each(|tier| client.named.request.set(names::TIER, tier.to_string()));
+        Ok(Subject { client, is_on_record, lead: None, assumed_tier })
     }
 
     /// The accounts that give their requests this value, or those under them: a customer's tenants, and their keys.
-    async fn accounts_under(&self, attribute: &str, value: &str, is_whole: &mut bool) -> Pairs {
+    pub(super) async fn accounts_under(
+        &self,
+        attribute: &str,
+        value: &str,
+        in_any_case: bool,
+        is_whole: &mut bool,
+    ) -> Pairs {
         let policy = self.policy();
-        let in_any_case = policy.only_describes(attribute);
         let is_same = |(name, wanted): &(SmolStr, SmolStr), own: &str| {
             policy.normal_value(name, own) == policy.normal_value(name, wanted)
                 || (name == attribute && in_any_case && own.eq_ignore_ascii_case(wanted))

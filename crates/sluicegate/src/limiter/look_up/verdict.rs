@@ -9,7 +9,6 @@ use crate::algorithm::Fit;
 use crate::cost::Cost;
 use crate::events::{Labels, Time};
 use crate::policy::info::grouped;
-use crate::policy::names;
 use crate::store::DecidedBy;
 use crate::{LimitDecision, Reason};
 
@@ -22,8 +21,18 @@ struct Obstacle {
     /// Whether it is what refused the client last.
     was_met: bool,
     fit: Fit,
+    frees_at: Option<Time>,
     reason: Reason,
     words: String,
+}
+
+impl Obstacle {
+    /// The one to tell of is the greatest by this. Of those that refuse every request, that is the one that lasts longest.
+    /// Of the rest it is the client's own before a shared one, and the one that it met last before another.
+    fn rank(&self) -> impl Ord + use<> {
+        let nearness = if self.is_sure { (true, true) } else { (self.is_own, self.was_met) };
+        (self.is_sure, nearness, self.fit, self.reason as u8)
+    }
 }
 
 impl LookUp {
@@ -31,43 +40,51 @@ impl LookUp {
     pub(super) fn concluded(mut self, examined: Vec<Examined>, is_anyone: bool) -> Self {
         let obstacles: Vec<Vec<_>> = examined.iter().map(|own| self.obstacles(own)).collect();
         let mut of_clients = examined.iter().zip(&obstacles).filter(|(own, _)| !own.is_lead);
-        let is_sure = of_clients.all(|(_, own)| own.iter().any(|obstacle| obstacle.is_sure));
-        let (room, is_exempt) = (room_for_open_costs(&examined), examined.iter().all(|own| own.is_exempt));
+        let is_each_refused = of_clients.all(|(_, own)| own.iter().any(|obstacle| obstacle.is_sure));
+        let worst = self.take_worst(obstacles.into_iter().flatten().collect());
+        let room = match examined.iter().all(|own| own.is_exempt) {
+            true => ", since it is exempt from every limit".into(),
+            false => room_for_open_costs(&examined),
+        };
         let untrusted = examined.iter().find_map(|own| own.untrusted.clone());
-        let own_probes = || examined.iter().flat_map(|own| &own.probes).filter(|probe| !probe.is_shared);
-        self.is_on_record |= is_exempt
-            || own_probes().any(Probe::has_history)
-            || examined.iter().any(|own| own.is_blocked || !own.bans.is_empty());
-        // With none of its counters to look at, nothing says that it has no usage.
-        let has_no_counter = own_probes().next().is_none();
+        self.is_on_record |= examined.iter().any(Examined::has_history);
         self.take_details(examined);
-        let is_out_of_sight =
-            self.degraded || (has_no_counter && self.unchecked.iter().any(|own| !own.client.is_empty()));
 
-        // Of those that refuse every request, the one that lasts longest. Otherwise the one that the client feels most.
-        let rank = |own: &Obstacle| (own.is_sure, own.is_sure || own.is_own, own.is_sure || own.was_met, own.fit);
-        let surest =
-            obstacles.iter().flatten().filter(|own| own.is_sure).map(|own| own.reason).max_by_key(|own| *own as u8);
-        let worst = obstacles.into_iter().flatten().max_by_key(|own| (rank(own), own.reason as u8));
-        if let Some(worst) = worst.as_ref().filter(|worst| worst.is_sure || worst.is_own) {
-            (self.reason, self.retry_after_ms) = (surest.or(Some(worst.reason)), worst.fit.wait_ms());
-        }
+        let is_known = self.is_on_record || is_anyone;
+        // It may have usage in a counter of its own that could not be looked at.
+        let is_out_of_sight = self.degraded || self.unchecked.iter().any(|own| !own.client.is_empty());
+        // What is no limit's, and no attribute would settle, is about accounts that were not examined.
+        let has_more_accounts = self.unchecked.iter().any(|own| own.limit.is_none() && own.needs.is_empty());
         (self.verdict, self.summary) = match (worst, untrusted) {
-            (_, Some(name)) if !self.is_on_record && !self.degraded => {
+            (_, Some(name)) if !is_known && !self.degraded => {
                 return self
                     .because(format!("no account has that `{name}`, so requests are counted as if they had none"));
             }
-            _ if !(self.is_on_record || is_out_of_sight || is_anyone) => return self,
-            (Some(Obstacle { fit, words, .. }), _) => {
-                self.frees_at = fit.wait_ms().map(|wait| Time(self.at.0 + wait));
-                let is_sure = is_sure && self.unchecked.iter().all(|own| own.limit.is_some() || !own.needs.is_empty());
-                (if is_sure { Verdict::Refused } else { Verdict::PartlyRefused }, words)
+            _ if !is_known && !is_out_of_sight => return self,
+            (Some(worst), _) => {
+                self.frees_at = worst.frees_at;
+                (
+                    if is_each_refused && !has_more_accounts { Verdict::Refused } else { Verdict::PartlyRefused },
+                    worst.words,
+                )
+            }
+            _ if !is_known => {
+                (Verdict::Unknown, "no such client is on record, but not everything could be checked".into())
             }
             _ if !self.unchecked.is_empty() => (Verdict::Unknown, "nothing that could be checked stops it".into()),
-            _ if is_exempt => (Verdict::HasRoom, "has room, since it is exempt from every limit".into()),
             _ => (Verdict::HasRoom, format!("has room{room}")),
         };
         self
+    }
+
+    /// Picks the obstacle to tell of, and sets `reason` and the wait as a decision would.
+    fn take_worst(&mut self, obstacles: Vec<Obstacle>) -> Option<Obstacle> {
+        let surest = obstacles.iter().filter(|own| own.is_sure).map(|own| own.reason).max_by_key(|own| *own as u8);
+        let worst = obstacles.into_iter().max_by_key(Obstacle::rank)?;
+        if worst.is_sure || worst.is_own {
+            (self.reason, self.retry_after_ms) = (surest.or(Some(worst.reason)), worst.fit.wait_ms());
+        }
+        Some(worst)
     }
 
     fn obstacles(&self, examined: &Examined) -> Vec<Obstacle> {
@@ -75,13 +92,13 @@ impl LookUp {
             true => String::new(),
             false => format!(" as {client}"),
         };
-        let before_limits =
-            |fit, reason, words| Obstacle { is_sure: true, is_own: true, was_met: false, fit, reason, words };
-        let blocked =
-            examined.is_blocked.then(|| before_limits(Fit::Never, Reason::Blocked, "on the block list".into()));
+        let before_limits = |frees_at: Option<Time>, reason, words| {
+            let fit = frees_at.map_or(Fit::Never, |end| Fit::After(end.0.saturating_sub(self.at.0)));
+            Obstacle { is_sure: true, is_own: true, was_met: false, fit, frees_at, reason, words }
+        };
+        let blocked = examined.is_blocked.then(|| before_limits(None, Reason::Blocked, "on the block list".into()));
         let banned = examined.bans.iter().map(|ban| {
-            let wait = Fit::After(ban.until.0.saturating_sub(self.at.0));
-            before_limits(wait, Reason::Banned, format!("banned by an operator{}", whose(&ban.client)))
+            before_limits(Some(ban.until), Reason::Banned, format!("banned by an operator{}", whose(&ban.client)))
         });
         let by_limits = examined.probes.iter().filter(|probe| probe.matters()).filter_map(|probe| {
             let (case, is_sure) = (probe.telling(), probe.applies == Holds::Always && probe.refuses_every_case());
@@ -108,7 +125,15 @@ impl LookUp {
             // While the store is away, each instance has a share of its own.
             let is_sure = is_sure && case.verdict.decided_by != DecidedBy::LocalShare;
             let was_met = self.last_refusal.as_ref().is_some_and(|last| last.limit.as_deref() == Some(name));
-            Some(Obstacle { is_sure, is_own: !probe.is_shared, was_met, fit: case.verdict.fit, reason, words })
+            Some(Obstacle {
+                is_sure,
+                is_own: !probe.is_shared,
+                was_met,
+                fit: case.verdict.fit,
+                frees_at: frees_at(case, self.at),
+                reason,
+                words,
+            })
         });
         blocked.into_iter().chain(banned).chain(by_limits).collect()
     }
@@ -143,6 +168,14 @@ impl LookUp {
     }
 }
 
+impl Examined {
+    /// Whether anything here says that there is such a client.
+    fn has_history(&self) -> bool {
+        let mut own = self.probes.iter().filter(|probe| !probe.is_shared);
+        self.is_exempt || self.is_blocked || !self.bans.is_empty() || own.any(Probe::has_history)
+    }
+}
+
 impl Probe {
     fn matters(&self) -> bool {
         self.applies > Holds::Never && !self.cases[0].charge.terms.shadow
@@ -154,7 +187,7 @@ impl Probe {
     }
 
     fn refuses_every_case(&self) -> bool {
-        !self.cases.iter().any(LimitDecision::allowed) && !self.has_unlimited_tier
+        !self.cases.iter().any(LimitDecision::allowed) && !self.has_unlimited_tier && !self.is_rate_open
     }
 
     fn is_degraded(&self) -> bool {
@@ -173,9 +206,7 @@ impl Probe {
             true => Unchecked::other(
                 "the store did not answer, or is full, so its figures are this instance's alone".into(),
             ),
-            false if differs || (self.has_unlimited_tier && !self.telling().allowed()) => {
-                Unchecked::lacking("it", [names::TIER.into()])
-            }
+            false if differs || (self.has_unlimited_tier && !self.telling().allowed()) => Unchecked::tier(),
             false => return None,
         };
         self.matters().then(|| Unchecked { limit: Some(own[0].name().into()), client: self.client.clone(), ..doubt })
@@ -186,7 +217,7 @@ impl Probe {
         Row {
             figures: figures(case),
             cost: case.cost(),
-            frees_at: case.verdict.fit.wait_ms().filter(|_| !case.allowed()).map(|wait| Time(now.0 + wait)),
+            frees_at: frees_at(case, now),
             degraded: self.is_degraded(),
             client: self.client,
             applies: self.applies,
@@ -197,7 +228,13 @@ impl Probe {
     }
 }
 
-/// As in " for a request of up to 1,500 tokens", where no price says the most that one costs.
+/// By the store's clock if it answered, so that a quota frees exactly when its period ends.
+fn frees_at(case: &LimitDecision, now: Time) -> Option<Time> {
+    let from = if case.verdict.decided_by == DecidedBy::Store { case.verdict.at } else { now.0 };
+    case.verdict.fit.wait_ms().filter(|_| !case.allowed()).map(|wait| Time(from + wait))
+}
+
+/// As in " for a cost of up to 1,500 tokens", where no price says the most that one costs.
 fn room_for_open_costs(examined: &[Examined]) -> String {
     let mut least = BTreeMap::new();
     for probe in examined.iter().flat_map(|own| &own.probes).filter(|probe| probe.matters() && probe.has_open_cost) {
