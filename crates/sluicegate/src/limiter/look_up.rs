@@ -87,10 +87,8 @@ impl Limiter {
             let LookUp { client, others, .. } = self.by_any_attribute(value, &fleet, false).await?;
             found.others = [client].into_iter().chain(others).filter(|own| !own.is_empty()).collect();
             // It was a credential, given under another attribute.
-            if let Some((_, mask)) =
-                found.others.iter().flat_map(Labels::iter).find(|(_, own)| parse_mask(own).is_some())
-            {
-                let client = [(*attribute, mask.into())].into_iter().collect();
+            let mask = found.others.iter().flat_map(Labels::iter).find(|(_, own)| parse_mask(own).is_some());
+            if let Some(client) = mask.map(|(_, mask)| Labels::from_iter([(*attribute, mask.into())])) {
                 found = LookUp { client, limits: Vec::new(), unlimited: Vec::new(), unchecked: Vec::new(), ..found };
             }
         }
