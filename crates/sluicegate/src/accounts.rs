@@ -18,6 +18,8 @@ mod sync;
 mod table;
 mod update;
 mod warnings;
+#[cfg(feature = "redis")]
+mod witness;
 
 pub use self::account::Account;
 pub(crate) use self::account::parse_time;
@@ -28,6 +30,8 @@ pub(crate) use self::pauses::Pauses;
 pub(crate) use self::stored::{Record, StoredAccounts};
 pub(crate) use self::table::AccountTable;
 pub use self::update::AccountUpdate;
+#[cfg(feature = "redis")]
+pub(crate) use self::witness::{Report, Witness};
 #[cfg(feature = "metrics")]
 pub(crate) use self::{identity::parse_mask, search::Place};
 

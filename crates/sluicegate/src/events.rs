@@ -3,7 +3,7 @@
 //! Nothing here makes a decision wait. An event goes straight into the log of a memory or file store, and into an outbox
 //! for Redis.
 
-mod actor;
+pub(crate) mod actor;
 mod detail;
 mod event;
 mod query;
@@ -82,12 +82,20 @@ impl Events {
         &self,
         action: &'static str,
         subject: Subject,
+        former_account: Labels,
         limit: Option<&str>,
         before: Value,
         after: Value,
     ) {
-        let detail =
-            Detail::Admin { action, who: actor::current(), subject, limit: limit.map(Into::into), before, after };
+        let detail = Detail::Admin {
+            action,
+            who: actor::current(),
+            subject,
+            former_account,
+            limit: limit.map(Into::into),
+            before,
+            after,
+        };
         let now = self.0.clock.now_ms();
         self.append(None, now, || detail);
     }

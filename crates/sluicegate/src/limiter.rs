@@ -23,6 +23,8 @@ mod explain;
 mod fleet;
 mod grant;
 mod guard;
+#[cfg(feature = "redis")]
+mod late_changes;
 mod limit;
 mod loading;
 #[cfg(feature = "metrics")]
@@ -305,13 +307,16 @@ impl Limiter {
         let compiled = CompiledPolicy::new(policy, &shared)?;
         shared.events.change_webhook(None, compiled.policy.webhook.as_ref())?;
         compiled.policy.restart_note().inspect(|note| tracing::warn!("{note}"));
-        Ok(Self(Arc::new(Inner {
+        let inner = Arc::new(Inner {
             compiled: ArcSwap::from_pointee(compiled),
             observers: Observers::default(),
             shared,
             is_guest,
             guards: Guards::default(),
-        })))
+        });
+        #[cfg(feature = "redis")]
+        inner.shared.accounts.witnesses.add(Arc::<Inner>::downgrade(&inner));
+        Ok(Self(inner))
     }
 
     /// Every request takes the same three steps: plan its charges, have the store decide them, and tell who observes.

@@ -10,6 +10,8 @@ use super::encoding::{decode, encode};
 #[cfg(feature = "redis")]
 use super::sync::Follower;
 use super::warnings::WarningLog;
+#[cfg(feature = "redis")]
+use super::witness::Witnesses;
 use super::{Account, AccountTable, Identity, Pauses};
 use crate::Error;
 #[cfg(feature = "file")]
@@ -26,6 +28,8 @@ pub(crate) struct StoredAccounts {
     pub(crate) warnings: WarningLog,
     #[cfg(feature = "redis")]
     follower: Option<Arc<Follower>>,
+    #[cfg(feature = "redis")]
+    pub(crate) witnesses: Witnesses,
 }
 
 /// What is said of an identity. `None` removes it.
@@ -85,6 +89,8 @@ impl StoredAccounts {
         Self {
             #[cfg(feature = "redis")]
             follower: store.link().map(|(link, layout)| Follower::start(link, &layout, replica.clone())),
+            #[cfg(feature = "redis")]
+            witnesses: Witnesses::default(),
             replica,
             digests: RecentDigests::default(),
             warnings: WarningLog::default(),
@@ -197,7 +203,14 @@ impl StoredAccounts {
         let fields = || records.iter().map(|record| encode(identity, record.clone())).collect::<Vec<_>>();
         #[cfg(feature = "redis")]
         if let Some(follower) = &self.follower {
-            return follower.swap(fields(), expected).await;
+            let report = self.witnesses.oldest().map(|own| own.prepare(identity, &records[0], expected.is_some()));
+            let (identity, removal) = (identity.clone(), records[0].removal());
+            let unreported = move |before| {
+                if let Some(report) = report {
+                    report(decoded(&identity, removal, before));
+                }
+            };
+            return follower.swap(fields(), expected, unreported).await;
         }
         let apply = |table: &mut AccountTable, identity: &Identity, records: Vec<Record>| {
             records.into_iter().for_each(|record| table.apply(identity.clone(), record));

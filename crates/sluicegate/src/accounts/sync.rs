@@ -5,6 +5,7 @@
 
 mod first_load;
 mod loss;
+mod write;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -34,6 +35,8 @@ pub(super) struct Follower {
     runtime: Handle,
     records: String,
     changes: String,
+    /// How the key of each write's receipt starts.
+    receipts: String,
     replica: Arc<Replica>,
     place: Mutex<Place>,
     tried: SetOnce<()>,
@@ -58,12 +61,13 @@ struct Running(Arc<Follower>);
 impl Follower {
     /// Follows Redis until the link is closed.
     pub(super) fn start(link: Link, layout: &Layout, replica: Arc<Replica>) -> Arc<Self> {
-        let [records, changes] = ["records", "changes"].map(|name| layout.shared_key(TAG, name));
+        let [records, changes, receipts] = ["records", "changes", "receipt"].map(|name| layout.shared_key(TAG, name));
         let follower = Arc::new(Self {
             link,
             runtime: Handle::current(),
             records,
             changes,
+            receipts,
             replica,
             place: Mutex::new(Place::Lost),
             tried: SetOnce::new(),
@@ -87,22 +91,6 @@ impl Follower {
     /// Waits for the first reading of the records while Redis answers, and says whether it is done.
     pub(super) async fn await_load(&self) -> bool {
         self.first_load.wait().await
-    }
-
-    /// Writes fields and their values, if the first now has the value `expected` or that is not given. Gives the value
-    /// that it had.
-    pub(super) async fn swap(
-        &self,
-        fields: Vec<(String, String)>,
-        expected: Option<Vec<u8>>,
-    ) -> Result<Vec<u8>, Error> {
-        let mut write = cmd("EVAL");
-        write.arg(include_str!("write.lua")).arg(2).arg(&self.records).arg(&self.changes);
-        write.arg(u8::from(expected.is_some())).arg(expected.unwrap_or_default()).arg(fields);
-        let before = self.query(write).await?;
-        // The caller's next request should meet the change. If this fails, the next poll brings it.
-        drop(self.catch_up().await);
-        Ok(before)
     }
 
     async fn run(running: Running) {

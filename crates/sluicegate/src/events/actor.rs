@@ -21,6 +21,12 @@ pub fn acting_as<F: Future>(who: &str, work: F) -> impl Future<Output = F::Outpu
     ACTOR.scope(shortened(who).into(), work)
 }
 
-pub(super) fn current() -> String {
+pub(crate) fn current() -> String {
     ACTOR.try_with(String::clone).unwrap_or_else(|_| "app".into())
+}
+
+/// Runs `work` as whoever was [current] in another task.
+#[cfg(feature = "redis")]
+pub(crate) fn resume(who: String, work: impl FnOnce()) {
+    ACTOR.sync_scope(who, work);
 }

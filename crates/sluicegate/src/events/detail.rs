@@ -47,6 +47,9 @@ pub(crate) enum Detail {
         who: String,
         #[serde(flatten)]
         subject: Subject,
+        /// What the client's accounts added before the change, and no longer do.
+        #[serde(default, skip_serializing_if = "Labels::is_empty")]
+        former_account: Labels,
         limit: Option<SmolStr>,
         before: Value,
         after: Value,
@@ -94,10 +97,10 @@ impl Labels {
         self.0.iter().map(|(name, label)| (name.as_str(), label.as_str()))
     }
 
-    /// These, and of `others` those that have another name.
-    pub(crate) fn or(self, mut others: Self) -> Self {
-        others.0.extend(self.0);
-        others
+    /// Those that `others` lacks, or has with another value.
+    pub(crate) fn without(mut self, others: &Self) -> Self {
+        self.0.retain(|name, label| others.0.get(name) != Some(label));
+        self
     }
 
     pub(crate) fn is_empty(&self) -> bool {

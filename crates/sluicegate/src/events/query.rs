@@ -33,7 +33,7 @@ const KINDS: [&str; 4] = ["threshold", "ban", "admin", "refusals"];
 #[serde(try_from = "Json")]
 #[must_use]
 pub struct EventQuery {
-    attributes: Vec<(String, String)>,
+    pub(crate) attributes: Vec<(String, String)>,
     kind: Option<SmolStr>,
     since: Option<SystemTime>,
     until: Option<SystemTime>,
@@ -115,13 +115,14 @@ impl EventQuery {
                     places.iter().filter_map(|place| place[name.as_str()].as_str()).any(is_it)
                 })
             };
-            let [client, account, before] = ["client", "account", "before"].map(|name| event.field(name));
+            let [client, account, former, before] =
+                ["client", "account", "former_account", "before"].map(|name| event.field(name));
             let mut listed = event.field("clients").as_array().into_iter().flatten();
             let (first, last) = times_of(event);
             self.kind.as_ref().is_none_or(|kind| kind == event.kind())
                 && self.since.is_none_or(|since| last >= since)
                 && self.until.is_none_or(|until| first < until)
-                && (is_wanted(&[client, account, &before["attributes"]])
+                && (is_wanted(&[client, account, former, &before["attributes"]])
                     || listed.any(|entry| is_wanted(&[&entry["client"], &entry["account"]])))
         }
     }

@@ -63,6 +63,21 @@ impl Limiter {
         old: &Record,
         new: &Record,
     ) {
+        if self.append_record(action, identity, former, old, new) {
+            self.0.shared.events.sent().await;
+            self.save_events().await;
+        }
+    }
+
+    /// The same without waiting for the store. Says whether it is a change.
+    pub(super) fn append_record(
+        &self,
+        action: &'static str,
+        identity: &Identity,
+        former: Subject,
+        old: &Record,
+        new: &Record,
+    ) -> bool {
         let as_logged = |record: &Record| match record {
             // Where none is stored, a file's is in force.
             Record::Account(stored) => {
@@ -74,13 +89,12 @@ impl Limiter {
             _ => Value::Null,
         };
         if old != new {
+            let (client, account) = (former.client.clone(), self.account_of(&former.client));
             // A key that is deleted, or taken from its customer, is still part of that customer's history.
-            let subject = Subject { account: self.account_of(&former.client).or(former.account), ..former };
-            let events = &self.0.shared.events;
-            events.admin(action, subject, None, as_logged(old), as_logged(new));
-            events.sent().await;
-            self.save_events().await;
+            let lost = former.account.without(&account);
+            self.0.shared.events.admin(action, Subject { client, account }, lost, None, as_logged(old), as_logged(new));
         }
+        old != new
     }
 
     /// It waits for Redis, so that a program which ends after its change does not lose the event.
@@ -93,7 +107,7 @@ impl Limiter {
         after: Value,
     ) {
         let events = &self.0.shared.events;
-        events.admin(action, self.subject(client), limit, before, after);
+        events.admin(action, self.subject(client), Labels::default(), limit, before, after);
         events.sent().await;
     }
 

@@ -59,7 +59,7 @@ impl Limiter {
                 durable: self.accounts().durable(),
             });
         }
-        self.write_pause("pause", &limit.name, Some(self.now_ms() + ms)).await
+        self.write_pause(&limit.name, Some(self.now_ms() + ms)).await
     }
 
     /// Ends a limit's pause before its time.
@@ -71,7 +71,7 @@ impl Limiter {
             Err(_) if self.paused_until(limit).is_some() => limit,
             Err(unknown) => return Err(Error::input(unknown)),
         };
-        self.write_pause("resume", name, None).await
+        self.write_pause(name, None).await
     }
 
     /// When a limit's pause ends, if it is paused on this instance.
@@ -86,19 +86,36 @@ impl Limiter {
         limit.shadow || pauses.end(&limit.name, 0).is_some_and(|end| end > self.now_ms())
     }
 
-    async fn write_pause(&self, action: &'static str, limit: &str, end: Option<u64>) -> Result<Pause, Error> {
-        let (Shared { store, accounts, .. }, now) = (&*self.0.shared, self.now_ms());
+    async fn write_pause(&self, limit: &str, end: Option<u64>) -> Result<Pause, Error> {
+        let Shared { store, accounts, .. } = &*self.0.shared;
         let before = match accounts.write(store, Identity::of_limit(limit), Record::Pause(end)).await? {
-            Some(Record::Pause(before)) => before.filter(|before| *before > now),
+            Some(Record::Pause(before)) => before,
             _ => None,
         };
-        if before != end {
-            let as_logged = |end: Option<u64>| end.map_or(Value::Null, |end| json!({"paused_until": Time(end)}));
-            self.log_change(action, Labels::default(), Some(limit), as_logged(before), as_logged(end)).await;
+        let changed = self.append_pause(limit, before, end);
+        if changed {
+            self.0.shared.events.sent().await;
             self.save_events().await;
         }
-        let durable = self.accounts().durable();
-        Ok(Pause { limit: limit.into(), until: end.map(system_time), changed: before != end, durable })
+        Ok(Pause { limit: limit.into(), until: end.map(system_time), changed, durable: self.accounts().durable() })
+    }
+
+    /// Appends the event of a pause's new end, if that is a change, and says whether it is.
+    pub(super) fn append_pause(&self, limit: &str, before: Option<u64>, end: Option<u64>) -> bool {
+        let before = before.filter(|before| *before > self.now_ms());
+        if before != end {
+            let as_logged = |end: Option<u64>| end.map_or(Value::Null, |end| json!({"paused_until": Time(end)}));
+            let (action, everyone) = (if end.is_some() { "pause" } else { "resume" }, self.subject(Labels::default()));
+            self.0.shared.events.admin(
+                action,
+                everyone,
+                Labels::default(),
+                Some(limit),
+                as_logged(before),
+                as_logged(end),
+            );
+        }
+        before != end
     }
 }
 

@@ -4,6 +4,7 @@
 
 mod access;
 mod batching;
+mod changes;
 mod cluster;
 mod counting;
 mod data_loss;

@@ -45,6 +45,12 @@ impl Link {
         }
     }
 
+    /// How long a [query](Self::query) is waited for, if scripts may read Redis's clock and so keep a deadline.
+    pub(crate) fn allowance_on_redis_clock(&self) -> Option<Duration> {
+        let context = &self.0.upgrade()?.context;
+        context.callers_time().is_none().then(|| context.patience())
+    }
+
     /// Runs a command on the primary that owns `key`, at most once, within the time that background work is given.
     ///
     /// The command's keys have the hash tag of `key`, and a script's first key is `key` itself.

@@ -29,7 +29,9 @@ export function watchClientEvents({ client, account, accounts, bans, limits, unl
     isWithin(own, { ...subject.account, ...subject.client }) ||
     (isNamed(subject.client) && isWithin(subject.client, known));
   /** @type {(event: Event) => boolean} */
-  const isRelevant = (event) => (event.type === 'refusals' ? event.clients : [event]).some(concerns);
+  const isRelevant = (event) =>
+    (event.type === 'refusals' ? event.clients : [event]).some(concerns) ||
+    (event.type === 'admin' && concerns({ ...event, account: { ...event.account, ...event.former_account } }));
 
   const read = async () => {
     const all = await Promise.all(readers.map((next) => next()));
