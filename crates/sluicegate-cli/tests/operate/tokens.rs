@@ -133,7 +133,16 @@ fn a_faulty_file_stops_the_start_and_the_error_shows_no_token() {
     for (contents, cause) in [
         ("# nobody\n".into(), "holds no token"),
         (format!("ann {ANN}\r\n\r\n{BOB}"), "line 3: a file with several tokens needs a name"),
-        (format!("{ANN} ann"), "line 1: a token has 16 characters"),
+        ("ann hush".into(), "line 1: a token has 16 characters"),
+        (format!("{ANN} ann"), "line 1: the token seems to come first"),
+        (format!("{ANN} support@example.com"), "line 1: the token seems to come first"),
+        (format!("{} read-only hush-customer-support", "0123456789abcdef".repeat(2)), "the token seems to come first"),
+        ("hush-hush-hush-hush support@example.com".into(), "line 1: the last word is like an email address"),
+        (format!("SLUICEGATE_ADMIN_TOKEN={ANN}"), "line 1: it is like the setting of a variable"),
+        (format!("# ours\nexport SLUICEGATE_ADMIN_TOKEN='{ANN}'"), "line 2: it is like the setting of a variable"),
+        (format!("ann,{ANN}\nbob,{BOB}"), "line 1: put spaces between its words"),
+        (format!("ann:{ANN}"), "line 1: put spaces between its words"),
+        (format!("ann read-only;{ANN}"), "line 1: put spaces between its words"),
         (format!("read-only {ANN}"), "line 1: write `NAME TOKEN`"),
         (format!("{ANN} read-only"), "line 1: write `NAME TOKEN`"),
         (format!("ann viewer {ANN}"), "line 1: write `NAME TOKEN`"),
@@ -177,4 +186,12 @@ fn the_commands_of_the_control_page_work() {
     shell.args(["-ec", &script]).current_dir(server.path("")).env_remove("SLUICEGATE_ADMIN_TOKEN");
     let output = succeeds(shell.env("SLUICEGATE_CONTROL", server.control.to_string()));
     assert_has(&output, using.rsplit_once("# ... ").unwrap().1.trim());
+}
+
+#[test]
+fn a_long_name_and_a_token_in_base64_or_in_words_are_no_mistakes() {
+    let lines =
+        [("eu1-k8s-prod2-s3-backup", "q7Rz+0aV/3kLx9Tb2mWc5A=="), ("billing-system-01", "four-plain-long-words")];
+    let server = with_file(lines.map(|(name, token)| format!("{name} {token}\n")).concat()).start();
+    lines.iter().for_each(|(name, token)| assert_eq!(caller(&server, token)["name"], *name));
 }
