@@ -13,6 +13,7 @@ mod server;
 use std::io::Write;
 use std::process::ExitCode;
 
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 #[global_allocator]
@@ -66,8 +67,23 @@ fn parse() -> Cli {
     let unless_empty = |flag: clap::Arg| {
         if flag.get_env().map(ToOwned::to_owned).is_some_and(is_empty) { flag.env(None) } else { flag }
     };
-    let matches = Cli::command().mut_subcommands(|command| command.mut_args(unless_empty)).get_matches();
-    Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+    let matches = Cli::command().mut_subcommands(|command| command.mut_args(unless_empty)).try_get_matches();
+    matches.and_then(|matches| Cli::from_arg_matches(&matches)).unwrap_or_else(|error| without_keys(error).exit())
+}
+
+/// What stands where a name and a value belong, or is left over, may be a key, and an error can end up in a log.
+fn without_keys(mut error: clap::Error) -> clap::Error {
+    let argument = error.get(ContextKind::InvalidArg).map(ToString::to_string).unwrap_or_default();
+    let is_pair = ["=VALUE", "=RATE"].iter().any(|form| argument.contains(form));
+    let hidden = ContextValue::String("...".into());
+    match error.kind() {
+        ErrorKind::ValueValidation if is_pair => error.insert(ContextKind::InvalidValue, hidden),
+        ErrorKind::UnknownArgument if !argument.starts_with('-') && argument.contains('=') => {
+            error.insert(ContextKind::InvalidArg, hidden)
+        }
+        _ => None,
+    };
+    error
 }
 
 fn completions(shell: clap_complete::Shell) -> anyhow::Result<ExitCode> {

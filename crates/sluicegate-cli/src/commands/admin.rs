@@ -89,9 +89,10 @@ pub(crate) async fn run(command: Command) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// The value is kept as it is, and may hold more `=` signs.
+/// The value is kept as it is, and may hold more `=` signs. With only those, the whole is a key in base64.
 fn pair(text: &str) -> Result<Pair, &'static str> {
-    let halves = text.split_once('=').filter(|(name, value)| !name.trim().is_empty() && !value.is_empty());
+    let has_both = |(name, value): &(&str, &str)| !name.trim().is_empty() && value.chars().any(|c| c != '=');
+    let halves = text.split_once('=').filter(has_both);
     let (name, value) = halves.ok_or("write a name and a value, as in user=ann or ip=203.0.113.7")?;
     Ok((name.trim().to_ascii_lowercase(), value.into()))
 }

@@ -101,6 +101,8 @@ fn print(explanation: &Explanation, as_json: bool) -> anyhow::Result<()> {
 
 impl<'a> Described<'a> {
     fn parse(words: &'a [String]) -> anyhow::Result<Self> {
+        // A key in base64 is no name with a value.
+        let is_padding = |value: &str| !value.is_empty() && value.chars().all(|c| c == '=');
         let mut described = Self::default();
         for (word, number) in words.iter().zip(1..) {
             let before_value = word.split('=').next().unwrap_or_default();
@@ -109,7 +111,7 @@ impl<'a> Described<'a> {
             match word.split_once('=') {
                 _ if is_target && described.target.is_none() => described.target = Some(word),
                 None if is_method && number == 1 => described.method = Some(word),
-                Some((name, value)) if !name.is_empty() && !name.contains(['/', '?']) => {
+                Some((name, value)) if !name.is_empty() && !name.contains(['/', '?']) && !is_padding(value) => {
                     described.attributes.push((name, value));
                 }
                 _ => bail!("cannot read word {number} of the request; write a method, one /path or URL, or NAME=VALUE"),

@@ -94,3 +94,49 @@ fn a_slip_is_warned_of_each_time_and_a_description_only_once() {
     }
     assert_has(&server.cli("account update tenant=acme tier=proo"), "\nwarning: the tier `proo` is not listed");
 }
+
+#[test]
+fn a_key_in_the_place_of_a_name_and_a_value_is_refused_and_not_repeated() {
+    let server = launch("memory").start();
+    for command in [
+        "ban KEY --for 1m",
+        "unban KEY",
+        "reset KEY",
+        "usage user=ann KEY",
+        "events KEY",
+        "grant KEY --limit quota --amount 1 --id a",
+        "account get KEY",
+        "account set KEY",
+        "account set tenant=acme KEY",
+        "account update tenant=acme --rate KEY",
+    ] {
+        for key in ["hushbbb2==", "hushbbb2=", "hushbbb2"] {
+            let error = fails(&mut server.command(&command.replace("KEY", key)));
+            assert!(error.contains("write a name and a value") && !error.contains("hush"), "{command}: {error}");
+        }
+    }
+    assert!(!fails(&mut server.command("ban user=ann hushbbb2== --for 1m")).contains("hush"));
+    assert_eq!(server.cli("events"), "No events were found.\n");
+    assert_has(&server.cli("ban api_key=hushbbb2== --for 1m"), "Banned api_key=sha256:");
+}
+
+#[test]
+fn a_credential_in_an_account_is_masked_in_words_and_whole_in_json() {
+    let (server, mask) = (launch("memory").start(), "backup_key=sha256:ba7816bf8f01");
+    for command in ["set tenant=t backup_key=abc", "update tenant=t tier=pro", "get tenant=t", "list tenant"] {
+        assert_has(&server.cli(&format!("account {command}")), mask);
+    }
+    assert_eq!(server.cli_json("account get tenant=t")["account"]["attributes"]["backup_key"], "abc");
+    assert_has(&server.cli("account set tenant=t tier=pro"), &format!("Dropped {mask}."));
+}
+
+#[test]
+fn an_event_has_the_account_as_the_change_left_it_and_is_found_by_what_was_dropped() {
+    let server = launch("memory").start();
+    server.cli("account set tenant=t customer=Acme");
+    server.cli("account set api_key=k tenant=t tier=pro");
+    server.cli("account set api_key=k tier=pro");
+    let last = server.admin("POST", "events", Some(json!({"attributes": {"customer": "Acme"}, "last": 1}))).json();
+    assert_eq!(last["events"][0]["after"], json!({"attributes": {"tier": "pro"}}));
+    assert_eq!(last["events"][0]["account"], json!({"tier": "pro"}));
+}

@@ -40,7 +40,10 @@ pub(super) fn text(value: &Value) -> String {
 const ACCOUNT_HEADINGS: &str = "ACCOUNT\tATTRIBUTES\tRATES\tBILLING DAY\tFROM";
 
 fn account_row(listed: &Value) -> String {
-    let account = &listed["account"];
+    let mut account = listed["account"].clone();
+    for (name, mask) in listed["masked"].as_object().into_iter().flatten() {
+        account["attributes"][name] = mask.clone();
+    }
     let [attributes, mut rates] = ["attributes", "rates"]
         .map(|field| Some(pairs(&account[field])).filter(|p| !p.is_empty()).unwrap_or("-".into()));
     if account["rates_expire"].is_string() {

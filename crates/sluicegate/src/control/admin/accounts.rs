@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::control::Control;
 use crate::control::problem::{JsonBody, Problem};
+use crate::events::Labels;
 use crate::limiter::{NO_ACCOUNT, Saved};
 use crate::{Account, AccountUpdate, ListedAccount, Request};
 
@@ -51,10 +52,20 @@ pub(super) struct AccountAttributes {
     attributes: Vec<String>,
 }
 
+/// An account, and what it is the account of.
+#[derive(Serialize, JsonSchema)]
+pub(super) struct ShownAccount {
+    #[serde(flatten)]
+    listed: ListedAccount,
+    /// What to show people in place of the account's attributes that are credentials, if it has any.
+    #[serde(default, skip_serializing_if = "Labels::is_empty")]
+    masked: Labels,
+}
+
 /// A page of accounts, in the order of their ids.
 #[derive(Serialize, JsonSchema)]
 pub(super) struct AccountPage {
-    accounts: Vec<ListedAccount>,
+    accounts: Vec<ShownAccount>,
     /// The `after` of the next page, if there is one.
     next: Option<String>,
 }
@@ -63,12 +74,12 @@ pub(super) struct AccountPage {
 #[derive(Serialize, JsonSchema)]
 pub(super) struct SavedAccount {
     #[serde(flatten)]
-    listed: ListedAccount,
+    shown: ShownAccount,
     /// False with the memory store, where it lasts only until a restart.
     durable: bool,
     /// False if it was so already.
     changed: bool,
-    /// The fields that it had and no longer has, if there are any.
+    /// The fields that it had and no longer has, if there are any. Credentials are masked.
     dropped: Option<Account>,
     /// Likely slips, such as a tier or an attribute that the policy does not know. The change is made all the same.
     warnings: Vec<String>,
@@ -92,19 +103,20 @@ pub(super) async fn list(
         return Err(Problem::bad_request(format!("`count` is from 1 to {MAX_PAGE}")));
     };
     check_loaded(&control)?;
-    let mut accounts = list_off_thread(control, attribute, page.after, count + 1).await?;
+    let mut accounts = list_off_thread(control.clone(), attribute, page.after, count + 1).await?;
     let next = (accounts.len() > count).then(|| accounts[count - 1].id.clone());
     accounts.truncate(count);
+    let accounts = accounts.into_iter().map(|listed| shown(&control, listed)).collect();
     Ok(Json(AccountPage { accounts, next }))
 }
 
-pub(super) async fn get(State(control): State<Control>, named: Named) -> Result<Json<ListedAccount>, Problem> {
+pub(super) async fn get(State(control): State<Control>, named: Named) -> Result<Json<ShownAccount>, Problem> {
     let (attribute, value) = unmasked(&control, named).await?;
     let found = control.limiter().accounts().find(&attribute, &value);
     if found.is_none() {
         check_loaded(&control)?;
     }
-    Ok(Json(found.ok_or_else(no_account)?))
+    Ok(Json(shown(&control, found.ok_or_else(no_account)?)))
 }
 
 pub(super) async fn set(
@@ -135,7 +147,19 @@ fn reply(control: &Control, attribute: &str, value: &str, saved: Saved) -> Resul
     let durable = accounts.durable();
     let notes = [(!durable && !listed.from_file).then_some(NOT_DURABLE), replaced_row.then_some(REPLACED_ROW)];
     let note = notes.into_iter().flatten().map(String::from).reduce(|all, note| format!("{all} {note}"));
-    Ok(Json(SavedAccount { listed, durable, changed, dropped, warnings, note }))
+    let dropped = dropped
+        .map(|fields| masks(control, &fields).iter().fold(fields, |fields, (name, mask)| fields.with(name, mask)));
+    Ok(Json(SavedAccount { shown: shown(control, listed), durable, changed, dropped, warnings, note }))
+}
+
+fn shown(control: &Control, listed: ListedAccount) -> ShownAccount {
+    ShownAccount { masked: masks(control, &listed.account), listed }
+}
+
+fn masks(control: &Control, account: &Account) -> Labels {
+    let policy = control.limiter().policy();
+    let credentials = account.attributes().filter(|(name, _)| policy.is_credential(name));
+    credentials.map(|(name, value)| (name, policy.shown(name, &policy.normal_value(name, value)))).collect()
 }
 
 pub(super) async fn delete(State(control): State<Control>, named: Named) -> Result<NoContent, Problem> {
