@@ -149,3 +149,12 @@ fn the_dashboard_lists_the_newest_first_and_finds_them_by_client_time_and_kind()
     browser.sees("#event-list", "user=<b>eve</b>");
     assert_eq!(browser.errors(), [] as [Value; 0]);
 }
+
+#[test]
+fn a_search_that_finds_nothing_points_out_a_mistyped_attribute() {
+    let server = launch("memory").start();
+    for search in ["tennant=acme", "user=ann tennant=acme"] {
+        assert_has(&server.cli(&format!("events {search}")), "did you mean `tenant`?");
+    }
+    assert_eq!(server.cli("events tenant=acme"), "No events were found.\n");
+}

@@ -45,6 +45,7 @@ pub(super) async fn run(Args { attributes, kind, since, until, follow, target }:
     // A wrong time is the user's to mend whether or not a server answers.
     drop(serde_json::from_value::<EventQuery>(query.clone())?);
     let (mut page, mut found_any) = (target.call(Method::POST, "events", query.clone()).await?, false);
+    let mut has_waited = false;
     loop {
         for event in items(&page["events"]) {
             let line = if target.json { escaped(&event.to_string()) } else { in_words(event, &attributes) };
@@ -55,6 +56,9 @@ pub(super) async fn run(Args { attributes, kind, since, until, follow, target }:
             found_any = true;
         }
         if page["more"] != true {
+            if follow && !std::mem::replace(&mut has_waited, true) && !found_any && page["note"].is_string() {
+                eprintln!("warning: {}", text(&page["note"]));
+            }
             let Some(pause_ms) = page["poll_ms"].as_u64().filter(|_| follow) else { break };
             tokio::time::sleep(Duration::from_millis(pause_ms)).await;
         }
@@ -69,6 +73,9 @@ pub(super) async fn run(Args { attributes, kind, since, until, follow, target }:
         let is_timed = since.iter().chain(&until).any(|time| time.contains(':'));
         let note = if is_timed { " A time is in UTC unless it has an offset, as in 03:00+02:00." } else { "" };
         writeln!(io::stdout(), "No events were found.{note}")?;
+        if page["note"].is_string() {
+            writeln!(io::stdout(), "warning: {}", text(&page["note"]))?;
+        }
     }
     Ok(())
 }
