@@ -1,7 +1,7 @@
 //! The dashboard over several instances, and while their store is away, in a real browser.
 
 use serde_json::{Value, json};
-use sluicegate::{Limiter, Request};
+use sluicegate::{Clock, Limiter, Request};
 use test_servers::{Cluster, Redis, wait_until};
 use tokio::runtime::Runtime;
 
@@ -94,4 +94,35 @@ fn of_a_hundred_instances_those_that_need_attention_come_first_and_the_rest_are_
     browser.sees("#instances summary", "97 more, all healthy");
     assert_eq!(browser.text("#instances .pill").matches("Healthy").count(), 98);
     assert_eq!(browser.errors(), [] as [Value; 0]);
+}
+
+#[test]
+fn with_a_long_poll_an_old_summary_gives_its_rate_and_only_a_click_asks_redis_again() {
+    let (redis, runtime) = (Redis::start(), Runtime::new().unwrap());
+    let server = start("web-1", &policy(&redis.url(), 20).replace("timeout", "poll = '5min', timeout"));
+    let _context = runtime.enter();
+    let earlier = Clock::manual(Clock::system().now_ms() - 30_000);
+    let app = Limiter::with_clock(policy(&redis.url(), 20).parse().unwrap(), earlier).unwrap();
+    (0..25).for_each(|_| drop(runtime.block_on(app.check(&Request::new().with("user", "ann")))));
+    let told = || server.admin("GET", "fleet", None).json()["instances"][1]["refused"] == 5;
+    wait_until("the app has told of its traffic", told);
+
+    let browser = open(&server);
+    browser.sees("#totals", "Admitted now 20/s Refused now 5/s");
+    let reads = |route: &str| {
+        let count =
+            format!("performance.getEntriesByType('resource').filter((own) => own.name.endsWith('/{route}')).length");
+        browser.evaluate(&count).as_u64().unwrap()
+    };
+    let reads_after_a_while = |route| {
+        let so_far = reads("status");
+        wait_until("the page has refreshed twice", || reads("status") >= so_far + 2);
+        reads(route)
+    };
+    assert_eq!(reads_after_a_while("fleet"), 1);
+    browser.click("#most-refused a");
+    browser.sees("#verdict", "ann");
+    assert_eq!(reads_after_a_while("usage"), 1);
+    browser.click("nav a[href*=bans]");
+    assert_eq!(reads_after_a_while("bans"), 1);
 }

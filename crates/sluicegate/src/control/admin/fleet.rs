@@ -92,9 +92,11 @@ pub(super) async fn fleet(
     let mut instances: Vec<_> = listed().map(|member| instance(member, &policy, now)).collect();
     instances[1..].sort_by(|a, b| a.name.cmp(&b.name));
     let since = listed().map(|member| member.summary.since).min().unwrap_or(now);
+    let traffic = Traffic::shared(listed().map(|member| &member.summary.traffic));
+    let running = listed().filter(|member| member.is_running).map(|member| &*member.summary);
     Ok(Json(Fleet {
         instances,
-        traffic: Chart::new(&Traffic::shared(listed().map(|member| &member.summary.traffic)), &policy, since, now),
+        traffic: Chart::new(&traffic, running, &policy, since, now),
         top: limiter.top_of(&fleet, count),
         silent: fleet.silent,
         failure: fleet.failure,

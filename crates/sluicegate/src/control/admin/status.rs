@@ -28,6 +28,8 @@ pub(super) struct Status {
     caller: Caller,
     policy: PolicyInWords,
     store: StoreHealth,
+    /// `store.poll`, if it is set. Whatever asks the store again and again should wait this long in between.
+    poll_ms: Option<u64>,
     traffic: Chart,
 }
 
@@ -69,7 +71,8 @@ pub(super) async fn status(State(control): State<Control>, Extension(caller): Ex
             attributes: limiter.naming_attributes(),
         },
         store: limiter.snapshot().store,
-        traffic: Chart::new(&summary.traffic, &policy, summary.since, summary.at),
+        poll_ms: policy.store.poll.map(|poll| poll.as_millis() as u64),
+        traffic: Chart::new(&summary.traffic, [&**summary], &policy, summary.since, summary.at),
     })
 }
 

@@ -9,7 +9,12 @@ use smol_str::SmolStr;
 
 use crate::Policy;
 use crate::events::Time;
-use crate::limiter::{Steps, Traffic};
+use crate::limiter::{Steps, Summary, Traffic};
+
+/// A busy instance publishes a summary at its first poll after this long, and polls each second unless told otherwise.
+const SUMMARY_EVERY_MS: u64 = 10_000;
+/// For the summary's way through Redis, and for clocks that differ.
+const SLACK_MS: u64 = 2000;
 
 /// The requests of the last five minutes.
 #[derive(Serialize, JsonSchema)]
@@ -23,6 +28,7 @@ pub(super) struct Chart {
     until: Time,
     #[serde(flatten)]
     requests: Series,
+    now: PerSecond,
     /// How many of them were decided without the store.
     degraded: u64,
     limits: BTreeMap<SmolStr, Series>,
@@ -35,9 +41,22 @@ struct Series {
     refused: Vec<u64>,
 }
 
+/// The latest rates. The last steps of a series lack what other instances have yet to tell, and these do not.
+#[derive(Serialize, JsonSchema)]
+struct PerSecond {
+    admitted: f64,
+    refused: f64,
+}
+
 impl Chart {
     /// It has a series for each of the policy's limits, and for any other that had traffic.
-    pub(super) fn new(traffic: &Traffic, policy: &Policy, since: u64, now: u64) -> Self {
+    pub(super) fn new<'a>(
+        traffic: &Traffic,
+        running: impl IntoIterator<Item = &'a Summary>,
+        policy: &Policy,
+        since: u64,
+        now: u64,
+    ) -> Self {
         let (step_ms, steps) = (traffic.step_ms, Traffic::SPAN_MS / traffic.step_ms);
         let range = first_step(traffic, now).max(since.min(now) / step_ms)..=now / step_ms;
         let names = policy.limits.iter().map(|limit| &limit.name).chain(traffic.limits.keys());
@@ -48,6 +67,7 @@ impl Chart {
             since: Time((range.start() * step_ms).max(since.min(now))),
             until: Time(now),
             requests: Series::new(&traffic.requests, range.clone()),
+            now: PerSecond::new(running, policy, now),
             degraded: Self::totals_of(traffic, now)[2],
             limits: names.map(|name| (name.clone(), series(name))).collect(),
         }
@@ -58,6 +78,24 @@ impl Chart {
         let first = first_step(traffic, now);
         let of = |outcome: usize| total(traffic.requests.range(first..).map(|(_, counts)| counts[outcome]));
         [of(0), of(1), total(traffic.degraded.range(first..).map(|(_, count)| *count))]
+    }
+}
+
+impl PerSecond {
+    /// Adds up each instance's rates in its own last two steps. One whose next summary is overdue has had no traffic since.
+    fn new<'a>(running: impl IntoIterator<Item = &'a Summary>, policy: &Policy, now: u64) -> Self {
+        let poll_ms = policy.store.poll.map_or(0, |poll| poll.as_millis() as u64).max(1000);
+        let oldest = now.saturating_sub(SUMMARY_EVERY_MS.next_multiple_of(poll_ms) + SLACK_MS);
+        let mut rates = Self { admitted: 0.0, refused: 0.0 };
+        for Summary { traffic, since, at, .. } in running.into_iter().filter(|summary| summary.at >= oldest) {
+            let first = at.checked_div(traffic.step_ms).unwrap_or(0).saturating_sub(1);
+            let seconds = at.saturating_sub((first * traffic.step_ms).max(*since)).max(1000) as f64 / 1000.0;
+            for (_, [admitted, refused]) in traffic.requests.range(first..) {
+                rates.admitted += *admitted as f64 / seconds;
+                rates.refused += *refused as f64 / seconds;
+            }
+        }
+        rates
     }
 }
 

@@ -4,14 +4,14 @@
 export type Replies = {
   'GET accounts': AccountAttributes;
   'GET accounts/{attribute}': AccountPage;
-  'GET accounts/{attribute}/{value}': ListedAccount;
+  'GET accounts/{attribute}/{value}': ShownAccount;
   'GET bans': Bans;
   'GET fleet': Fleet;
   'GET status': Status;
   'GET top': Top;
   'PATCH accounts/{attribute}/{value}': SavedAccount;
   'POST ban': BanReply;
-  'POST events': EventPage;
+  'POST events': FoundEvents;
   'POST grant': GrantReply;
   'POST pause': PauseReply;
   'POST report': ReportPage;
@@ -34,7 +34,7 @@ export type AccountAttributes = {
 };
 
 export type AccountPage = {
-  accounts: Array<ListedAccount>;
+  accounts: Array<ShownAccount>;
   next: string | null;
 };
 
@@ -123,6 +123,7 @@ export type Event = ({
   after: unknown;
   before: unknown;
   client: Labels;
+  former_account?: Labels;
   limit: string | null;
   type: "admin";
   who: string;
@@ -141,19 +142,20 @@ export type Event = ({
   type: "refusals";
 });
 
-export type EventPage = {
-  events: Array<Event>;
-  more: boolean;
-  next: string;
-  poll_ms: number | null;
-};
-
 export type Fleet = {
   failure: string | null;
   instances: Array<Instance>;
   silent: number;
   top: Top;
   traffic: Traffic;
+};
+
+export type FoundEvents = {
+  events: Array<Event>;
+  more: boolean;
+  next: string;
+  note?: string | null;
+  poll_ms: number | null;
 };
 
 export type GrantReply = {
@@ -245,6 +247,11 @@ export type PauseReply = {
   until: string | null;
 };
 
+export type PerSecond = {
+  admitted: number;
+  refused: number;
+};
+
 export type PolicyInWords = {
   attributes: Array<string>;
   limits: Array<LimitInWords>;
@@ -306,6 +313,7 @@ export type SavedAccount = {
   from_file: boolean;
   id: string;
   label: string;
+  masked?: Labels;
   note?: string | null;
   warnings: Array<string>;
 };
@@ -313,6 +321,15 @@ export type SavedAccount = {
 export type Series = {
   admitted: Array<number>;
   refused: Array<number>;
+};
+
+export type ShownAccount = {
+  account: Account;
+  attribute: string;
+  from_file: boolean;
+  id: string;
+  label: string;
+  masked?: Labels;
 };
 
 export type StandingRow = {
@@ -343,6 +360,7 @@ export type Status = {
   draining: boolean;
   name: string;
   policy: PolicyInWords;
+  poll_ms: number | null;
   reload_error: string | null;
   store: StoreHealth;
   traffic: Traffic;
@@ -380,6 +398,7 @@ export type Traffic = {
   admitted: Array<number>;
   degraded: number;
   limits: Record<string, Series>;
+  now: PerSecond;
   refused: Array<number>;
   since: string;
   step_ms: number;

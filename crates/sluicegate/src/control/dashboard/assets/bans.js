@@ -5,7 +5,7 @@ import { call } from './api.js';
 import { html, show } from './dom.js';
 import { counted, ending } from './format.js';
 import { clientLink, empty, folded, item, markedSentence, note } from './parts.js';
-import { now } from './state.js';
+import { now, pollMs } from './state.js';
 import { watch } from './watch.js';
 
 const SHOWN = 50;
@@ -38,6 +38,6 @@ export function openBans() {
         !error && rows.length === 0 && empty('Nobody is banned.'),
       );
     },
-    ({ bans }) => bans.length * REST_MS_EACH,
+    ({ bans }) => Math.max(pollMs(), bans.length * REST_MS_EACH),
   );
 }

@@ -11,7 +11,7 @@ import { showHealth, showSignedOut, showUnreachable } from './health.js';
 import { showOverview } from './overview/page.js';
 import { go, here, href } from './place.js';
 import { offerReports } from './report.js';
-import { keepStatus, state } from './state.js';
+import { keepStatus, pollMs, state } from './state.js';
 import { refreshWatched, stopWatching, watch } from './watch.js';
 
 /** @import { Place } from "./place.js" */
@@ -55,14 +55,14 @@ function openView() {
   }
   clearOutcome();
   stopWatching();
-  watch(readStatus, draw);
+  watch(readStatus, draw, () => 0);
   watch(
     () => call('GET fleet'),
     (fleet, error) => {
       [state.fleet, state.fleetError] = [error ? null : fleet, error];
       draw();
     },
-    () => (view === 'overview' ? 0 : FLEET_REST_MS),
+    () => Math.max(pollMs(), view === 'overview' ? 0 : FLEET_REST_MS),
   );
   VIEWS.get(view)?.open?.(place);
   draw();

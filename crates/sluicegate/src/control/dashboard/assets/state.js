@@ -17,6 +17,9 @@ export function keepStatus(status) {
 /** @type {() => number} The time on the server, so that a wait is right even if the viewer's clock is not. */
 export const now = () => Date.now() + aheadMs;
 
+/** @type {() => number} The least time between two readings of the store that nobody asked for. */
+export const pollMs = () => state.status?.poll_ms ?? 0;
+
 /** @type {() => boolean} */
 export const mayChange = () => state.status?.caller.read_only === false;
 

@@ -1,6 +1,7 @@
 // Keeps the view on show current: each of its parts is read again when it is due, and never twice at once.
 
 import { messageOf } from './api.js';
+import { pollMs } from './state.js';
 
 /** @type {Set<(atOnce: boolean) => Promise<void>>} */
 const watched = new Set();
@@ -9,9 +10,9 @@ const watched = new Set();
  * @template T
  * @param {() => Promise<T>} read
  * @param {(value: T | null, error: string | null) => void} draw after an error, it gets the last value that was read
- * @param {(value: T) => number} [restMs] how long a value is good for, where reading costs the store much
+ * @param {(value: T) => number} [restMs] how long a value is good for, by default `store.poll`
  */
-export function watch(read, draw, restMs = () => 0) {
+export function watch(read, draw, restMs = pollMs) {
   /** @type {T | null} */
   let last = null;
   let [turn, dueAt] = [0, 0];

@@ -7,9 +7,6 @@ import { note } from '../parts.js';
 
 /** @import { Series, Traffic } from "../../replies" */
 
-/** How long another instance may take to tell of its traffic. */
-const LAG_MS = 6000;
-
 /** @type {(instances: number | null, since: string) => string} What a figure covers. Null is this instance alone. */
 export const coverage = (instances, since) =>
   `${instances === null ? 'This instance only' : counted(instances, 'instance')}, since ${clock(since)}`;
@@ -32,7 +29,6 @@ export const plot = ({ admitted, refused }, { steps }) => ({
  */
 export function showTraffic(traffic, instances, unread) {
   const { admitted, refused, step_ms, steps, degraded } = traffic;
-  const rate = rateOf(traffic, (instances ?? 1) > 1);
   /** @type {(label: string, value: string, key?: string) => HTMLElement} */
   const figure = (label, value, key) =>
     html('div', {}, html('dt', { class: key && `key ${key}` }, label), html('dd', {}, value));
@@ -49,8 +45,8 @@ export function showTraffic(traffic, instances, unread) {
     html(
       'dl',
       { class: 'figures' },
-      figure('Admitted now', rate(admitted), 'admitted'),
-      figure('Refused now', rate(refused), 'refused'),
+      figure('Admitted now', `${short(traffic.now.admitted)}/s`, 'admitted'),
+      figure('Refused now', `${short(traffic.now.refused)}/s`, 'refused'),
       figure('Requests', short(total)),
       figure('Share refused', `${short((100 * sum(refused)) / Math.max(total, 1))}%`),
     ),
@@ -61,22 +57,4 @@ export function showTraffic(traffic, instances, unread) {
     degraded > 0 && note('warn', `${whole(degraded)} of these were decided without the store.`),
     unread && note('warn', sentence(`the other instances could not be read: ${unread}`)),
   );
-}
-
-/**
- * The latest rate: over the step that is under way and the one before it, or in a fleet over the last step that every
- * instance has told of.
- * @param {Traffic} traffic
- * @param {boolean} isFleet
- * @returns {(counts: number[]) => string}
- */
-function rateOf({ since, until, step_ms }, isFleet) {
-  const end = Date.parse(until);
-  const stepsBack = end % step_ms < LAG_MS ? 3 : 2;
-  const recentMs = Math.max(1000, Math.min(end - Date.parse(since), step_ms + (end % step_ms)));
-  return (counts) => {
-    const isSettled = isFleet && counts.length > stepsBack;
-    const perMs = isSettled ? counts[counts.length - stepsBack] / step_ms : sum(counts.slice(-2)) / recentMs;
-    return `${short(perMs * 1000)}/s`;
-  };
 }
