@@ -11,8 +11,6 @@ use crate::Policy;
 use crate::events::Time;
 use crate::limiter::{Steps, Summary, Traffic};
 
-/// A busy instance publishes a summary at its first poll after this long, and polls each second unless told otherwise.
-const SUMMARY_EVERY_MS: u64 = 10_000;
 /// For the summary's way through Redis, and for clocks that differ.
 const SLACK_MS: u64 = 2000;
 
@@ -85,7 +83,7 @@ impl PerSecond {
     /// Adds up each instance's rates in its own last two steps. One whose next summary is overdue has had no traffic since.
     fn new<'a>(running: impl IntoIterator<Item = &'a Summary>, policy: &Policy, now: u64) -> Self {
         let poll_ms = policy.store.poll.map_or(0, |poll| poll.as_millis() as u64).max(1000);
-        let oldest = now.saturating_sub(SUMMARY_EVERY_MS.next_multiple_of(poll_ms) + SLACK_MS);
+        let oldest = now.saturating_sub(Summary::EVERY_MS.next_multiple_of(poll_ms) + SLACK_MS);
         let mut rates = Self { admitted: 0.0, refused: 0.0 };
         for Summary { traffic, since, at, .. } in running.into_iter().filter(|summary| summary.at >= oldest) {
             let first = at.checked_div(traffic.step_ms).unwrap_or(0).saturating_sub(1);

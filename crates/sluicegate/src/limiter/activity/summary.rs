@@ -87,6 +87,10 @@ impl Shared {
 }
 
 impl Summary {
+    /// An instance with traffic publishes one by its first poll after this long. It polls each second, or `store.poll`.
+    #[cfg(any(feature = "redis", feature = "control"))]
+    pub(crate) const EVERY_MS: u64 = 10_000;
+
     /// The time from which clients are counted: five whole minutes, and the one under way.
     pub(crate) fn counted_from(now: u64) -> u64 {
         (now / MINUTE_MS).saturating_sub(Hits::default().len() as u64 - 1) * MINUTE_MS

@@ -15,10 +15,10 @@ use crate::limiter::Shared;
 use crate::limiter::activity::{KEPT_MS, Summary};
 use crate::store::{Layout, Link, Store};
 
-/// A summary takes as much work as five decisions or so. While traffic goes on, there is one after this many, or else
+/// A summary takes as much work as eight decisions or so. While traffic goes on, there is one after this many, or else
 /// after this long.
 const DECISIONS: u64 = 1000;
-const EVERY: Duration = Duration::from_secs(10);
+const EVERY: Duration = Duration::from_millis(Summary::EVERY_MS);
 /// When traffic has paused for this long, one goes at once. It is also the least time between two, unless `store.poll` is.
 const PAUSE: Duration = Duration::from_secs(1);
 /// Only this many of the newest are read.
