@@ -79,7 +79,8 @@ fn lines_that_a_stuck_reader_missed_are_counted_once_it_reads_again() {
     let launch = Sluicegate::with_policy("limits.api = { per = 'user', rate = '1/hour' }");
     let server = launch.args(["--log-format", "json"]).after_shell("mkfifo pipe; exec 2<>pipe").start();
     // An operator's actions are never sampled.
-    let reset = json!({"attributes": {"user": "u".repeat(4000)}});
+    let names = ('a'..='o').map(String::from).chain(["user".into()]);
+    let reset = json!({"attributes": Value::from_iter(names.map(|name| (name, "u".repeat(250))))});
     for _ in 0..200 {
         assert_eq!(server.control("POST", "/v1/admin/reset").json(&reset).send().status, 200);
     }
@@ -89,6 +90,7 @@ fn lines_that_a_stuck_reader_missed_are_counted_once_it_reads_again() {
     let dropped = lines.find_map(|line| {
         let event: Value = serde_json::from_str(&line.unwrap()).unwrap();
         written += u64::from(event["message"] == "an operator reset a client");
+        assert!(written < 200, "no line was dropped");
         event["count"].as_u64()
     });
     assert_eq!(dropped, Some(200 - written));

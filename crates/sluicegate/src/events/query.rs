@@ -101,9 +101,10 @@ impl EventQuery {
 
     fn matcher(&self, policy: &Policy) -> impl Fn(&Event) -> bool {
         let labels = |(name, value): &(String, String)| {
-            // Either form may be what an event has: the value as it is shown, or as it was given, masked already.
+            // An event may have the value as it is shown, as it was given, or masked for being too long for a name.
             let shown = Identity::new(policy, name, value).map_or_else(|_| SmolStr::default(), |own| own.label);
-            (shortened(name), [shortened(&shown), shortened(value)], policy.only_describes(name))
+            let kept = policy.short_label(name, &policy.normal_value(name, value));
+            (shortened(name), [shortened(&shown), shortened(value), kept], policy.only_describes(name))
         };
         let wanted: Vec<_> = self.attributes.iter().map(labels).collect();
         move |event| {
