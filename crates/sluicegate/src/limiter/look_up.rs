@@ -141,11 +141,12 @@ impl Limiter {
             self.read_days(&mut examined).await;
         }
 
+        let labels = self.labels_of(&named.request);
         let mut found = LookUp {
             // After the store has answered, so that no wait seems to end sooner than it does.
             at: Time(self.now_ms()),
-            client: self.labels_of(&named.request),
-            account: self.account_of(&self.labels_of(&named.request)),
+            account: self.account_of(&labels),
+            client: labels,
             last_refusal: self.last_refusal(&subjects, fleet),
             note: self.first_of_note(client),
             is_on_record: subjects.iter().any(|subject| subject.is_on_record),
