@@ -1,5 +1,6 @@
 //! The sizes past which a policy or a request is refused.
 
+pub(crate) const MINUTE_MS: u64 = 60_000;
 pub(crate) const DAY_MS: u64 = 86_400_000;
 
 /// The largest amount, burst or cost.

@@ -36,13 +36,10 @@ impl<T> Default for Tally<T> {
 
 impl<T> Tally<T> {
     /// `id` must be a hash. `name` is called once for each slot, and not at all for most one-off ids.
-    pub(crate) fn add(&self, id: u64, name: impl FnOnce() -> Option<T>) {
-        self.add_and(id, |_| true, name);
-    }
-
-    /// The same, and `update` may change a name that is there. If it says that this is out of date, it is made anew.
+    ///
+    /// `update` may change a name that is there. If it says that this is out of date, it is made anew.
     #[inline]
-    pub(crate) fn add_and(&self, id: u64, update: impl FnOnce(&mut T) -> bool, name: impl FnOnce() -> Option<T>) {
+    pub(crate) fn add(&self, id: u64, update: impl FnOnce(&mut T) -> bool, name: impl FnOnce() -> Option<T>) {
         let mut set = self.0[id as usize % SETS].lock();
         let fresh = |name| Slot { id, weight: 1, hits: std::array::from_fn(|period| u64::from(period == 0)), name };
         if let Some(slot) = set.iter_mut().find(|slot| slot.id == id) {
@@ -135,10 +132,14 @@ mod tests {
         for step in 0..300_000 {
             // The frequent ones come to a full table, and each is a five-hundredth of the traffic.
             let id = if step >= 50_000 && step % 50 == 0 { frequent[step / 50 % 10] } else { random.u64(..) };
-            tally.add(id, || {
-                named += 1;
-                Some(id)
-            });
+            tally.add(
+                id,
+                |_| true,
+                || {
+                    named += 1;
+                    Some(id)
+                },
+            );
         }
 
         let ranking = tally.take_ranking();
@@ -153,9 +154,9 @@ mod tests {
     #[cfg(feature = "metrics")]
     fn a_hit_counts_for_five_whole_periods_and_a_name_is_renewed_when_it_is_out_of_date() {
         let tally = Tally::default();
-        (0..3).for_each(|_| tally.add(7, || Some("free")));
+        (0..3).for_each(|_| tally.add(7, |_| true, || Some("free")));
         tally.age(1, |_| false);
-        tally.add_and(7, |name| *name == "pro", || Some("pro"));
+        tally.add(7, |name| *name == "pro", || Some("pro"));
         tally.age(4, |_| false);
         assert_eq!(tally.ranking(1), [("pro", [0, 0, 0, 0, 1, 3])]);
         tally.age(1, |_| false);

@@ -1,28 +1,24 @@
 //! Each minute's most refused clients.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Weak};
 
-use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use super::detail::{Subject, Time};
+use crate::bounds::MINUTE_MS;
 use crate::tally::Tally;
 
-const MINUTE_MS: u64 = 60_000;
 /// The clients in an event.
 const LISTED: usize = 10;
 /// The clients that an instance reports. One that is tenth over the fleet is seldom lower than this on any instance.
 const REPORTED: usize = 30;
-const SETS: usize = 128;
 
+#[derive(Default)]
 pub(super) struct Refusals {
     /// The minute that is being counted, since the Unix epoch.
     minute: AtomicU64,
     tally: Tally<Named>,
-    /// The last refusal of each client that the tally has named.
-    latest: Box<[Mutex<Vec<Latest>>]>,
 }
 
 /// One refusal, but for whose it is.
@@ -35,16 +31,9 @@ pub(crate) struct Refusal {
 }
 
 struct Named {
-    id: Arc<u64>,
     limit: Option<SmolStr>,
     subject: Subject,
-}
-
-struct Latest {
-    id: u64,
-    /// It is dead once the tally has dropped the client.
-    name: Weak<u64>,
-    refusal: Refusal,
+    latest: Refusal,
 }
 
 /// What one instance, or several, refused in a minute.
@@ -72,27 +61,16 @@ struct Refused {
     last_at: Time,
 }
 
-impl Default for Refusals {
-    fn default() -> Self {
-        Self { minute: 0.into(), tally: Tally::default(), latest: (0..SETS).map(|_| Mutex::default()).collect() }
-    }
-}
-
 impl Refusals {
     pub(super) fn add(&self, id: u64, refusal: Refusal, name: impl FnOnce() -> (Option<SmolStr>, Subject)) {
-        let mut new_name = None;
-        self.tally.add(id, || {
-            let ((limit, subject), id) = (name(), Arc::new(id));
-            new_name = Some(Arc::downgrade(&id));
-            Some(Named { id, limit, subject })
+        let again = |named: &mut Named| {
+            named.latest = refusal;
+            true
+        };
+        self.tally.add(id, again, || {
+            let (limit, subject) = name();
+            Some(Named { limit, subject, latest: refusal })
         });
-        let mut set = self.set_of(id).lock();
-        if let Some(name) = new_name {
-            set.retain(|own| own.id != id && own.name.strong_count() > 0);
-            set.push(Latest { id, name, refusal });
-        } else if let Some(own) = set.iter_mut().find(|own| own.id == id) {
-            own.refusal = refusal;
-        }
     }
 
     #[inline]
@@ -113,17 +91,17 @@ impl Refusals {
     }
 
     fn take_as(&self, minute: u64) -> Option<Minute> {
-        let entry = |(Named { id, limit, subject }, count)| {
-            let Refusal { reason, cost, at } = self.set_of(*id).lock().iter().find(|own| own.id == *id)?.refusal;
-            Some(Refused { limit, subject, count, reason: reason.into(), cost, last_at: Time(at) })
+        let entry = |(Named { limit, subject, latest: Refusal { reason, cost, at } }, count)| Refused {
+            limit,
+            subject,
+            count,
+            reason: reason.into(),
+            cost,
+            last_at: Time(at),
         };
-        let clients: Vec<_> = self.tally.take_ranking().into_iter().filter_map(entry).take(REPORTED).collect();
+        let clients: Vec<_> = self.tally.take_ranking().into_iter().map(entry).take(REPORTED).collect();
         let (period_start, period_end) = (Time(minute * MINUTE_MS), Time((minute + 1) * MINUTE_MS));
         (!clients.is_empty()).then_some(Minute { period_start, period_end, clients })
-    }
-
-    fn set_of(&self, id: u64) -> &Mutex<Vec<Latest>> {
-        &self.latest[id as usize % SETS]
     }
 }
 

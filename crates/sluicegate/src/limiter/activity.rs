@@ -23,10 +23,10 @@ pub(crate) use self::traffic::Steps;
 pub(crate) use self::traffic::Traffic;
 use super::compiled::CompiledPolicy;
 use super::{Limiter, Shared};
+use crate::bounds::MINUTE_MS;
 use crate::tally::Tally;
 use crate::{Decision, LimitDecision, Policy, Request};
 
-const MINUTE_MS: u64 = 60_000;
 /// How long a client's last refusal is remembered, unless others need its place.
 pub(super) const KEPT_MS: u64 = 60 * MINUTE_MS;
 
@@ -134,7 +134,7 @@ impl Limiter {
         };
         let add = |tally: &Tally<Sighting>, id, limit: Option<&LimitDecision>| {
             let first = || Some(Sighting::first(self.seen(requests, limit)?, decision, limit));
-            tally.add_and(id, |sighting| sighting.again(decision, limit), first);
+            tally.add(id, |sighting| sighting.again(decision, limit), first);
         };
         for limit in decision.limits.iter() {
             let ranking =

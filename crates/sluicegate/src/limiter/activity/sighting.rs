@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::MINUTE_MS;
+use crate::bounds::MINUTE_MS;
 use crate::limiter::Limiter;
 use crate::limiter::attributes::{Origin, Scope};
 use crate::limiter::named::{Alias, Pairs};

@@ -8,7 +8,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::{MINUTE_MS, Sighting, Traffic, traffic};
+use super::{Sighting, Traffic, traffic};
+use crate::bounds::MINUTE_MS;
 use crate::events::shortened;
 use crate::limiter::Shared;
 use crate::tally::{Hits, Tally};
