@@ -2,7 +2,7 @@
 //!
 //! A decision passes three layers. [`refusals`] answers a flood from memory, [`groups`] splits what no one call can
 //! hold, and [`stores`] has [`local`] stand in for each call that Redis does not answer. [`write_back`] then tells
-//! Redis what it missed.
+//! Redis what it missed, and [`unclaimed`] takes back what it did for a caller who has left.
 
 mod debts;
 mod groups;
@@ -13,6 +13,7 @@ mod refusals;
 mod shares;
 mod stores;
 mod table;
+mod unclaimed;
 mod write_back;
 
 use std::sync::Arc;
@@ -60,6 +61,7 @@ impl Failover {
             clock,
             runtime,
             watch: std::sync::OnceLock::new(),
+            errands: Arc::default(),
             ids: (u128::from_le_bytes(crate::random::bytes()?), 0.into()),
         });
         let (is_ready, ready) = watch::channel(false);
@@ -101,9 +103,10 @@ impl Failover {
         let _ = self.ready.clone().wait_for(|ready| *ready).await;
     }
 
-    /// How many settlements Redis has yet to answer.
+    /// How many settlements Redis has yet to answer, and errands that may end in one.
     pub(crate) fn unsettled(&self) -> usize {
-        self.stores.backlog.unsettled()
+        // In this order, since an errand leaves its settlement in the backlog before it ends.
+        self.stores.errands_running() + self.stores.backlog.unsettled()
     }
 
     /// Waits until Redis has those, and, unless it is away, what was admitted without it.
@@ -144,16 +147,10 @@ impl Failover {
     }
 
     async fn decide_afresh(&self, mode: Mode, charges: &Arc<[Charge]>) -> Vec<Verdict> {
-        let mut allowance = self.stores.timeout;
-        let split = match self.stores.decide_whole(mode, charges, &mut allowance).await {
-            Ok(verdicts) => return verdicts,
-            Err(split) => split,
-        };
-        // In a task of its own, so that a caller who gives up leaves no request half charged.
-        let (stores, owned) = (self.stores.clone(), charges.clone());
-        let in_groups = async move { groups::decide(&stores, mode, &owned, split, &mut allowance).await };
-        let Stores { local, clock, runtime, .. } = &*self.stores;
-        runtime.spawn(in_groups).await.unwrap_or_else(|_| local.decide(mode, charges, true, clock.now_ms()).0)
+        match mode == Mode::Charge && charges.iter().any(|charge| charge.hold.is_some()) {
+            true => unclaimed::charge(&self.stores, charges).await,
+            false => self.stores.decide(mode, charges).await,
+        }
     }
 }
 

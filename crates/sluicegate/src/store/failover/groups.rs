@@ -10,7 +10,7 @@ use futures_util::future::{BoxFuture, join_all};
 
 use super::Stores;
 use crate::store::redis::Split;
-use crate::store::{Amendment, Charge, DecidedBy, Mode, Outcome, Verdict};
+use crate::store::{Amendment, Charge, Mode, Outcome, Verdict};
 
 /// Charges that go in one call, and their places in the whole.
 struct Group {
@@ -110,7 +110,11 @@ async fn decide_each(stores: &Arc<Stores>, mode: Mode, groups: &mut [Group], all
     *allowance = allowances.into_iter().fold(*allowance, Duration::min);
 }
 
-async fn amend_any(stores: &Arc<Stores>, amendments: &[Amendment], allowance: &mut Duration) -> Vec<Outcome> {
+pub(super) async fn amend_any(
+    stores: &Arc<Stores>,
+    amendments: &[Amendment],
+    allowance: &mut Duration,
+) -> Vec<Outcome> {
     match stores.amend_whole(amendments, allowance).await {
         Ok(outcomes) => outcomes,
         Err(split) => amend(stores, amendments, split, *allowance).await,
@@ -147,16 +151,7 @@ impl Group {
     }
 
     async fn give_back(&mut self, stores: &Arc<Stores>, mut allowance: Duration) {
-        let mut on_redis = Vec::new();
-        for (charge, verdict) in self.charges.iter().zip(&self.verdicts) {
-            for undo in Amendment::undoing(charge, verdict) {
-                match verdict.decided_by {
-                    DecidedBy::Store => on_redis.push(undo),
-                    _ => drop(stores.local.amend(&undo, stores.clock.now_ms())),
-                }
-            }
-        }
-        amend_any(stores, &on_redis, &mut allowance).await;
+        stores.give_back(&self.charges, &self.verdicts, &mut allowance).await;
         self.decide(stores, Mode::Peek, &mut allowance).await;
     }
 }

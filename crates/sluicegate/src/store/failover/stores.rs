@@ -6,13 +6,14 @@ use std::time::Duration;
 
 use tokio::runtime::Handle;
 
+use super::groups;
 use super::local::{Arrival, Local};
 use super::refusals::Refusals;
 use super::write_back::{Backlog, Watch};
 use crate::Clock;
 use crate::policy::OnFailure;
 use crate::store::redis::{Answer, Doubt, Fate, Miss, RedisStore, Split};
-use crate::store::{Amendment, Change, Charge, Mode, Outcome, Verdict};
+use crate::store::{Amendment, Change, Charge, DecidedBy, Mode, Outcome, Verdict};
 
 pub(super) struct Stores {
     pub(super) redis: RedisStore,
@@ -23,11 +24,27 @@ pub(super) struct Stores {
     pub(super) clock: Clock,
     pub(super) runtime: Handle,
     pub(super) watch: OnceLock<Watch>,
+    /// Each [errand](Self::run_errand) holds a clone.
+    pub(super) errands: Arc<()>,
     /// A random start for [`new_id`](Self::new_id), and how many it has given.
     pub(super) ids: (u128, AtomicU64),
 }
 
 impl Stores {
+    /// Decides in as many calls as it takes.
+    pub(super) async fn decide(self: &Arc<Self>, mode: Mode, charges: &Arc<[Charge]>) -> Vec<Verdict> {
+        let mut allowance = self.timeout;
+        let split = match self.decide_whole(mode, charges, &mut allowance).await {
+            Ok(verdicts) => return verdicts,
+            Err(split) => split,
+        };
+        // In a task of its own, so that a caller who gives up leaves no request half charged.
+        let (stores, owned) = (self.clone(), charges.clone());
+        let in_groups = async move { groups::decide(&stores, mode, &owned, split, &mut allowance).await };
+        let in_groups = self.runtime.spawn(in_groups).await;
+        in_groups.unwrap_or_else(|_| self.local.decide(mode, charges, true, self.clock.now_ms()).0)
+    }
+
     /// Decides in one call, on Redis or else here, unless Redis can take the charges only in groups.
     ///
     /// Waiting for Redis uses up the `allowance`.
@@ -91,6 +108,38 @@ impl Stores {
             None => refunds.into_iter().for_each(|refund| self.send_later(refund)),
         }
         Ok(outcomes)
+    }
+
+    /// Undoes the charges of a request that was admitted, each where it was made.
+    pub(super) async fn give_back(
+        self: &Arc<Self>,
+        charges: &[Charge],
+        verdicts: &[Verdict],
+        allowance: &mut Duration,
+    ) {
+        let mut on_redis = Vec::new();
+        for (charge, verdict) in charges.iter().zip(verdicts).filter(|(_, verdict)| verdict.is_counted()) {
+            for undo in Amendment::undoing(charge, verdict) {
+                match verdict.decided_by {
+                    DecidedBy::Store => on_redis.push(undo),
+                    _ => drop(self.local.amend(&undo, self.clock.now_ms())),
+                }
+            }
+        }
+        groups::amend_any(self, &on_redis, allowance).await;
+    }
+
+    /// Tidies up in the background after a caller who has left. A stop waits for it.
+    pub(super) fn run_errand(&self, errand: impl Future<Output = ()> + Send + 'static) {
+        let running = self.errands.clone();
+        self.runtime.spawn(async move {
+            errand.await;
+            drop(running);
+        });
+    }
+
+    pub(super) fn errands_running(&self) -> usize {
+        Arc::strong_count(&self.errands) - 1
     }
 
     pub(super) fn forget_refusals_of(&self, amendments: &[Amendment]) {
