@@ -2,6 +2,7 @@
 //!
 //! Each file here has a twin in `store/redis/lua/`, and a differential test holds the two together.
 
+mod ahead;
 mod fixed_window;
 mod holds;
 mod meter;
@@ -11,6 +12,7 @@ mod token_bucket;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::ahead::Ahead;
 pub(crate) use self::fixed_window::FixedWindow;
 pub(crate) use self::holds::{Hold, HoldName, Holds};
 pub(crate) use self::meter::{Balance, Credit, Lot, Run, Source, Totals, Used, period_at};
@@ -117,6 +119,10 @@ pub(crate) trait Count {
     /// The shortest wait until at most `room` is used, given that more is used at `now`.
     fn wait(&self, rule: &Rule, room: u64, now: u64) -> u64;
 
+    /// The wait until the last of `count` requests is admitted, if each is as soon as it fits. `cost` is what each costs,
+    /// from 1 to the capacity.
+    fn wait_for_many(&self, rule: &Rule, cost: u64, count: u64, now: u64) -> u64;
+
     /// Adds `cost`, even past the capacity.
     fn charge(&mut self, rule: &Rule, cost: u64, now: u64);
 
@@ -190,6 +196,10 @@ impl Count for Counter {
 
     fn wait(&self, rule: &Rule, room: u64, now: u64) -> u64 {
         dispatch!(self, state => state.wait(rule, room, now))
+    }
+
+    fn wait_for_many(&self, rule: &Rule, cost: u64, count: u64, now: u64) -> u64 {
+        dispatch!(self, state => state.wait_for_many(rule, cost, count, now))
     }
 
     #[inline]

@@ -34,6 +34,7 @@ pub struct Decision {
     pub(crate) at_ms: u64,
     /// Whether it was made before the accounts and bans in Redis could be loaded.
     pub(crate) lacks_accounts: bool,
+    pub(crate) waited_ms: u64,
 }
 
 /// Why a request was refused.
@@ -98,6 +99,11 @@ impl Decision {
         self.lacks_accounts || enforced.any(|limit| limit.verdict.decided_by != DecidedBy::Store)
     }
 
+    /// How long the request waited for its turn. It is zero if it was decided at once.
+    pub fn waited(&self) -> Duration {
+        Duration::from_millis(self.waited_ms)
+    }
+
     /// The enforced limits that applied, in the policy's order.
     #[inline]
     pub fn limits(&self) -> impl Iterator<Item = &LimitDecision> + Clone {
@@ -122,7 +128,15 @@ impl Decision {
 
     #[inline]
     pub(crate) fn at(at_ms: u64) -> Self {
-        Self { limits: LimitList::default(), block: None, ticket: None, prices: None, at_ms, lacks_accounts: false }
+        Self {
+            limits: LimitList::default(),
+            block: None,
+            ticket: None,
+            prices: None,
+            at_ms,
+            lacks_accounts: false,
+            waited_ms: 0,
+        }
     }
 
     #[inline]
@@ -209,10 +223,11 @@ impl LimitDecision {
         self.verdict.usage.used
     }
 
-    /// What is left of the capacity and of any [credit](Self::credit): nothing during a ban.
+    /// What is left of the capacity and of any [credit](Self::credit): nothing during a ban, or while requests
+    /// that wait need it.
     pub fn remaining(&self) -> u64 {
         match self.verdict.balance {
-            _ if self.verdict.banned => 0,
+            _ if self.verdict.banned || self.verdict.is_behind => 0,
             Some(balance) => balance.remaining(),
             None => self.limit().saturating_sub(self.used()),
         }
@@ -302,6 +317,9 @@ impl Serialize for Decision {
         }
         if let Some(reason) = self.reason() {
             fields.serialize_field("reason", &reason)?;
+        }
+        if self.waited_ms > 0 {
+            fields.serialize_field("waited_ms", &self.waited_ms)?;
         }
         if let Some(ticket) = &self.ticket {
             fields.serialize_field("ticket", ticket)?;

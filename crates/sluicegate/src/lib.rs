@@ -70,6 +70,8 @@ pub use self::limiter::{
 };
 #[cfg(feature = "metrics")]
 pub use self::limiter::{Ban, Bans, LookUp, Top, TopClient};
+#[doc(hidden)]
+pub use self::limiter::{Step, Waiter};
 pub use self::policy::{LimitBuilder, LimitInfo, Policy, PolicyBuilder, PriceBuilder};
 pub use self::rate::Rate;
 pub use self::request::Request;

@@ -26,6 +26,7 @@ mod guard;
 #[cfg(feature = "redis")]
 mod late_changes;
 mod limit;
+mod lines;
 mod loading;
 #[cfg(feature = "metrics")]
 #[cfg_attr(not(feature = "control"), allow(dead_code, reason = "only the control plane asks by name"))]
@@ -42,6 +43,7 @@ mod slots;
 mod thresholds;
 #[cfg(feature = "metrics")]
 mod top;
+mod waiting;
 
 use std::fmt;
 use std::sync::Arc;
@@ -59,11 +61,13 @@ pub use self::explain::Explanation;
 pub use self::grant::{Grant, Granted};
 pub use self::guard::Guard;
 use self::guard::Guards;
+use self::lines::Lines;
 pub use self::observer::Observer;
 use self::observer::Observers;
 pub use self::pause::Pause;
 use self::plan::Plan;
 pub use self::report::{Report, ReportQuery, ReportRow};
+pub use self::waiting::{Step, Waiter};
 #[cfg(feature = "control")]
 pub(crate) use self::{
     activity::{Steps, Summary, Traffic},
@@ -84,11 +88,12 @@ use crate::events::Events;
 use crate::fingerprint::Secret;
 use crate::recorder::{Recorder, Timer};
 use crate::store::{Amendment, Change, MemoryStore, Mode, Outcome, Store};
-use crate::{Clock, Decision, Error, Policy, Request, Settlement, Ticket};
+use crate::{Clock, Decision, Error, LimitDecision, Policy, Request, Settlement, Ticket};
 
 /// Decides requests by a [`Policy`]. Clones are cheap, and share everything.
 ///
-/// With the memory store, every future here but [`wait`](Self::wait) is ready when first polled and needs no runtime.
+/// With the memory store, every future here is ready when first polled and needs no runtime, unless its request
+/// [waits](Self::wait).
 /// With a file store, only [`flush`](Self::flush) and changes to accounts and bans wait for the disk.
 #[derive(Clone)]
 pub struct Limiter(Arc<Inner>);
@@ -110,10 +115,18 @@ struct Shared {
     events: Events,
     clock: Clock,
     recorder: Recorder,
+    lines: Lines,
     #[cfg(feature = "metrics")]
     activity: activity::Activity,
     #[cfg(feature = "redis")]
     board: Option<Arc<fleet::Board>>,
+}
+
+/// A decision that nobody has been told of yet.
+struct Asked {
+    compiled: Arc<CompiledPolicy>,
+    decision: Decision,
+    timer: Timer,
 }
 
 /// It runs before the store is dropped, so a file gets the last event.
@@ -149,6 +162,7 @@ impl Limiter {
             events,
             clock,
             recorder,
+            lines: Lines::new(u128::from_le_bytes(crate::random::bytes()?) as u64),
         });
         #[cfg(feature = "redis")]
         fleet::Board::start(&shared);
@@ -217,26 +231,6 @@ impl Limiter {
         recorded.map(drop).map_err(|_| Error::store("the store did not answer, so the cost may not be recorded"))
     }
 
-    /// Waits until a request is admitted, for callers who pace their own work. It is refused only if it never can be.
-    ///
-    /// Waiters are not served in order. Put a `tokio::time::timeout` around this to bound the wait.
-    pub async fn wait(&self, request: &Request<'_>) -> Result<Decision, Error> {
-        let mut mode = Mode::Peek;
-        loop {
-            // Peeking first keeps a patient caller from being banned.
-            let decision = self.decide(mode, std::slice::from_ref(request)).await?;
-            mode = match decision.retry_after() {
-                Some(_) if decision.allowed() && mode == Mode::Peek => Mode::Charge,
-                Some(wait) if !decision.allowed() => {
-                    // A refund, a reset or a new plan may make room sooner.
-                    tokio::time::sleep(wait.min(std::time::Duration::from_secs(1))).await;
-                    Mode::Peek
-                }
-                _ => return Ok(decision),
-            };
-        }
-    }
-
     /// Corrects a request's charges to what it really cost, and frees its slots.
     ///
     /// Returns `false`, changing nothing, if the ticket was settled before, has expired or is not genuine. If Redis does
@@ -288,6 +282,7 @@ impl Limiter {
         }
         before.warn_of_meters_left_by(&self.0.compiled.load());
         shared.store.forget_refusals();
+        shared.lines.wake_all();
         Ok(())
     }
 
@@ -335,18 +330,33 @@ impl Limiter {
         let (timer, compiled) = (self.0.shared.recorder.start(), self.0.compiled.load());
         let mut plan = Plan::new(mode, self.now_ms());
         self.plan(&compiled, requests, &mut plan)?;
+        if self.0.shared.lines.waiting() > 0 {
+            self.send_to_back(&mut plan.decision.limits);
+        }
         memory.decide(plan.mode, &mut plan.decision.limits, plan.decision.at_ms);
         Ok(self.tell(&compiled, mode, requests, plan.conclude(), timer))
     }
 
     async fn decide_in_time(&self, mode: Mode, requests: &[Request<'_>]) -> Result<Decision, Error> {
+        let Asked { compiled, decision, timer } = self.ask(mode, requests, |limits| self.send_to_back(limits)).await?;
+        Ok(self.tell(&compiled, mode, requests, decision, timer))
+    }
+
+    /// The first two steps. Between them, `take_turns` says where the charges stand among those that wait.
+    async fn ask(
+        &self,
+        mode: Mode,
+        requests: &[Request<'_>],
+        take_turns: impl FnOnce(&mut [LimitDecision]),
+    ) -> Result<Asked, Error> {
         let (timer, has_accounts) = (self.0.shared.recorder.start(), self.await_accounts().await);
         let compiled = self.0.compiled.load_full();
         let mut plan = Plan::new(mode, self.now_ms());
         plan.decision.lacks_accounts = !has_accounts;
         self.plan(&compiled, requests, &mut plan)?;
+        take_turns(&mut plan.decision.limits);
         self.0.shared.store.decide(plan.mode, &mut plan.decision.limits, plan.decision.at_ms).await;
-        Ok(self.tell(&compiled, mode, requests, plan.conclude(), timer))
+        Ok(Asked { decision: plan.conclude(), compiled, timer })
     }
 
     #[inline(always)]
@@ -387,12 +397,13 @@ impl Limiter {
     }
 
     async fn outcomes_of(&self, amendments: &[Amendment]) -> Result<Vec<Outcome>, Error> {
-        let (Shared { store, events, .. }, mut outcomes) = (&*self.0.shared, Vec::new());
+        let (Shared { store, events, lines, .. }, mut outcomes) = (&*self.0.shared, Vec::new());
         for amendments in amendments.chunks(MAX_CHARGES) {
             for (amendment, outcome) in amendments.iter().zip(store.amend(amendments, self.now_ms()).await) {
                 thresholds::after_amendment(events, Some(self), amendment, outcome);
                 outcomes.push(outcome);
             }
+            lines.wake_first(amendments.iter().map(|amendment| &amendment.key));
             if outcomes.contains(&Outcome::Unanswered) {
                 return Err(Error::store("the store did not answer; it is safe to try again"));
             }

@@ -92,6 +92,12 @@ pub struct Policy {
 }
 
 impl Policy {
+    /// The longest `max_wait` of its limits, if any has one.
+    #[doc(hidden)]
+    pub fn longest_wait(&self) -> Option<std::time::Duration> {
+        self.limits().filter_map(LimitInfo::max_wait).max()
+    }
+
     /// Reads a TOML policy file. Relative paths in it start from its folder.
     ///
     /// An error names the file and the line, and says what to write instead.

@@ -1,17 +1,19 @@
 //! Counts each decision, at the cost of a few plain additions.
 
 mod counters;
+mod waits;
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use smol_str::SmolStr;
 
 use self::counters::Counters;
+pub(crate) use self::waits::WaitEnd;
 use crate::histogram::{Buckets, Histogram};
 use crate::store::DecidedBy;
 use crate::{Decision, Policy, Reason};
@@ -25,6 +27,8 @@ const LATENCY_BOUNDS_NS: &[u64] = &[
     250, 1_000, 5_000, 25_000, 100_000, 250_000, 500_000, 1_000_000, 2_500_000, 5_000_000, 10_000_000, 25_000_000,
     50_000_000, 100_000_000, 250_000_000, 1_000_000_000,
 ];
+
+const WAIT_BOUNDS_MS: &[u64] = &[10, 25, 50, 100, 250, 500, 1_000, 2_500, 5_000, 10_000, 30_000, 60_000];
 
 /// In the order of their declaration.
 pub(crate) const REASONS: [Reason; 6] = [
@@ -70,6 +74,9 @@ struct Overall {
     refused: Counters<{ REASONS.len() }>,
     degraded: Counters<1>,
     latency: Histogram,
+    waits: Counters<{ WaitEnd::LABELS.len() }>,
+    /// Of the requests that waited and were admitted.
+    delays: Histogram,
 }
 
 /// The counters of one policy, by the position of the limit. Its default tier comes first.
@@ -86,6 +93,9 @@ pub(crate) struct Totals {
     pub(crate) refused: [(&'static str, u64); REASONS.len()],
     pub(crate) degraded: u64,
     pub(crate) latency_ns: Buckets,
+    /// By [`WaitEnd`].
+    pub(crate) waits: [u64; WaitEnd::LABELS.len()],
+    pub(crate) delays_ms: Buckets,
     /// By limit and tier, then by [`Outcome`].
     pub(crate) limits: Vec<((SmolStr, SmolStr), [u64; Outcome::LABELS.len()])>,
     pub(crate) swaps: [(&'static str, u64); 2],
@@ -97,6 +107,8 @@ pub(crate) struct Totals {
 pub(crate) struct Sums {
     pub(crate) requests: [u64; 2],
     pub(crate) degraded: u64,
+    /// How many requests were admitted after a wait, and their waits together in milliseconds.
+    pub(crate) delays: [u64; 2],
     pub(crate) limits: BTreeMap<SmolStr, [u64; 2]>,
 }
 
@@ -137,6 +149,13 @@ impl Recorder {
         self.missing_costs.increment(0);
     }
 
+    pub(crate) fn count_wait(&self, end: WaitEnd, waited: Duration) {
+        self.overall.waits.increment(end as usize);
+        if matches!(end, WaitEnd::Admitted) {
+            self.overall.delays.observe(waited.as_millis() as u64);
+        }
+    }
+
     /// How many requests have been decided.
     #[cfg(feature = "redis")]
     pub(crate) fn decisions(&self) -> u64 {
@@ -151,7 +170,9 @@ impl Recorder {
             *admitted += counts[Outcome::Admitted as usize];
             *refused += counts[Outcome::Refused as usize] + counts[Outcome::WouldRefuse as usize];
         }
-        Sums { requests: self.requests(), degraded: self.overall.degraded.totals()[0], limits }
+        let Buckets { counts, sum, .. } = self.overall.delays.read();
+        let (degraded, delays) = (self.overall.degraded.totals()[0], [counts.iter().sum(), sum]);
+        Sums { requests: self.requests(), degraded, delays, limits }
     }
 
     fn requests(&self) -> [u64; 2] {
@@ -159,7 +180,7 @@ impl Recorder {
     }
 
     pub(crate) fn read(&self) -> Totals {
-        let Overall { admitted, refused, degraded, latency } = &*self.overall;
+        let Overall { admitted, refused, degraded, latency, waits, delays } = &*self.overall;
         let refused = refused.totals();
         let limits = self.limits.lock();
         Totals {
@@ -167,6 +188,8 @@ impl Recorder {
             refused: REASONS.map(|reason| (reason.name(), refused[reason as usize])),
             degraded: degraded.totals()[0],
             latency_ns: latency.read(),
+            waits: waits.totals(),
+            delays_ms: delays.read(),
             untrusted_forwards: self.untrusted_forwards.totals()[0],
             missing_costs: self.missing_costs.totals()[0],
             limits: limits.iter().filter_map(|(name, live)| Some((name.clone(), live.upgrade()?.totals()))).collect(),
@@ -211,6 +234,8 @@ impl Default for Overall {
             refused: Counters::default(),
             degraded: Counters::default(),
             latency: Histogram::new(LATENCY_BOUNDS_NS),
+            waits: Counters::default(),
+            delays: Histogram::new(WAIT_BOUNDS_MS),
         }
     }
 }

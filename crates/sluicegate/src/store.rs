@@ -12,6 +12,7 @@ mod memory;
 mod meter;
 #[cfg(feature = "redis")]
 mod redis;
+mod turn;
 mod verdict;
 
 pub(crate) use self::amendment::{Amendment, Change, GrantOutcome, Outcome};
@@ -34,6 +35,7 @@ pub(crate) use self::redis::ServerInfo;
 pub use self::redis::StoreReport;
 #[cfg(feature = "redis")]
 pub(crate) use self::redis::{Layout, Link, RedisStats};
+pub(crate) use self::turn::{InstanceId, Place, Stance, Turn};
 pub(crate) use self::verdict::{Case, DecidedBy, Verdict};
 #[cfg(feature = "metrics")]
 use crate::algorithm::Totals;
@@ -89,6 +91,34 @@ impl Store {
                 let verdicts = failover.decide(mode, &charges).await;
                 cases.iter_mut().zip(verdicts).for_each(|(case, verdict)| *case.open().1 = verdict);
             }
+        }
+    }
+
+    /// What the store's clock shows at `now`, as far as is known. By that, instances agree on which request came first.
+    pub(crate) fn time_at(&self, now: u64) -> u64 {
+        #[cfg(feature = "redis")]
+        if let Self::Redis(failover) = self {
+            return failover.time_at(now);
+        }
+        now
+    }
+
+    /// Whether another instance may have requests that wait for one of these counters.
+    #[cfg_attr(not(feature = "redis"), expect(unused_variables))]
+    pub(crate) fn may_have_line<'a>(&self, charges: impl Iterator<Item = &'a Charge> + Clone) -> bool {
+        #[cfg(feature = "redis")]
+        if let Self::Redis(failover) = self {
+            return failover.may_have_line(charges);
+        }
+        false
+    }
+
+    /// Gives up these charges' places, in the background. Only Redis keeps lines of its own.
+    #[cfg_attr(not(feature = "redis"), expect(unused_variables))]
+    pub(crate) fn leave_lines(&self, charges: Vec<Charge>) {
+        #[cfg(feature = "redis")]
+        if let Some(failover) = self.failover().filter(|_| !charges.is_empty()) {
+            failover.leave_lines(charges);
         }
     }
 

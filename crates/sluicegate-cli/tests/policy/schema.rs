@@ -142,7 +142,7 @@ fn the_schema_passes_the_recipes_and_fails_mistakes() {
     let validate = validator();
     let files = fs::read_dir(in_repository("examples/recipes")).unwrap().map(|entry| entry.unwrap().path());
     let recipes: Vec<_> = files.filter(|path| path.extension().is_some_and(|end| end == "toml")).collect();
-    assert_eq!(recipes.len(), 7);
+    assert_eq!(recipes.len(), 10);
     for path in recipes.into_iter().chain([in_repository("crates/sluicegate/tests/policy/example.toml")]) {
         assert_eq!(validate(&toml::from_str(&fs::read_to_string(path).unwrap()).unwrap()), Ok(()));
     }

@@ -21,6 +21,13 @@ impl Count for FixedWindow {
         self.end - now
     }
 
+    fn wait_for_many(&self, rule: &Rule, cost: u64, count: u64, now: u64) -> u64 {
+        let used = self.used(rule, now);
+        let later @ 1.. = count.saturating_sub(rule.capacity.saturating_sub(used) / cost) else { return 0 };
+        let end = if used > 0 { self.end } else { window_end(rule, now) };
+        end - now + (later - 1) / (rule.capacity / cost) * rule.window_ms
+    }
+
     #[inline]
     fn charge(&mut self, rule: &Rule, cost: u64, now: u64) {
         if self.used(rule, now) == 0 {

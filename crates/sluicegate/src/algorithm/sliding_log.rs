@@ -66,6 +66,13 @@ impl Count for SlidingLog {
         last_to_leave.map_or(0, |entry| (entry.at + rule.window_ms).saturating_sub(now))
     }
 
+    fn wait_for_many(&self, rule: &Rule, cost: u64, count: u64, now: u64) -> u64 {
+        // Each request is admitted one window after the one that is a window's worth before it.
+        let in_a_window = rule.capacity / cost;
+        let (windows, rest) = ((count - 1) / in_a_window, (count - 1) % in_a_window + 1);
+        self.fit(rule, rest * cost, now).wait_ms().unwrap_or_default() + windows * rule.window_ms
+    }
+
     #[inline]
     fn charge(&mut self, rule: &Rule, cost: u64, now: u64) {
         while let Some(oldest) = self.entries.pop_front_if(|entry| entry.at + rule.window_ms <= now) {

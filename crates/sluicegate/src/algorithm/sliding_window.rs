@@ -44,6 +44,20 @@ impl Count for SlidingWindow {
         gone - div_down(product(room, rule.window_ms), fading) - now
     }
 
+    fn wait_for_many(&self, rule: &Rule, cost: u64, mut count: u64, now: u64) -> u64 {
+        let (mut state, mut time) = (*self, now);
+        loop {
+            // A window has taken the most by its last millisecond, when the one before it counts least.
+            let last = state.advanced(rule, time).1 - 1;
+            let taken = rule.capacity.saturating_sub(state.used(rule, last)) / cost;
+            if count <= taken {
+                return time - now + state.fit(rule, count * cost, time).wait_ms().unwrap_or_default();
+            }
+            state.charge(rule, taken * cost, last);
+            (count, time) = (count - taken, last + 1);
+        }
+    }
+
     #[inline]
     fn charge(&mut self, rule: &Rule, cost: u64, now: u64) {
         (*self, _) = self.advanced(rule, now);

@@ -55,6 +55,12 @@ impl Count for TokenBucket {
         self.at.saturating_sub(now) + div_up(to_refill, self.speed(rule))
     }
 
+    fn wait_for_many(&self, rule: &Rule, cost: u64, count: u64, now: u64) -> u64 {
+        let needed = self.missing(rule, now) + product(cost.saturating_mul(count), rule.window_ms);
+        let to_refill = needed.saturating_sub(product(rule.capacity, rule.window_ms));
+        self.at.saturating_sub(now) + div_up(to_refill, self.speed(rule))
+    }
+
     #[inline]
     fn charge(&mut self, rule: &Rule, cost: u64, now: u64) {
         let mut missing = self.missing(rule, now) + product(cost, rule.window_ms);

@@ -80,7 +80,7 @@ impl BoundLimit {
             if let Some(memory) = store.memory() {
                 return Ok(memory.charge_one(&offer.terms.limit, &key, &rule, now) || offer.terms.shadow);
             }
-            Charge { terms: offer.terms.clone(), rule, key, cost: 1, hold: None, meter: None }
+            Charge { terms: offer.terms.clone(), rule, key, cost: 1, hold: None, meter: None, turn: None }
         };
         let mut cases = Box::new([(charge, Verdict::PENDING)]);
         Box::pin(store.decide(Mode::Charge, &mut *cases, now)).await;
@@ -103,9 +103,10 @@ impl BoundLimit {
             Some(limit) => limit,
             None => &compiled.limits[compiled.policy.position_of(&self.name).map_err(Error::input)?],
         };
-        let Limit { ban_ms, algorithm, metering, .. } = &limit.limit;
-        if limit.per.len() != 1 || *ban_ms > 0 || *algorithm == Algorithm::Concurrency || metering.is_some() {
-            let advice = "only a rate that counts by one attribute and has no `ban` or meter can be bound; use `check`";
+        let Limit { ban_ms, max_wait, algorithm, metering, .. } = &limit.limit;
+        let is_plain = *ban_ms == 0 && max_wait.is_none() && *algorithm != Algorithm::Concurrency && metering.is_none();
+        if limit.per.len() != 1 || !is_plain {
+            let advice = "only a rate that counts by one attribute and has no `ban`, `max_wait` or meter can be bound; use `check`";
             return Err(Error::input(format!("`{}` cannot be bound: {advice}", self.name)));
         }
         Ok(limit)

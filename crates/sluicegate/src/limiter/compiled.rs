@@ -23,6 +23,7 @@ pub(super) struct CompiledPolicy {
     pub(super) recorder: PolicyRecorder,
     /// Whether any limit has `notify_at`.
     pub(super) has_thresholds: bool,
+    pub(super) has_max_wait: bool,
     #[cfg(feature = "metrics")]
     pub(super) watching: super::activity::PolicyActivity,
     pub(super) exempt: Option<Matcher<Slot>>,
@@ -57,6 +58,7 @@ impl CompiledPolicy {
             by_path: LimitsByPath::new(&policy.limits),
             recorder: shared.recorder.for_policy(&policy),
             has_thresholds: policy.limits.iter().flat_map(|limit| &limit.metering).any(|own| !own.notify_at.is_empty()),
+            has_max_wait: policy.longest_wait().is_some(),
             policy,
             slots,
             file_accounts,

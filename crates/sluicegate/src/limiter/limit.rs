@@ -203,7 +203,7 @@ impl CompiledLimit {
         let key = self.key(offer.allowance.window, parts, || attributes.fingerprint_of(&self.per));
         let meter = self.limit.metering.as_ref().filter(|_| !offer.lacks_attribute);
         let meter = meter.map(|metering| self.meter(metering, offer, &rule, attributes, now));
-        Charge { terms: offer.terms.clone(), rule, key, cost: self.cost(attributes), hold: None, meter }
+        Charge { terms: offer.terms.clone(), rule, key, cost: self.cost(attributes), hold: None, meter, turn: None }
     }
 
     #[inline(never)]

@@ -178,6 +178,7 @@ impl Limiter {
         }
         let (store, now) = (&self.0.shared.store, self.now_ms());
         let ask = async |mut cases: Vec<&mut crate::LimitDecision>| {
+            self.send_to_back(std::slice::from_mut(cases[0]));
             store.decide(Mode::Peek, std::slice::from_mut(cases[0]), now).await;
             let verdict = cases[0].verdict;
             cases.into_iter().for_each(|case| case.verdict = verdict);

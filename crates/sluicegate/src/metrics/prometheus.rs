@@ -2,7 +2,7 @@
 
 use super::text::Text;
 use crate::Limiter;
-use crate::recorder::{Outcome, Totals};
+use crate::recorder::{Outcome, Totals, WaitEnd};
 use crate::store::MemoryStats;
 
 impl Limiter {
@@ -18,7 +18,9 @@ impl Limiter {
     pub fn metrics(&self) -> String {
         let (metrics, store, clock) = self.observed();
         let mut text = Text::default();
-        decisions(&mut text, &metrics.read());
+        let totals = metrics.read();
+        decisions(&mut text, &totals);
+        waits(&mut text, &totals, self.waiting());
         memory(&mut text, &store.stats(clock.now_ms()), self.policy().store.max_memory);
         #[cfg(feature = "file")]
         if let Some(health) = store.file().map(crate::store::FileStore::health) {
@@ -57,6 +59,14 @@ fn decisions(text: &mut Text, totals: &Totals) {
         .value(totals.untrusted_forwards);
     text.counter("sluicegate_missing_costs_total", "Requests whose true cost never arrived, errors apart.")
         .value(totals.missing_costs);
+}
+
+fn waits(text: &mut Text, totals: &Totals, waiting: usize) {
+    text.gauge("sluicegate_waiting_requests", "Requests that wait for their turn.").value(waiting);
+    text.counter("sluicegate_waits_total", "Waits that have ended, or that there was no room for.")
+        .by("outcome", WaitEnd::LABELS.into_iter().zip(totals.waits));
+    let help = "How long requests waited before they were admitted, of those that did.";
+    text.histogram("sluicegate_wait_duration_seconds", help, &totals.delays_ms, 1e3);
 }
 
 fn memory(text: &mut Text, stats: &MemoryStats, max_bytes: usize) {

@@ -186,6 +186,11 @@ impl LimitBuilder {
         self.set(&["ban"], text(duration))
     }
 
+    /// Holds a request that will fit within a time, such as `"2s"`, instead of refusing it.
+    pub fn max_wait(self, duration: &str) -> Self {
+        self.set(&["max_wait"], text(duration))
+    }
+
     /// Gives the cost back when the response has one of these statuses, such as `"2xx"` or `404`.
     pub fn refund_on(self, statuses: impl IntoIterator<Item = impl Display>) -> Self {
         self.set(&["refund_on"], list(statuses))

@@ -73,6 +73,11 @@ impl<'a> LimitInfo<'a> {
         self.0.metering.is_some()
     }
 
+    /// How long it holds a request that does not fit yet, if it does.
+    pub fn max_wait(self) -> Option<Duration> {
+        self.0.max_wait
+    }
+
     /// Whether it gives the cost back for some statuses.
     #[doc(hidden)]
     pub fn refunds(self) -> bool {
@@ -155,6 +160,9 @@ impl<'a> LimitInfo<'a> {
             (limit.on_missing == OnMissing::Deny).then(|| "requests with nothing to count by are refused".into()),
             self.refunds().then(|| format!("a {refunded} response is not counted")),
             limit.cost_header.as_ref().map(|header| format!("the true cost comes from the {header} response header")),
+            limit
+                .max_wait
+                .map(|time| format!("a request waits up to {} for its turn", duration(time.as_millis() as u64))),
             (limit.ban_ms > 0).then(|| format!("going over brings a ban of {}", duration(limit.ban_ms))),
             (limit.status != 429).then(|| format!("refuses with status {}", limit.status)),
             (limit.on_failure == OnFailure::Allow).then(|| "admits everything while the store is down".into()),

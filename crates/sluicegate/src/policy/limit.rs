@@ -1,5 +1,7 @@
 //! One limit of a policy, checked.
 
+use std::time::Duration;
+
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
@@ -26,6 +28,8 @@ pub(crate) struct Limit {
     pub(crate) shadow: bool,
     /// 0 for no ban.
     pub(crate) ban_ms: u64,
+    /// How long a request may be held until it fits, if it is not refused at once.
+    pub(crate) max_wait: Option<Duration>,
     pub(crate) refund_on: Vec<StatusPattern>,
     /// The response header in which the app reports what a request really cost.
     pub(crate) cost_header: Option<http::HeaderName>,

@@ -1,5 +1,9 @@
 //! The recorder's place in a build without the `metrics` feature.
 
+#[path = "waits.rs"]
+mod waits;
+
+pub(crate) use self::waits::WaitEnd;
 use crate::{Decision, Policy};
 
 #[derive(Default)]
@@ -20,6 +24,8 @@ impl Recorder {
     }
 
     pub(crate) fn reloaded(&self, _: bool) {}
+
+    pub(crate) fn count_wait(&self, _: WaitEnd, _: std::time::Duration) {}
 }
 
 impl PolicyRecorder {

@@ -1,10 +1,11 @@
 //! What a store is asked to decide: a request's charges.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use smol_str::SmolStr;
 
-use super::{Key, Meter};
+use super::{Key, Meter, Turn};
 use crate::algorithm::{Algorithm, Balance, HoldName, Rule};
 use crate::policy::{Limit, OnFailure};
 
@@ -28,6 +29,8 @@ pub(crate) struct Charge {
     /// The name of the hold to write with the charge, if it goes on a ticket.
     pub(crate) hold: Option<HoldName>,
     pub(crate) meter: Option<Arc<Meter>>,
+    /// Its place in the counter's line, if there may be one.
+    pub(crate) turn: Option<Arc<Turn>>,
 }
 
 /// What is the same for all of a limit's clients in one tier. It is worked out at load, and decisions share it.
@@ -39,11 +42,14 @@ pub(crate) struct Terms {
     pub(crate) position: usize,
     /// The tier's place among those that the limit's rate names, or `None` for the default.
     pub(crate) tier: Option<usize>,
+    /// How many attributes it counts by. The fewer, the more clients share a counter.
+    pub(crate) per_count: usize,
     pub(crate) shadow: bool,
     pub(crate) on_failure: OnFailure,
     /// 0 for no ban.
     pub(crate) ban_ms: u64,
     pub(crate) lease_ms: u64,
+    pub(crate) max_wait: Option<Duration>,
     /// The HTTP status of a refusal.
     pub(crate) status: u16,
     pub(crate) in_headers: bool,
@@ -59,10 +65,12 @@ impl Terms {
             unit: limit.unit.clone(),
             position,
             tier: limit.rate.position(tier),
+            per_count: limit.per.len(),
             shadow,
             on_failure,
             ban_ms: if shadow { 0 } else { limit.ban_ms },
             lease_ms,
+            max_wait: limit.max_wait.filter(|_| !shadow),
             status,
             in_headers,
             is_unlimited: false,
@@ -80,6 +88,17 @@ impl Charge {
     #[inline]
     pub(crate) fn uses_holds(&self) -> bool {
         self.hold.is_some() || self.terms.ban_ms > 0 || self.counts_slots()
+    }
+
+    /// Whether its refusal can start a ban.
+    pub(crate) fn may_ban(&self) -> bool {
+        self.terms.ban_ms > 0 && self.turn.as_ref().is_none_or(|turn| turn.may_ban)
+    }
+
+    /// What it does with its place in line, if it has one.
+    #[cfg(feature = "redis")]
+    pub(super) fn stance(&self) -> Option<super::Stance> {
+        Some(self.turn.as_ref()?.place?.stance)
     }
 
     #[inline]
@@ -108,6 +127,6 @@ impl Charge {
     #[cfg(feature = "redis")]
     pub(crate) fn is_like(&self, other: &Self) -> bool {
         let judged_by = |Self { key, cost, rule, terms, .. }: &Self| (*key, *cost, *rule, terms.shadow, terms.ban_ms);
-        judged_by(self) == judged_by(other) && self.meter == other.meter
+        judged_by(self) == judged_by(other) && self.meter == other.meter && self.may_ban() == other.may_ban()
     }
 }

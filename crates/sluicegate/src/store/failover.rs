@@ -4,6 +4,7 @@
 //! hold, and [`stores`] has [`local`] stand in for each call that Redis does not answer. [`write_back`] then tells
 //! Redis what it missed, and [`unclaimed`] takes back what it did for a caller who has left.
 
+mod awaited;
 mod debts;
 mod groups;
 mod heard;
@@ -17,6 +18,7 @@ mod unclaimed;
 mod write_back;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use tokio::runtime::Handle;
@@ -30,7 +32,7 @@ use self::refusals::Refusals;
 use self::stores::Stores;
 use self::write_back::{Backlog, Watch};
 use super::redis::{Layout, Link, RedisStats, RedisStore};
-use super::{Amendment, Charge, MemoryStats, Mode, Outcome, Verdict};
+use super::{Amendment, Charge, MemoryStats, Mode, Outcome, Stance, Verdict};
 use crate::policy::{StoreClock, StoreSettings};
 use crate::{Clock, Error};
 
@@ -57,6 +59,8 @@ impl Failover {
             local: Local::new(settings),
             backlog: Backlog::new(settings.max_memory / 16),
             refusals: settings.refusal_cache.then(|| Refusals::new(settings.max_memory, callers_clock)),
+            awaited: Default::default(),
+            skew_ms: 0.into(),
             timeout: settings.timeout,
             clock,
             runtime,
@@ -70,16 +74,39 @@ impl Failover {
     }
 
     pub(crate) async fn decide(&self, mode: Mode, charges: &Arc<[Charge]>) -> Vec<Verdict> {
+        let stances = || charges.iter().filter_map(Charge::stance);
+        if stances().any(|stance| matches!(stance, Stance::Stand { .. })) {
+            self.stores.awaited.note(charges);
+            return self.decide_afresh(mode, charges).await;
+        }
         let Some(refusals) = self.stores.refusals.as_ref().filter(|_| mode == Mode::Charge) else {
             return self.decide_afresh(mode, charges).await;
         };
+        let is_leaving = stances().any(|stance| stance == Stance::Leave);
+        if is_leaving {
+            self.stores.forget_refusals_behind(charges);
+        }
         let asked = refusals.moment(Instant::now());
-        if let Some(verdicts) = refusals.recall(charges, asked) {
+        if let Some(verdicts) = refusals.recall(charges, asked).filter(|_| !is_leaving) {
             return verdicts;
         }
         let verdicts = self.decide_afresh(mode, charges).await;
         refusals.remember(charges, &verdicts, asked);
         verdicts
+    }
+
+    pub(crate) fn time_at(&self, now: u64) -> u64 {
+        now.saturating_add_signed(self.stores.skew_ms.load(Relaxed))
+    }
+
+    pub(crate) fn may_have_line<'a>(&self, charges: impl Iterator<Item = &'a Charge> + Clone) -> bool {
+        charges.clone().any(|charge| charge.terms.max_wait.is_some())
+            || self.stores.awaited.has_any(charges.map(|charge| charge.terms.limit.as_str()))
+    }
+
+    pub(crate) fn leave_lines(&self, charges: Vec<Charge>) {
+        let stores = self.stores.clone();
+        self.stores.run_errand(async move { stores.leave_lines(charges).await });
     }
 
     pub(crate) async fn amend(&self, amendments: &[Amendment]) -> Vec<Outcome> {
@@ -147,7 +174,7 @@ impl Failover {
     }
 
     async fn decide_afresh(&self, mode: Mode, charges: &Arc<[Charge]>) -> Vec<Verdict> {
-        match mode == Mode::Charge && charges.iter().any(|charge| charge.hold.is_some()) {
+        match mode == Mode::Charge && charges.iter().any(|charge| charge.hold.is_some() || charge.turn.is_some()) {
             true => unclaimed::charge(&self.stores, charges).await,
             false => self.stores.decide(mode, charges).await,
         }
@@ -170,7 +197,7 @@ async fn keep_up(stores: Arc<Stores>, mut instances: Instances, ready: watch::Se
             sleep(Duration::from_millis(1)).await;
         }
         if redis.is_healthy() {
-            local.shares.divide_among(instances.count().await);
+            local.shares.divide_among(instances.count(&stores).await);
         }
     };
     let _ = timeout(redis.patience(), first_contact).await;
@@ -178,7 +205,7 @@ async fn keep_up(stores: Arc<Stores>, mut instances: Instances, ready: watch::Se
     let count_instances = async {
         loop {
             instances.next_heartbeat().await;
-            local.shares.divide_among(instances.count().await);
+            local.shares.divide_among(instances.count(&stores).await);
         }
     };
     let reclaim = async {

@@ -1,7 +1,7 @@
 //! What a store says of each charge, and the steps by which every store works that out from a counter's state.
 
 use super::Charge;
-use crate::algorithm::{Balance, Count, Counter, Fit, Hold, Usage};
+use crate::algorithm::{Ahead, Balance, Count, Counter, Fit, FixedWindow, Hold, Rule, Usage};
 use crate::policy::OnFailure;
 
 /// Nobody knows when a request in flight will end, so a client with no slot is told to try again after this.
@@ -35,6 +35,10 @@ pub(crate) struct Verdict {
     pub(crate) banned: bool,
     /// Whether that ban began in this very millisecond.
     pub(crate) is_ban_new: bool,
+    /// Whether requests that wait ahead of it need the room that it would take.
+    pub(crate) is_behind: bool,
+    /// Whether Redis has just given it a place in the counter's line.
+    pub(crate) has_joined: bool,
     pub(crate) decided_by: DecidedBy,
     /// For a metered limit, if the store reached the client's meter.
     pub(crate) balance: Option<Balance>,
@@ -72,6 +76,8 @@ impl Verdict {
         at: 0,
         banned: false,
         is_ban_new: false,
+        is_behind: false,
+        has_joined: false,
         decided_by: DecidedBy::Store,
         balance: None,
     };
@@ -104,6 +110,27 @@ impl Verdict {
         verdict.show(balance);
         verdict.ban(charge, held.ban_ms);
         verdict
+    }
+
+    /// Has a charge that was just judged on `counter` wait for those `ahead`, unless there is room for them all.
+    #[cold]
+    pub(super) fn wait_behind(&mut self, ahead: &Ahead, charge: &Charge, counter: Option<&Counter>) {
+        let (Charge { rule, cost, .. }, now) = (charge, self.at);
+        if ahead.is_empty() || *cost == 0 || self.fit == Fit::Never {
+            return;
+        }
+        let (counter, rule) = match self.balance {
+            Some(balance) => {
+                let (count, capacity) = charge.as_window(&balance);
+                (Some(Counter::Fixed(FixedWindow { end: balance.end, count })), Rule { capacity, ..*rule })
+            }
+            None => (counter.cloned().or_else(|| Counter::new(rule.algorithm)), *rule),
+        };
+        let used = counter.as_ref().map_or(self.usage.used, |counter| counter.used(&rule, now));
+        if used + ahead.cost() + cost > rule.capacity {
+            let wait_ms = counter.map_or(RETRY_SLOT_MS, |counter| ahead.wait(counter, &rule, *cost, now));
+            (self.fit, self.is_behind) = (self.fit.max(Fit::After(wait_ms.max(1))), true);
+        }
     }
 
     /// Takes its usage from a meter.

@@ -19,6 +19,7 @@ mod stored_format;
 mod tickets;
 mod updates;
 mod vectors;
+mod waiting;
 
 use sluicegate::{Clock, Decision, Limiter, Request};
 use test_servers::Redis;

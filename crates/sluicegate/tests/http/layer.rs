@@ -166,3 +166,16 @@ async fn a_grpc_call_that_cannot_be_decided_gets_the_cause() {
     assert_eq!([reply.header("grpc-status"), reply.header("grpc-retry-pushback-ms")], [Some("13"), None]);
     assert!(reply.header("grpc-message").unwrap().contains("peer's address"));
 }
+
+#[tokio::test]
+async fn max_wait_holds_a_request_until_its_turn_and_refuses_one_whose_turn_is_too_far_off() {
+    let app = App::new("limits.api = { rate = '1/100ms', max_wait = '100ms' }");
+    assert_eq!(app.send(get("/")).await.status, 200);
+    let too_many = async {
+        let reply = app.send(get("/")).await;
+        app.pass_ms(100);
+        reply
+    };
+    let (held, refused) = tokio::join!(biased; app.send(get("/")), too_many);
+    assert_eq!((held.status, refused.status), (200, 429));
+}

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use sluicegate::{Policy, Reason, Request, Settlement};
+use futures_util::FutureExt;
+use sluicegate::{Policy, Reason, Request, Settlement, Step};
 
 use crate::support::{Engine, MINUTE, call, in_repository, refusers};
 
@@ -142,4 +143,33 @@ fn githubs_secondary_limits_hold_back_bursts() {
         engine.admitted(&comment, 100, 201)
     });
     assert_eq!(each_minute, [80, 80, 80, 80, 80, 80, 20, 0]);
+}
+
+#[test]
+fn smooth_bursts_passes_nine_spaces_out_four_and_refuses_the_rest() {
+    let (engine, mut line) = (recipe("smooth-bursts"), Vec::new());
+    let mut turn = |_| {
+        line.push(engine.limiter.waiter());
+        match line.last_mut()?.ask(&call("GET", "/"), Duration::ZERO).now_or_never()?.unwrap() {
+            Step::Decided(decision) => decision.allowed().then_some(0),
+            Step::Waits { turn, .. } => Some(turn.as_millis()),
+        }
+    };
+    assert_eq!((0..20).filter_map(&mut turn).collect::<Vec<_>>(), [0, 0, 0, 0, 0, 0, 0, 0, 0, 200, 400, 600, 800]);
+}
+
+#[test]
+fn vendor_holds_all_workers_together_to_each_of_its_limits() {
+    let engine = recipe("vendor");
+    assert_eq!(engine.admitted(&Request::new(), 20, 200), 10);
+    assert_eq!(paced(&engine, &Request::new(), 500, 110), 290);
+    engine.advance(2 * MINUTE);
+    assert_eq!((0..9).filter(|_| engine.check(&Request::new()).allowed()).count(), 4);
+}
+
+#[test]
+fn shed_free_turns_each_tier_away_at_its_own_load() {
+    let engine = recipe("shed-free");
+    let taken = |key| (0..200).filter(|_| engine.check(&call("GET", "/").with("api_key", key)).allowed()).count();
+    assert_eq!(["invented", "demo-hobby", "demo-acme-web", "demo-hobby"].map(taken), [40, 20, 30, 0]);
 }

@@ -24,4 +24,5 @@ mod support;
 mod tickets;
 mod tls;
 mod traffic;
+mod waiting;
 mod write_back;

@@ -29,6 +29,10 @@ pub(super) struct Chart {
     now: PerSecond,
     /// How many of them were decided without the store.
     degraded: u64,
+    /// How many of them were admitted after waiting for their turn.
+    delayed: u64,
+    /// How long those waited, added up.
+    delayed_ms: u64,
     limits: BTreeMap<SmolStr, Series>,
 }
 
@@ -59,6 +63,8 @@ impl Chart {
         let range = first_step(traffic, now).max(since.min(now) / step_ms)..=now / step_ms;
         let names = policy.limits.iter().map(|limit| &limit.name).chain(traffic.limits.keys());
         let series = |name: &SmolStr| Series::new(traffic.limits.get(name).unwrap_or(&Steps::new()), range.clone());
+        let delays =
+            |figure: usize| total(traffic.delays.range(first_step(traffic, now)..).map(|(_, own)| own[figure]));
         Self {
             step_ms,
             steps,
@@ -67,6 +73,8 @@ impl Chart {
             requests: Series::new(&traffic.requests, range.clone()),
             now: PerSecond::new(running, policy, now),
             degraded: Self::totals_of(traffic, now)[2],
+            delayed: delays(0),
+            delayed_ms: delays(1),
             limits: names.map(|name| (name.clone(), series(name))).collect(),
         }
     }

@@ -79,6 +79,7 @@ export type CountedRow = {
   credit: number | null;
   days: Array<Day> | null;
   degraded: boolean;
+  delays: boolean;
   frees_at: string | null;
   is_quota: boolean;
   name: string;
@@ -339,6 +340,7 @@ export type StandingRow = {
   credit: number | null;
   days: Array<Day> | null;
   degraded: boolean;
+  delays: boolean;
   frees_at: string | null;
   is_quota: boolean;
   limit: number;
@@ -397,6 +399,8 @@ export type TopClient = {
 export type Traffic = {
   admitted: Array<number>;
   degraded: number;
+  delayed: number;
+  delayed_ms: number;
   limits: Record<string, Series>;
   now: PerSecond;
   refused: Array<number>;
@@ -420,4 +424,4 @@ export type Unchecked = {
   why: string;
 };
 
-export type Verdict = "has-room" | "refused" | "partly-refused" | "unknown" | "no-such-client";
+export type Verdict = "has-room" | "delayed" | "refused" | "partly-refused" | "unknown" | "no-such-client";

@@ -18,6 +18,9 @@ pub(crate) struct Traffic {
     pub(crate) requests: Steps,
     /// Requests that were decided without the store.
     pub(crate) degraded: BTreeMap<u64, u64>,
+    /// Requests that were admitted after a wait, and their waits together in milliseconds.
+    #[serde(default, skip_serializing_if = "Steps::is_empty")]
+    pub(crate) delays: Steps,
     /// Under a shadow limit, those refused are those that it would have refused.
     pub(crate) limits: BTreeMap<SmolStr, Steps>,
 }
@@ -39,6 +42,7 @@ impl Counter {
         // A total falls when a reload drops one of a limit's tiers.
         let since = |now: [u64; 2], before: [u64; 2]| [0, 1].map(|at| now[at].saturating_sub(before[at]));
         add(&mut traffic.requests, step, since(now.requests, before.requests));
+        add(&mut traffic.delays, step, since(now.delays, before.delays));
         if now.degraded > before.degraded {
             *traffic.degraded.entry(step).or_default() += now.degraded - before.degraded;
         }
@@ -50,6 +54,7 @@ impl Counter {
         }
         keep_up_to(&mut traffic.requests, step);
         keep_up_to(&mut traffic.degraded, step);
+        keep_up_to(&mut traffic.delays, step);
         traffic.limits.retain(|_, steps| keep_up_to(steps, step));
         *before = now;
     }
@@ -71,6 +76,7 @@ impl Traffic {
         let add_all =
             |to: &mut Steps, from: &Steps| from.iter().for_each(|(step, counts)| add(to, own(*step), *counts));
         add_all(&mut self.requests, &other.requests);
+        add_all(&mut self.delays, &other.delays);
         other.limits.iter().for_each(|(name, steps)| add_all(self.limits.entry(name.clone()).or_default(), steps));
         for (step, count) in &other.degraded {
             let sum = self.degraded.entry(own(*step)).or_default();

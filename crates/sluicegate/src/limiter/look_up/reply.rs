@@ -68,6 +68,8 @@ pub struct LookUp {
 pub(super) enum Verdict {
     /// Its next request is admitted, at any cost that the summary does not rule out.
     HasRoom,
+    /// Nothing refuses it, but some or all of its requests wait for their turn under a limit's `max_wait`.
+    Delayed,
     /// Its next request is refused.
     Refused,
     /// That depends on the request: on its path, its cost, or which of the customer's keys it has.
@@ -94,6 +96,8 @@ pub(super) struct Row<T> {
     pub(super) cost: u64,
     /// When that request fits, if it does not now and ever will.
     pub(super) frees_at: Option<Time>,
+    /// Whether that request would wait for its turn under `max_wait`, and not be refused.
+    pub(super) delays: bool,
     /// Whether its window is a day or longer, so that a reset gives away much.
     pub(super) is_quota: bool,
     /// Whether these are one instance's figures, because the store could not be asked.
@@ -137,10 +141,11 @@ pub(super) struct Refusal {
 
 impl LookUp {
     /// `has-room` or `refused` if that is so of the next request, and `partly-refused` if it depends on the request.
-    /// Otherwise it is `unknown`, because something could not be checked, or `no-such-client`.
+    /// It is `delayed` if it would only wait for its turn. Otherwise it is `unknown`, because something could not be checked, or `no-such-client`.
     pub fn verdict(&self) -> &'static str {
         match self.verdict {
             Verdict::HasRoom => "has-room",
+            Verdict::Delayed => "delayed",
             Verdict::Refused => "refused",
             Verdict::PartlyRefused => "partly-refused",
             Verdict::Unknown => "unknown",

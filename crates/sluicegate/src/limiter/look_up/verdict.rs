@@ -20,6 +20,8 @@ struct Obstacle {
     is_own: bool,
     /// Whether it is what refused the client last.
     was_met: bool,
+    /// Whether it only makes them wait for their turn.
+    delays: bool,
     fit: Fit,
     frees_at: Option<Time>,
     reason: Reason,
@@ -27,11 +29,11 @@ struct Obstacle {
 }
 
 impl Obstacle {
-    /// The one to tell of is the greatest by this. Of those that refuse every request, that is the one that lasts longest.
+    /// The one to tell of is the greatest by this. A delay comes last. Of those that refuse every request, that is the one that lasts longest.
     /// Of the rest it is the client's own before a shared one, and the one that it met last before another.
     fn rank(&self) -> impl Ord + use<> {
         let nearness = if self.is_sure { (true, true) } else { (self.is_own, self.was_met) };
-        (self.is_sure, nearness, self.fit, self.reason as u8)
+        (!self.delays, self.is_sure, nearness, self.fit, self.reason as u8)
     }
 }
 
@@ -61,6 +63,10 @@ impl LookUp {
                     .because(format!("no account has that `{name}`, so requests are counted as if they had none"));
             }
             _ if !is_known && !is_out_of_sight => return self,
+            (Some(worst), _) if worst.delays => {
+                self.frees_at = worst.frees_at;
+                (Verdict::Delayed, worst.words)
+            }
             (Some(worst), _) => {
                 self.frees_at = worst.frees_at;
                 (
@@ -81,7 +87,7 @@ impl LookUp {
     fn take_worst(&mut self, obstacles: Vec<Obstacle>) -> Option<Obstacle> {
         let surest = obstacles.iter().filter(|own| own.is_sure).map(|own| own.reason).max_by_key(|own| *own as u8);
         let worst = obstacles.into_iter().max_by_key(Obstacle::rank)?;
-        if worst.is_sure || worst.is_own {
+        if !worst.delays && (worst.is_sure || worst.is_own) {
             (self.reason, self.retry_after_ms) = (surest.or(Some(worst.reason)), worst.fit.wait_ms());
         }
         Some(worst)
@@ -94,7 +100,7 @@ impl LookUp {
         };
         let before_limits = |frees_at: Option<Time>, reason, words| {
             let fit = frees_at.map_or(Fit::Never, |end| Fit::After(end.0.saturating_sub(self.at.0)));
-            Obstacle { is_sure: true, is_own: true, was_met: false, fit, frees_at, reason, words }
+            Obstacle { is_sure: true, is_own: true, was_met: false, delays: false, fit, frees_at, reason, words }
         };
         let blocked = examined.is_blocked.then(|| before_limits(None, Reason::Blocked, "on the block list".into()));
         let banned = examined.bans.iter().map(|ban| {
@@ -109,6 +115,7 @@ impl LookUp {
                 false => String::new(),
             };
             let words = match reason {
+                _ if delays(case) => format!("made to wait for its turn by `{name}`{whose}{when}{cost}"),
                 Reason::Unavailable => format!("refused by `{name}` while the store is away{when}"),
                 _ if probe.is_shared && is_sure => format!("refused by `{name}`, which everyone shares"),
                 _ if probe.is_shared => {
@@ -123,12 +130,13 @@ impl LookUp {
                 _ => format!("refused by `{name}`{whose}{when}{cost}"),
             };
             // While the store is away, each instance has a share of its own.
-            let is_sure = is_sure && case.verdict.decided_by != DecidedBy::LocalShare;
+            let is_sure = is_sure && case.verdict.decided_by != DecidedBy::LocalShare && !delays(case);
             let was_met = self.last_refusal.as_ref().is_some_and(|last| last.limit.as_deref() == Some(name));
             Some(Obstacle {
                 is_sure,
                 is_own: !probe.is_shared,
                 was_met,
+                delays: delays(case),
                 fit: case.verdict.fit,
                 frees_at: frees_at(case, self.at),
                 reason,
@@ -195,7 +203,9 @@ impl Probe {
     }
 
     fn has_history(&self) -> bool {
-        self.cases.iter().any(|case| case.used() > 0 || case.verdict.banned || case.credit() > Some(0))
+        self.cases
+            .iter()
+            .any(|case| case.used() > 0 || case.verdict.banned || case.verdict.is_behind || case.credit() > Some(0))
     }
 
     /// Why its figures may not be those that the next request meets.
@@ -218,6 +228,7 @@ impl Probe {
             figures: figures(case),
             cost: case.cost(),
             frees_at: frees_at(case, now),
+            delays: delays(case),
             degraded: self.is_degraded(),
             client: self.client,
             applies: self.applies,
@@ -226,6 +237,12 @@ impl Probe {
             days: self.days,
         }
     }
+}
+
+/// Whether the limit's `max_wait` would hold the request. It always holds one that lacks a slot.
+fn delays(case: &LimitDecision) -> bool {
+    let is_in_time = |max_wait| case.charge.counts_slots() || case.retry_after() <= Some(max_wait);
+    case.reason() == Some(Reason::OverLimit) && case.charge.terms.max_wait.is_some_and(is_in_time)
 }
 
 /// By the store's clock if it answered, so that a quota frees exactly when its period ends.

@@ -1,6 +1,7 @@
 //! The `[limits.*]` tables.
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 use jiff::tz::TimeZone;
 use smol_str::SmolStr;
@@ -32,6 +33,7 @@ const KEYS: &[&str] = &[
     "time_zone",
     "shadow",
     "ban",
+    "max_wait",
     "refund_on",
     "cost_header",
     "lease",
@@ -84,6 +86,7 @@ impl Parser<'_> {
             time_zone: fields.read("time_zone", |node| node.parse(time_zone))?.unwrap_or(TimeZone::UTC),
             shadow: fields.read("shadow", Node::flag)?.unwrap_or(false),
             ban_ms: fields.read("ban", Node::duration_ms)?.unwrap_or(0),
+            max_wait: fields.read("max_wait", Node::duration_ms)?.map(Duration::from_millis),
             refund_on: fields.read("refund_on", |node| node.list(|item| item.parse(statuses)))?.unwrap_or_default(),
             cost_header: fields.read("cost_header", Node::header_name)?,
             lease_ms,

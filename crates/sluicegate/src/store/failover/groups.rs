@@ -140,8 +140,7 @@ impl Group {
     /// Reports on a group that another's refusal has spared, and starts any ban that one call would have started.
     async fn refuse(&mut self, stores: &Arc<Stores>, mut allowance: Duration) {
         self.decide(stores, Mode::Peek, &mut allowance).await;
-        let earns_ban =
-            |(charge, verdict): (&Charge, &Verdict)| charge.terms.ban_ms > 0 && !verdict.fits() && !verdict.banned;
+        let earns_ban = |(charge, verdict): (&Charge, &Verdict)| charge.may_ban() && !verdict.fits() && !verdict.banned;
         if self.charges.iter().zip(&self.verdicts).any(earns_ban) {
             self.decide(stores, Mode::Charge, &mut allowance).await;
             if self.fits() {

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use crate::Clock;
 use crate::algorithm::{Fit, Usage};
-use crate::store::{Amendment, Change, Charge, DecidedBy, Key, Verdict};
+use crate::store::{Charge, DecidedBy, Key, Verdict};
 
 /// The longest that another instance's refund or reset can go unnoticed.
 const MAX_AGE_MS: u64 = 1000;
@@ -85,7 +85,7 @@ impl Refusals {
         let latest = parts().filter(|(charge, _)| !charge.terms.shadow).map(|(_, verdict)| verdict.fit).max();
         let lifetime_ms = latest.unwrap_or(Fit::Now).wait_ms().unwrap_or(u64::MAX).min(MAX_AGE_MS);
         let is_firm = |(charge, verdict): (&Charge, &Verdict)| {
-            verdict.decided_by == DecidedBy::Store && (verdict.fits() || !charge.counts_slots())
+            verdict.decided_by == DecidedBy::Store && !verdict.has_joined && (verdict.fits() || !charge.counts_slots())
         };
         if lifetime_ms > 0 && parts().all(is_firm) {
             // Redis's milliseconds do not begin when ours do.
@@ -96,10 +96,10 @@ impl Refusals {
     }
 
     /// Drops what these counters have refused, including refusals still on their way from Redis.
-    pub(super) fn forget(&self, amendments: &[Amendment]) {
+    pub(super) fn forget<'a>(&self, keys: impl Iterator<Item = &'a Key>) {
         let change = self.changes.fetch_add(1, SeqCst) + 1;
-        for amendment in amendments.iter().filter(|amendment| !matches!(amendment.change, Change::Renew { .. })) {
-            self.slot(hash(&amendment.key)).changed.fetch_max(change, SeqCst);
+        for key in keys {
+            self.slot(hash(key)).changed.fetch_max(change, SeqCst);
         }
     }
 
@@ -139,7 +139,7 @@ fn aged(verdict: &Verdict, age_ms: u64) -> Verdict {
         0 => Usage::default(),
         reset_ms => Usage { used, refill_ms: refill_ms.saturating_sub(age_ms), reset_ms },
     };
-    Verdict { fit, usage, banned: verdict.banned && fit != Fit::Now, ..*verdict }
+    Verdict { fit, usage, at: verdict.at + age_ms, banned: verdict.banned && fit != Fit::Now, ..*verdict }
 }
 
 fn hash(key: &Key) -> u64 {

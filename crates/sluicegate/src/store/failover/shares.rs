@@ -106,7 +106,7 @@ impl Shares {
     /// What a share has used, and when that will all be over.
     pub(super) fn usage(&self, key: Key, (rule, on_failure): (Rule, OnFailure), now: u64) -> (u64, u64) {
         let rule = self.share(rule, on_failure, 0);
-        let charge = Charge { terms: self.no_terms.clone(), rule, key, cost: 0, hold: None, meter: None };
+        let charge = Charge { terms: self.no_terms.clone(), rule, key, cost: 0, hold: None, meter: None, turn: None };
         let mut case = [(charge, Verdict::PENDING)];
         self.memory().decide(Mode::Peek, &mut case, now);
         (case[0].1.usage.used, now + case[0].1.usage.reset_ms)

@@ -1,11 +1,12 @@
 //! One call: on Redis, or else here, in a way that lets Redis catch up later and never counts a cost twice.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use tokio::runtime::Handle;
 
+use super::awaited::Awaited;
 use super::groups;
 use super::local::{Arrival, Local};
 use super::refusals::Refusals;
@@ -20,6 +21,9 @@ pub(super) struct Stores {
     pub(super) local: Local,
     pub(super) backlog: Backlog,
     pub(super) refusals: Option<Refusals>,
+    pub(super) awaited: Awaited,
+    /// How far Redis's clock was ahead of `clock` at the last heartbeat.
+    pub(super) skew_ms: AtomicI64,
     pub(super) timeout: Duration,
     pub(super) clock: Clock,
     pub(super) runtime: Handle,
@@ -129,6 +133,13 @@ impl Stores {
         groups::amend_any(self, &on_redis, allowance).await;
     }
 
+    /// Gives up these charges' places. If Redis does not hear, they go when this instance next asks, or with its lease.
+    pub(super) async fn leave_lines(self: &Arc<Self>, charges: impl IntoIterator<Item = Charge>) {
+        let leaving = charges.into_iter().map(Charge::leaving).collect();
+        self.decide(Mode::Peek, &leaving).await;
+        self.forget_refusals_behind(&leaving);
+    }
+
     /// Tidies up in the background after a caller who has left. A stop waits for it.
     pub(super) fn run_errand(&self, errand: impl Future<Output = ()> + Send + 'static) {
         let running = self.errands.clone();
@@ -143,7 +154,13 @@ impl Stores {
     }
 
     pub(super) fn forget_refusals_of(&self, amendments: &[Amendment]) {
-        self.refusals.iter().for_each(|refusals| refusals.forget(amendments));
+        let changing = || amendments.iter().filter(|amendment| !matches!(amendment.change, Change::Renew { .. }));
+        self.refusals.iter().for_each(|refusals| refusals.forget(changing().map(|amendment| &amendment.key)));
+    }
+
+    /// A request that leaves a line brings forward the turn of all behind it.
+    pub(super) fn forget_refusals_behind(&self, charges: &[Charge]) {
+        self.refusals.iter().for_each(|refusals| refusals.forget(charges.iter().map(|charge| &charge.key)));
     }
 
     /// A number that no instance has given before.

@@ -1,6 +1,7 @@
 //! Taking back a decision whose caller has left, as one does when its client hangs up or its process stops.
 //!
 //! Redis may have made the charges by then. Nobody has their ticket, so a slot would stay taken until its lease ends.
+//! Or it may have given the request a place in line, which would hold up those behind it.
 
 use std::sync::Arc;
 
@@ -34,6 +35,8 @@ impl Drop for Claim<'_> {
             let verdicts = deciding.await;
             if Verdict::admit(&verdicts, &charges) {
                 stores.give_back(&charges, &verdicts, &mut stores.timeout.clone()).await;
+            } else if charges.iter().any(|charge| charge.stance().is_some()) {
+                stores.leave_lines(charges.to_vec()).await;
             }
         });
     }

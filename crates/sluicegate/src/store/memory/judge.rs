@@ -24,10 +24,13 @@ impl Judge {
     #[inline(always)]
     pub(super) fn look(&self, shard: &Shard, position: Option<usize>, charge: &Charge) -> Verdict {
         let held = if charge.uses_holds() { self.held(shard, charge) } else { Held::default() };
-        if let Some(meter) = &charge.meter {
-            return self.look_at_meter(shard, charge, meter, held);
+        let mut verdict = match &charge.meter {
+            Some(meter) => self.look_at_meter(shard, charge, meter, held),
+            None => Verdict::judge(charge, shard.counter(position), held, self.now),
+        };
+        if let Some(turn) = &charge.turn {
+            verdict.wait_behind(&turn.ahead, charge, shard.counter(position));
         }
-        let verdict = Verdict::judge(charge, shard.counter(position), held, self.now);
         let lacks_memory = !self.may_pin && charge.counts_slots() && charge.hold.is_some();
         if lacks_memory && verdict.fits() { Verdict::uncounted(charge) } else { verdict }
     }
@@ -56,7 +59,7 @@ impl Judge {
         }
         position.into_iter().for_each(|position| shard[position].set_fullness(Fullness::REFUSED));
         let ban_ms = charge.terms.ban_ms;
-        if ban_ms == 0 || verdict.banned {
+        if !charge.may_ban() || verdict.banned {
             return;
         }
         let reserved = shard.holds(&charge.key).map_or(0, |holds| holds.reserved(self.now));

@@ -14,6 +14,7 @@ const TAG_CHARACTERS: &str = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmn
 pub(super) enum Part<'a> {
     Counter,
     Holds,
+    Line,
     /// The client's meter, by its digest.
     Meter(&'a [u8; 16]),
     /// The ids of that meter's grants.
@@ -80,6 +81,7 @@ impl Layout {
         let (id, suffix): (&[u8], _) = match part {
             Part::Counter => (&key.digest, ""),
             Part::Holds => (&key.digest, ":h"),
+            Part::Line => (&key.digest, ":w"),
             Part::Meter(digest) => (digest, ":m"),
             Part::Grants(digest) => (digest, ":g"),
             Part::Book(book) => (book, ":b"),

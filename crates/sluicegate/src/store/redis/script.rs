@@ -17,9 +17,9 @@ pub(super) use self::wire::Reader;
 use self::wire::{Found, Writer};
 use super::layout::Layout;
 use crate::Error;
-use crate::algorithm::Count;
+use crate::algorithm::{Ahead, Count};
 use crate::store::verdict::Held;
-use crate::store::{Amendment, Charge, Key, Mode, Outcome, Verdict};
+use crate::store::{Amendment, Charge, Key, Mode, Outcome, Stance, Verdict};
 
 /// One atomic operation.
 #[derive(Clone, Debug)]
@@ -147,16 +147,19 @@ fn requests(jobs: &[Work]) -> Vec<&[Charge]> {
 fn decide<'a>(
     mode: Mode,
     charges: &[Charge],
-    found: impl Iterator<Item = (&'a mut Found, Held)>,
+    found: impl Iterator<Item = (&'a mut Found, Held, Option<&'a Ahead>)>,
     now: u64,
 ) -> Vec<Verdict> {
     let (mut verdicts, mut counters) = (Vec::with_capacity(charges.len()), smallvec::SmallVec::<[_; 4]>::new());
-    for (charge, (counter, held)) in charges.iter().zip(found) {
-        verdicts.push(match counter {
-            Found::Nothing => Verdict::judge(charge, None, held, now),
-            Found::Counter(counter) => Verdict::judge(charge, Some(counter), held, now),
+    for (charge, (counter, held, ahead)) in charges.iter().zip(found) {
+        let plain = if let Found::Counter(plain) = &*counter { Some(plain) } else { None };
+        let mut verdict = match &*counter {
             Found::Meter(balance) => Verdict::judge_meter(charge, *balance, held, now),
-        });
+            _ => Verdict::judge(charge, plain, held, now),
+        };
+        ahead.into_iter().for_each(|ahead| verdict.wait_behind(ahead, charge, plain));
+        verdict.has_joined = ahead.is_some() && !verdict.fits() && matches!(charge.stance(), Some(Stance::Join { .. }));
+        verdicts.push(verdict);
         counters.push(counter);
     }
     let is_admitted = mode == Mode::Charge && Verdict::admit(&verdicts, charges);

@@ -11,7 +11,7 @@ fn a_reply_from_before_a_write_back_renews_no_share_whichever_is_read_first() {
         let rule =
             Rule { algorithm: Algorithm::FixedWindow, amount: 100, window_ms: 1000, capacity: 100, calendar: None };
         let (terms, key) = (Terms::default().into(), Key { digest: [1; 16], partition: 0 });
-        let charges = [Charge { terms, rule, key, cost: 30, hold: None, meter: None }];
+        let charges = [Charge { terms, rule, key, cost: 30, hold: None, meter: None, turn: None }];
         local.decide(Mode::Charge, &charges, false, 0);
 
         let untold = local.untold(&charges);

@@ -1,4 +1,4 @@
--- Charges requests that have no ticket or ban, and whose limits have the same algorithms in the same order.
+-- Charges requests that have no ticket, ban or line, and whose limits have the same algorithms in the same order.
 --
 -- Each limit is one `level`, with the next inside it, so every counter is read before any is charged. A counter comes
 -- once for all the requests that reach it in a row: a run of identical requests is one pass, whatever its length.

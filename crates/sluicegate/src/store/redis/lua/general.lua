@@ -1,4 +1,4 @@
--- Everything but the plain charges of batch.lua: tickets, bans, slots, peeks and amendments. It is the twin of
+-- Everything but the plain charges of batch.lua: tickets, bans, slots, lines, peeks and amendments. It is the twin of
 -- store/memory/judge.rs.
 --
 -- KEYS      The counters and their holds. Each item below gives the places of its own, or 0 for one that it lacks.
@@ -11,13 +11,14 @@
 counters[#counters + 1] = function(place, amount, window, capacity, calendar, cost)
   local key = KEYS[place]
   --> read
-  return used, function(added, refunded, until_ms)
+  return used, function(added, refunded, until_ms, reach)
     if refunded then
       --> refund
       return
     end
     local reset, overflows = 0, added == 0
     --> report
+    --> detail
     if added > 0 then
       --> charge
     end
@@ -43,8 +44,10 @@ end
 -- Says whether a charge fits, and gives a function that makes it or not, and replies.
 local function look(mode)
   local open, holds, place, amount, window, capacity, calendar = read_item()
-  local cost, shadow, ban, lease, has_hold, name
-  cost, shadow, ban, lease, has_hold, name, cursor = unpack_value('<dddddc16', argument, cursor)
+  local cost, shadow, ban, may_ban, lease, line, has_hold, name
+  cost, shadow, ban, may_ban, lease, line, has_hold, name, cursor = unpack_value('<dddddddc16', argument, cursor)
+  local ahead, take_turn = 0, nil
+  if line > 0 then ahead, take_turn = open_line(KEYS[line], cost) end
   local slots, slots_ms, ban_left, used, change = 0, 0, 0, 0, nil
   if open then
     used, change, capacity = open(place, amount, window, capacity, calendar, cost)
@@ -53,18 +56,18 @@ local function look(mode)
     used = slots
   end
   if ban > 0 then ban_left = ms_left(call('ZSCORE', holds, 'ban')) end
-  local fits = used + cost <= capacity and ban_left == 0
+  local fits = used + ahead + cost <= capacity and ban_left == 0
 
   return fits or shadow == 1, function(is_admitted)
     local is_made, state, reset = mode == CHARGE and is_admitted and fits, '', math.max(slots_ms, lease)
-    if open then state, reset = change(is_made and cost or 0) end
+    if open then state, reset = change(is_made and cost or 0, nil, nil, take_turn and ahead + cost) end
     if is_made and has_hold == 1 then add_hold(holds, name .. pack('>I6I5', now + reset, cost), lease) end
-    local may_ban = mode == CHARGE and not fits and open and ban > 0 and ban_left == 0 and math.max(cost, 1) <= capacity
-    if may_ban and used + cost > capacity + reserved(holds) then
+    local is_over = mode == CHARGE and not fits and open and ban_left == 0 and math.max(cost, 1) <= capacity
+    if is_over and may_ban == 1 and used + cost > capacity + reserved(holds) then
       add_hold(holds, 'ban', ban)
       ban_left = ban
     end
-    return state .. pack('<ddd', slots, slots_ms, ban_left)
+    return state .. pack('<ddd', slots, slots_ms, ban_left) .. (take_turn and take_turn(fits, is_made) or '')
   end
 end
 

@@ -60,6 +60,17 @@ if overflows and oldest then
 end
 local state = pack('<dddddd', used, newest_at, first_at, after_first, fit_at, after_fit)
 
+--- detail
+if reach then
+  local points, rank, left = {}, first, used
+  while oldest and left > 0 and left + reach > capacity do
+    local at
+    at, rank, left = walk(key, oldest, newest, rank, left, left - 1, math.huge)
+    points[#points + 1], rank = pack('<dd', at, left), rank + 1
+  end
+  state = state .. pack('<d', #points) .. table.concat(points)
+end
+
 --- charge
 -- Above 1,000, times are rounded up to a thousandth of the window, which bounds the log's length.
 local at = (amount > 1000 or used > 1000) and now + -now % math.ceil(window / 1000) or now

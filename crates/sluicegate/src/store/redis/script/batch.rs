@@ -1,4 +1,4 @@
-//! The argument and the reply of `lua/batch.lua`, which charges requests that have no ticket or ban.
+//! The argument and the reply of `lua/batch.lua`, which charges requests that have no ticket, ban or line.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -28,7 +28,8 @@ type Levels = SmallVec<[usize; MAX_LEVELS]>;
 /// The batch script for these charges, if there is one.
 pub(super) fn shape_of(charges: &[Charge]) -> Option<Shape> {
     let meters = charges.iter().filter(|charge| charge.meter.is_some()).count();
-    if charges.is_empty() || charges.len() + meters > MAX_LEVELS || charges.iter().any(Charge::uses_holds) {
+    let is_plain = |charge: &Charge| !charge.uses_holds() && charge.turn.is_none();
+    if charges.is_empty() || charges.len() + meters > MAX_LEVELS || !charges.iter().all(is_plain) {
         return None;
     }
     let mut numbers = [0; MAX_LEVELS];
@@ -98,7 +99,7 @@ impl Batch {
             }
             counters.sort_unstable_by_key(|(level, _)| run.levels[*level]);
             for job in &run.jobs {
-                let found = counters.iter_mut().map(|(_, counter)| (counter, Held::default()));
+                let found = counters.iter_mut().map(|(_, counter)| (counter, Held::default(), None));
                 verdicts[*job] = super::decide(Mode::Charge, charges, found, now);
             }
         }

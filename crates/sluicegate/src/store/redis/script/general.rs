@@ -1,13 +1,15 @@
 //! The argument and the reply of `lua/general.lua`, which takes any work.
 
+use std::cmp::max_by_key;
+
 use super::source::number_of;
-use super::wire::{Reader, Writer, cost_of};
+use super::wire::{Reader, Writer, cost_of, line_of};
 use super::{Answer, Work};
-use crate::algorithm::{Algorithm, Hold, Rule, Usage};
+use crate::algorithm::{Ahead, Algorithm, Hold, Rule, Usage};
 use crate::store::redis::ONCE_FOR;
 use crate::store::redis::layout::Part;
 use crate::store::verdict::Held;
-use crate::store::{Amendment, Change, Charge, GrantOutcome, Key, Meter, Mode, Outcome};
+use crate::store::{Amendment, Change, Charge, GrantOutcome, Key, Meter, Mode, Outcome, Place, Stance, Turn};
 
 pub(super) fn write(work: &Work, writer: &mut Writer<'_>) {
     match work {
@@ -35,10 +37,15 @@ pub(super) fn read(work: &Work, reader: &mut Reader<'_>, now: u64) -> Option<Ans
         Work::Decide(mode, charges) => {
             let found = charges.iter().map(|charge| {
                 let (counter, [used, reset_ms, ban_ms]) = (reader.state(charge)?, reader.numbers()?);
-                Some((counter, Held { slots: Usage { used, reset_ms, refill_ms: 0 }, ban_ms }))
+                let ahead = match line_of(charge) {
+                    // Redis may lack some of this instance's own, as after an outage.
+                    Some(turn) => Some(max_by_key(turn.ahead.clone(), reader.ahead()?, Ahead::cost)),
+                    None => None,
+                };
+                Some((counter, Held { slots: Usage { used, reset_ms, refill_ms: 0 }, ban_ms }, ahead))
             });
             let mut found: Vec<_> = found.collect::<Option<_>>()?;
-            let found = found.iter_mut().map(|(counter, held)| (counter, *held));
+            let found = found.iter_mut().map(|(counter, held, ahead)| (counter, *held, ahead.as_ref()));
             Some(Answer::Verdicts(super::decide(*mode, charges, found, now)))
         }
         Work::Amend(amendments) | Work::AmendOnce(_, amendments) => {
@@ -67,8 +74,25 @@ fn write_charge(charge: &Charge, writer: &mut Writer<'_>) {
     let Charge { terms, rule, key, hold, meter, .. } = charge;
     write_counter(&terms.limit, key, rule, meter.as_deref(), charge.uses_holds().then_some(Part::Holds), writer);
     meter.iter().for_each(|meter| writer.meter(meter, charge.counted_overage(meter), None));
-    writer.numbers([cost_of(charge), terms.shadow.into(), terms.ban_ms, terms.lease_ms, hold.is_some().into()]);
-    writer.argument.extend(hold.unwrap_or_default());
+    let line = line_of(charge).map_or(0, |_| writer.key(&terms.limit, key, Part::Line));
+    writer.numbers([cost_of(charge), terms.shadow.into(), terms.ban_ms, charge.may_ban().into(), terms.lease_ms]);
+    writer.numbers([line, hold.is_some().into()]).argument.extend(hold.unwrap_or_default());
+    line_of(charge).into_iter().for_each(|turn| write_turn(turn, writer));
+}
+
+/// What `lua/line.lua` reads. A charge that is behind everyone has an order of -1.
+fn write_turn(Turn { ahead, place, .. }: &Turn, writer: &mut Writer<'_>) {
+    let [stance, lease_ms] = match place.map(|place| place.stance) {
+        None | Some(Stance::Aside) => [0, 0],
+        Some(Stance::Leave) => [1, 0],
+        Some(Stance::Join { lease_ms }) => [2, lease_ms],
+        Some(Stance::Stand { lease_ms, is_first_here }) => [3 + u64::from(is_first_here), lease_ms],
+    };
+    let (order, instance) = place.map_or((-1.0, 0), |Place { order, instance, .. }| (order as f64, instance));
+    writer
+        .numbers([stance, ahead.cost(), lease_ms])
+        .argument
+        .extend([order.to_le_bytes(), instance.to_le_bytes()].concat());
 }
 
 /// Every change travels as a kind, what was charged, what to charge instead, and a lease.

@@ -8,6 +8,7 @@
 //! | `pass` | `cursor` and `replied`, in a batch | Move them past any further arguments and keys of its own |
 //! | `read` | `key`, `place`, `amount`, `window`, `capacity`, `calendar` | Declare `used`, and `state` for the reply |
 //! | `report` | Also `cost`, the `added` to be charged, and `overflows` if a request may not fit | Declare `state`, if `read` could not |
+//! | `detail` | Also `reach`, what a line costs up to this request | Add to `state` what Rust needs to foresee its turn |
 //! | `charge` | Also `added`, above 0 | Write it, and set `reset` to the wait until nothing is used |
 //! | `refund` | Also `refunded` and `until_ms` | Write it |
 //! | `helpers` | | Define what the others call |
@@ -23,6 +24,7 @@ const START: &str = include_str!("../lua/start.lua");
 const BATCH: &str = include_str!("../lua/batch.lua");
 const GENERAL: &str = include_str!("../lua/general.lua");
 const HOLDS: &str = include_str!("../lua/holds.lua");
+const LINE: &str = include_str!("../lua/line.lua");
 const METER: &str = include_str!("../lua/meter.lua");
 const METER_TURN: &str = include_str!("../lua/meter_turn.lua");
 const METER_CHANGES: &str = include_str!("../lua/meter_changes.lua");
@@ -84,7 +86,7 @@ impl Shape {
                 numbers.iter().filter_map(|n| SOURCES.get(usize::from(*n).checked_sub(1)?)).collect()
             }
         };
-        let mut files = if let Self::Batch(_) = self { Vec::new() } else { vec![HOLDS] };
+        let mut files = if let Self::Batch(_) = self { Vec::new() } else { vec![HOLDS, LINE] };
         for file in sources.iter().flat_map(|(_, source, shared)| shared.iter().chain([source])) {
             if !files.contains(file) {
                 files.push(file);
@@ -111,7 +113,7 @@ impl Shape {
 }
 
 fn with_algorithm(template: &str, source: &str) -> String {
-    let own = ["pass", "read", "report", "charge", "refund"].map(|name| (name, source));
+    let own = ["pass", "read", "report", "detail", "charge", "refund"].map(|name| (name, source));
     let of_meters = [("turn", METER_TURN), ("spend", METER), ("add_run", METER), ("save", METER), ("balance", METER)];
     let sections = own.into_iter().chain(of_meters).chain([("get", STRINGS), ("put", STRINGS)]);
     sections.fold(template.into(), |text, (name, file)| fill(&text, name, section(file, name)))

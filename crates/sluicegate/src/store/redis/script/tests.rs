@@ -1,5 +1,6 @@
 //! Holds the Lua to the Rust: the same seeded jobs must get the same answers from real Redis and from memory.
 
+mod lines;
 mod meters;
 
 use fastrand::Rng;
@@ -69,6 +70,7 @@ fn plain_charge(rng: &mut Rng, algorithm: Algorithm, amount: u64, window_ms: u64
         cost: 1,
         hold: None,
         meter: None,
+        turn: None,
     }
 }
 

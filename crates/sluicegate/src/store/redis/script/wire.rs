@@ -1,10 +1,14 @@
 //! The bytes of a call's argument and of its reply. They pass between this build and its own scripts, so they are no
 //! part of the stored format, but for the counters' values.
 
-use crate::algorithm::{Algorithm, Balance, Counter, FixedWindow, Rule, SlidingLog, SlidingWindow, TokenBucket, Used};
+use smallvec::SmallVec;
+
+use crate::algorithm::{
+    Ahead, Algorithm, Balance, Counter, FixedWindow, Rule, SlidingLog, SlidingWindow, TokenBucket, Used,
+};
 use crate::store::redis::book;
 use crate::store::redis::layout::{Layout, Part};
-use crate::store::{Charge, Key, Meter};
+use crate::store::{Charge, Key, Meter, Turn};
 
 /// A counter or a meter as a script found it. Concurrency has neither.
 pub(super) enum Found {
@@ -78,6 +82,11 @@ pub(super) fn cost_of(Charge { rule, cost, meter, .. }: &Charge) -> u64 {
     if rule.capacity == 0 && meter.is_none() { 1.max(*cost) } else { *cost }
 }
 
+/// Its turn, if a script is to read its line. A cost of nothing takes nobody's room.
+pub(super) fn line_of(charge: &Charge) -> Option<&Turn> {
+    charge.turn.as_deref().filter(|_| charge.cost > 0)
+}
+
 /// What is left of a reply. Each method gives `None` if that is too little.
 pub(in crate::store::redis) struct Reader<'a>(pub(in crate::store::redis) &'a [u8]);
 
@@ -89,10 +98,10 @@ impl Reader<'_> {
     }
 
     /// What a script's `state` stands for.
-    pub(super) fn state(&mut self, Charge { rule, meter, .. }: &Charge) -> Option<Found> {
+    pub(super) fn state(&mut self, charge @ Charge { rule, meter, .. }: &Charge) -> Option<Found> {
         Some(Found::Counter(match rule.algorithm {
             _ if meter.is_some() => return self.balance().map(Found::Meter),
-            Algorithm::SlidingLog => Counter::Log(Box::new(self.log()?)),
+            Algorithm::SlidingLog => Counter::Log(Box::new(self.log(line_of(charge).is_some())?)),
             Algorithm::SlidingWindow => {
                 let [at, current, previous] = self.fields([6, 7, 7])?;
                 Counter::Window(SlidingWindow { at, current, previous })
@@ -115,12 +124,23 @@ impl Reader<'_> {
         Some(Balance { start, end, rate, used: Used { included, credit: spent, overage }, credit, credit_until })
     }
 
-    /// A log of three entries, which gives the same figures as the whole one does for this call's requests.
-    fn log(&mut self) -> Option<SlidingLog> {
+    /// The requests that stand in a line ahead of a charge.
+    pub(super) fn ahead(&mut self) -> Option<Ahead> {
+        let [count, listed] = self.numbers()?;
+        let costs = (0..listed).map(|_| self.numbers().map(|[cost]| cost));
+        Some(Ahead::new(count, costs.collect::<Option<Vec<_>>>()?))
+    }
+
+    /// A log of three entries, which gives the same figures as the whole one does for this call's requests. With a line
+    /// it also has each entry that must leave for those in it.
+    fn log(&mut self, has_line: bool) -> Option<SlidingLog> {
         let [mut left, newest_at, first_at, after_first, fit_at, after_fit] = self.numbers()?;
-        let mut outline = [(first_at, after_first), (fit_at, after_fit), (newest_at, 0)];
+        let mut outline = SmallVec::from([(first_at, after_first), (fit_at, after_fit), (newest_at, 0)]);
+        for _ in 0..if has_line { self.numbers::<1>()?[0] } else { 0 } {
+            outline.push(self.numbers()?.into());
+        }
         outline.sort_unstable();
-        Some(SlidingLog::of(outline.map(|(at, after)| {
+        Some(SlidingLog::of(outline.into_iter().map(|(at, after)| {
             let cost = left.saturating_sub(after);
             left -= cost;
             (at, cost)

@@ -64,5 +64,6 @@ pub(in crate::store::redis) fn probe_charge(partition: u16) -> Charge {
         cost: 0,
         hold: None,
         meter: None,
+        turn: None,
     }
 }

@@ -88,7 +88,13 @@ async function lift(attributes, seeker) {
 function whatIsLeft(after) {
   if (after?.verdict === 'no-such-client') return [];
   if (!after) return [' Whether anything else stops it could not be checked.'];
-  const start = { refused: 'It is still', 'partly-refused': 'It is still', 'has-room': 'It now', unknown: 'Now' };
+  const start = {
+    refused: 'It is still',
+    'partly-refused': 'It is still',
+    delayed: 'It is now',
+    'has-room': 'It now',
+    unknown: 'Now',
+  };
   return marked(
     ` ${start[after.verdict]} ${after.summary}${after.frees_at ? `, until ${zoned(after.frees_at)}` : ''}.`,
   );

@@ -123,13 +123,14 @@ function meter({ credit, limit, used, remaining, reason }) {
 function refusal(row, now) {
   const { reason, frees_at, credit, cost, unit } = row;
   if (!reason) return null;
-  const what = !refuses(row) ? 'Would refuse' : reason === 'banned' ? 'Banned' : 'Refuses';
+  const verb = row.delays ? 'Delays' : reason === 'banned' ? 'Banned' : 'Refuses';
+  const what = refuses(row) ? verb : 'Would refuse';
   const price = cost > 1 && reason !== 'banned' ? ` a cost of ${whole(cost)} ${unit}` : '';
   const otherwise = reason === 'unavailable' ? 'the store is back' : credit !== null && 'it has credit';
   const until = frees_at ? ending(frees_at, now) : otherwise;
   return html(
     'p',
-    { class: refuses(row) ? 'bad' : 'warn' },
+    { class: refuses(row) && !row.delays ? 'bad' : 'warn' },
     `${what}${price}${until ? ` until ${until}` : ', always'}`,
   );
 }

@@ -19,6 +19,7 @@ const MAX_NEEDS = 4;
 /** @type {Record<Verdict, [import("../parts.js").Tone, string]>} */
 const VERDICTS = {
   'has-room': ['good', 'Has room'],
+  delayed: ['warn', 'Delayed'],
   refused: ['bad', 'Refused'],
   'partly-refused': ['warn', 'Partly refused'],
   unknown: ['plain', 'Cannot tell'],

@@ -1,4 +1,4 @@
-// How many requests were admitted and refused.
+// How many requests were admitted, refused and delayed.
 
 import { chart } from '../chart.js';
 import { html, show } from '../dom.js';
@@ -28,7 +28,7 @@ export const plot = ({ admitted, refused }, { steps }) => ({
  * @param {string | null} unread why the other instances are left out
  */
 export function showTraffic(traffic, instances, unread) {
-  const { admitted, refused, step_ms, steps, degraded } = traffic;
+  const { admitted, refused, step_ms, steps, degraded, delayed, delayed_ms } = traffic;
   /** @type {(label: string, value: string, key?: string) => HTMLElement} */
   const figure = (label, value, key) =>
     html('div', {}, html('dt', { class: key && `key ${key}` }, label), html('dd', {}, value));
@@ -49,6 +49,8 @@ export function showTraffic(traffic, instances, unread) {
       figure('Refused now', `${short(traffic.now.refused)}/s`, 'refused'),
       figure('Requests', short(total)),
       figure('Share refused', `${short((100 * sum(refused)) / Math.max(total, 1))}%`),
+      delayed > 0 && figure('Delayed', short(delayed)),
+      delayed > 0 && figure('Average delay', `${whole(Math.round(delayed_ms / delayed))} ms`),
     ),
     chart(
       { ...plot(traffic, traffic), describe },
