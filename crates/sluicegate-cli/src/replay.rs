@@ -4,6 +4,7 @@
 //! which is shown as JSON, by `terminal` or by `html`.
 
 mod compare;
+mod delays;
 mod engine;
 mod html;
 mod input;
@@ -84,13 +85,14 @@ fn replay(mut args: Args) -> Result<()> {
     let progress = args.progress();
     let mut input = Input::open(&args.files, Columns::new(&args.field, &args.cost), &progress)?;
     let mut out = BufWriter::new(io::stdout().lock());
-    input.replay(args.reorder, |entry, request| {
-        let decision = run.decide(entry, request)?;
+    let mut decided = |decision: &Decision| {
         if args.decisions {
-            writeln!(out, "{}", serde_json::to_string(&DecisionLine::of(&decision))?)?;
+            writeln!(out, "{}", serde_json::to_string(&DecisionLine::of(decision))?)?;
         }
         Ok(())
-    })?;
+    };
+    input.replay(args.reorder, |entry, request| run.arrive(entry, request, &mut decided))?;
+    run.pass_until(u64::MAX, &mut decided)?;
     progress.finish_and_clear();
 
     let summary = run.finish(&input);
@@ -140,6 +142,8 @@ impl Args {
 struct DecisionLine<'d> {
     allowed: bool,
     retry_after_ms: Option<u128>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    waited_ms: Option<u128>,
     limits: Vec<&'d LimitDecision>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     shadows: Vec<&'d LimitDecision>,
@@ -150,6 +154,7 @@ impl<'d> DecisionLine<'d> {
         Self {
             allowed: decision.allowed(),
             retry_after_ms: decision.retry_after().map(|wait| wait.as_millis()),
+            waited_ms: Some(decision.waited().as_millis()).filter(|ms| *ms > 0),
             limits: decision.limits().collect(),
             shadows: decision.shadows().collect(),
         }

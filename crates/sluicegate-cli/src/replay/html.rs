@@ -36,6 +36,7 @@ pub(super) fn page(summary: &Summary, top: usize) -> String {
                 section {
                     h2 { "Traffic" }
                     p { (summary.outcome()) }
+                    @if let Some(delays) = summary.delays() { p { (delays) } }
                     figure {
                         figcaption {
                             span.key.requests { "Requests" } " and " span.key.refused { "refusals" }

@@ -28,12 +28,14 @@ use self::file::LogFile;
 const MAX_EXAMPLES: usize = 5;
 
 /// One logged request.
+#[derive(Clone)]
 pub(super) struct Entry {
     pub(super) at_ms: u64,
     pub(super) status: Option<u16>,
     body: Body,
 }
 
+#[derive(Clone)]
 enum Body {
     /// The values of a log line, as [`Columns`] packs them.
     Packed(Box<str>),

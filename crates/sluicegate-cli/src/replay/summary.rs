@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 
 use super::compare::Comparison;
+use super::delays::Delays;
 use super::input::SkippedLine;
 use super::suggest::Suggestion;
 use super::tally::{ClientTally, Tally};
@@ -21,6 +22,9 @@ pub(super) struct Summary {
     pub(super) blocked: u64,
     pub(super) clients: usize,
     pub(super) clients_refused: usize,
+    /// If the policy has a `max_wait`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) delays: Option<Delays>,
     pub(super) from: Time,
     pub(super) to: Time,
     pub(super) files: Vec<String>,

@@ -11,6 +11,7 @@ const MAX_BARS: usize = 60;
 pub(super) fn summary(out: &mut impl Write, summary: &Summary, top: usize) -> io::Result<()> {
     line(out, 0, &summary.scope())?;
     line(out, 0, &summary.outcome())?;
+    summary.delays().iter().try_for_each(|text| line(out, 0, text))?;
     skipped(out, summary)?;
 
     let traffic = &summary.timeline;

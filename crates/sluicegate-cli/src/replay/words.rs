@@ -49,6 +49,18 @@ impl Summary {
         }
     }
 
+    pub(super) fn delays(&self) -> Option<String> {
+        let seconds = |ms: u64| format!("{} s", ms as f64 / 1000.0);
+        self.delays.as_ref().map(|delays| match delays.requests {
+            0 => "It would delay none.".into(),
+            delayed => {
+                let (count, share) = (counted(delayed, "request"), percent(delayed, self.requests));
+                let [median, p99, max] = [delays.median_ms, delays.p99_ms, delays.max_ms].map(seconds);
+                format!("It would delay {count} ({share}): half by up to {median}, 99% by up to {p99}, the longest by {max}.")
+            }
+        })
+    }
+
     /// A title and its lines, if any line was skipped.
     pub(super) fn skips(&self) -> Option<(String, impl Iterator<Item = String>)> {
         let some = if self.skipped > self.skipped_lines.len() as u64 { ", among them" } else { "" };

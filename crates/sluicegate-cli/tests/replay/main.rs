@@ -7,6 +7,7 @@ mod support;
 
 mod answers;
 mod decisions;
+mod delays;
 mod docs;
 mod files;
 mod formats;
