@@ -20,7 +20,7 @@ use tonic_prost::ProstCodec;
 
 use self::descriptor::{Ask, Purpose};
 use self::messages::{RateLimitRequest, RateLimitResponse};
-use crate::forward_auth::warn_of_unseen_responses;
+use crate::forward_auth::{warn_of_refused_waits, warn_of_unseen_responses};
 use crate::logging::Sampled;
 use crate::server::{Access, Server, listener};
 
@@ -93,6 +93,7 @@ async fn should_rate_limit(server: &Server, call: &RateLimitRequest) -> Result<R
         return Err(Undecided::invalid(&format!("a call needs from 1 to {MAX_DESCRIPTORS} descriptors")));
     }
     warn_of_unseen_responses(server.limiter());
+    warn_of_refused_waits(server.limiter());
     let asks = call.descriptors.iter().map(|descriptor| Ask::read(server.limiter(), call, descriptor));
     let asks = asks.collect::<Result<Vec<_>, _>>()?;
     let decision = decide(server, &asks).await?;

@@ -16,7 +16,7 @@ use sluicegate::http::{Caller, HttpPolicy, Incoming, Rejection};
 
 pub(crate) use self::dialect::uncacheable;
 use self::dialect::{Dialect, for_ext_authz};
-pub(crate) use self::unseen::warn_of_unseen_responses;
+pub(crate) use self::unseen::{refused_waits, warn_of_refused_waits, warn_of_unseen_responses};
 use crate::control::Routes;
 use crate::logging::Sampled;
 use crate::server::Server;
@@ -55,17 +55,24 @@ pub(crate) async fn answer_at_gate(
     incoming: &Incoming<'_>,
     headers: &HeaderMap,
 ) -> Response<String> {
-    let decided = decide(server, policy, incoming).await;
+    let is_envoy = headers.get("x-sluicegate-gateway").is_some_and(|name| name == "envoy");
+    // Envoy also says in each check how long it will wait. When that time is up, it may admit the request.
+    let decided = if is_envoy || headers.contains_key("x-envoy-expected-rq-timeout-ms") {
+        decide(server, policy, incoming).await
+    } else {
+        warn_of_unseen_responses(server.limiter());
+        policy.decide(incoming, |request| Ok(request.without_ticket())).await
+    };
     let reply = |caller| policy.reply(decided.as_ref(), caller);
     let is_refused = decided.as_ref().is_ok_and(|decision| !decision.allowed());
-    let is_envoy = || headers.get("x-sluicegate-gateway").is_some_and(|name| name == "envoy");
-    uncacheable(if is_refused && is_envoy() { for_ext_authz(Caller::of(headers), reply) } else { reply(Caller::Http) })
+    uncacheable(if is_refused && is_envoy { for_ext_authz(Caller::of(headers), reply) } else { reply(Caller::Http) })
 }
 
-/// A check gets no ticket, since nothing here sees the response to settle it by.
+/// A check gets no ticket, since nothing here sees the response to settle it by. Nor does it wait for its turn.
 async fn decide(server: &Server, policy: &HttpPolicy, incoming: &Incoming<'_>) -> Result<Decision, Rejection> {
     warn_of_unseen_responses(server.limiter());
-    policy.decide(incoming, |request| Ok(request.without_ticket())).await
+    warn_of_refused_waits(server.limiter());
+    policy.decide_for_gateway(incoming).await
 }
 
 /// What a gateway says of its client's request. The address is read as from any trusted proxy.

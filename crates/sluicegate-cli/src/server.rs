@@ -50,6 +50,8 @@ impl Observer for Logger {
 impl Server {
     pub(crate) fn new(front: HttpLimiter, control: Control, deciders: Deciders, bounds: Bounds) -> Self {
         front.limiter().observe(Logger);
+        // The other half is for the requests that need not wait.
+        front.limiter().hold_at_most(bounds.capacity.connections.div_ceil(2));
         Self(Arc::new(Inner {
             front,
             control,
@@ -71,6 +73,12 @@ impl Server {
 
     pub(crate) fn bounds(&self) -> Bounds {
         self.0.bounds
+    }
+
+    /// The same for a connection that opens now. It has not stalled while its request waits for its turn.
+    pub(crate) fn bounds_of_connection(&self) -> Bounds {
+        let longest_wait = self.limiter().policy().longest_wait().unwrap_or_default();
+        Bounds { stall_timeout: self.0.bounds.stall_timeout + 2 * longest_wait, ..self.0.bounds }
     }
 
     pub(crate) fn control(&self) -> &Control {

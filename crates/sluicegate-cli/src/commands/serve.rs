@@ -121,6 +121,8 @@ async fn stop(server: &Server, mut ports: [Ports; 2], delay: Duration, timeout: 
     server.start_draining();
     tracing::info!(delay_ms = delay.as_millis() as u64, "draining; another signal stops at once");
     let deadline = Instant::now() + delay + timeout;
+    // Half the time is left for the app to answer the last of those that wait.
+    server.limiter().end_waits_within(delay + timeout / 2);
     let draining = async {
         sleep(delay).await;
         if tokio::time::timeout(timeout, drain(&mut ports)).await.is_err() {

@@ -7,6 +7,8 @@ use std::process::ExitCode;
 use sluicegate::http::HttpLimiter;
 use sluicegate::{Limiter, Policy};
 
+use crate::forward_auth::refused_waits;
+
 const SCHEMA: &str = include_str!("../../policy.schema.json");
 
 #[derive(clap::Args)]
@@ -40,7 +42,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     if let Err(error) = HttpLimiter::new(limiter) {
         eprintln!("note: the JWT key was not checked: {error}");
     }
-    if let Some(note) = policy.restart_note() {
+    for note in policy.restart_note().into_iter().chain(refused_waits(&policy).map(Into::into)) {
         eprintln!("note: {note}");
     }
     let warnings = policy.warnings();

@@ -41,7 +41,7 @@ async fn check(State(server): State<Server>, JsonBody(mut body): JsonBody<Fields
     let is_peek = take(&mut body, "peek")?.unwrap_or(false);
     let request: Request = rest(body)?;
     let decision =
-        if is_peek { server.limiter().peek(&request).await } else { server.limiter().check(&request).await }?;
+        if is_peek { server.limiter().peek(&request).await } else { server.limiter().check_in_turn(&request).await }?;
 
     let (mut reply, _) = server.front().policy().reply(Ok(&decision), Caller::Http).into_parts();
     // The caller writes its own body.

@@ -1,4 +1,4 @@
-//! Says in the log, once, which parts of a policy need more than a gateway's check can see.
+//! Says in the log, once, which parts of a policy need more than a gateway's check can see or wait for.
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, Once, PoisonError, Weak};
@@ -27,6 +27,21 @@ pub(crate) fn warn_of_unseen_responses(limiter: &Limiter) {
         if warned.lines.insert(line.clone()) {
             tracing::warn!("a gateway's check never sees {line}; use --upstream, or /v1/settle");
         }
+    }
+}
+
+/// What `max_wait` does in a gateway's check, if the policy has it.
+pub(crate) fn refused_waits(policy: &Policy) -> Option<&'static str> {
+    policy.longest_wait().map(|_| {
+        "a gateway's check (nginx, Traefik, Caddy or Envoy) has too short a timeout to wait, so there a request is refused \
+         at once in spite of `max_wait`; it waits in the proxy, the layer, Express and /v1/check"
+    })
+}
+
+pub(crate) fn warn_of_refused_waits(limiter: &Limiter) {
+    static ONCE: Once = Once::new();
+    if let Some(note) = (!ONCE.is_completed()).then(|| refused_waits(&limiter.policy())).flatten() {
+        ONCE.call_once(|| tracing::warn!("{note}"));
     }
 }
 

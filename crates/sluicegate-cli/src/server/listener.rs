@@ -65,7 +65,6 @@ pub(crate) struct Capacity {
 
 struct Port {
     server: Server,
-    bounds: Bounds,
     connections: Arc<Room>,
     streams: Arc<Room>,
     closing: watch::Sender<bool>,
@@ -111,11 +110,10 @@ pub(crate) async fn serve<H, F, B>(
     F: Future<Output = Response<B>> + Send + 'static,
     B: Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
 {
-    let bounds = server.bounds();
-    let Capacity { connections, streams, waiting, cure } = bounds.capacity;
+    let Capacity { connections, streams, waiting, cure } = server.bounds().capacity;
     let connections = Room::new("connections", connections, waiting, cure);
     let streams = Room::new("HTTP/2 requests", streams, MAX_WAITING_STREAMS, cure);
-    let port = Arc::new(Port { server, bounds, connections, streams, closing: watch::Sender::new(false) });
+    let port = Arc::new(Port { server, connections, streams, closing: watch::Sender::new(false) });
 
     let accepting = async {
         loop {

@@ -27,6 +27,7 @@ for_each_example!(
     oversized_heads_never_look_like_an_outage,
     a_refusal_with_another_status_still_refuses,
     slots_are_never_taken_and_charges_never_refunded,
+    max_wait_refuses_at_once_and_says_so,
     a_dead_or_silent_limiter_admits_where_the_gateway_can,
     the_apps_own_failures_are_passed_on_and_not_retried,
     the_token_opens_the_check_and_never_reaches_the_app,
@@ -246,4 +247,13 @@ fn the_token_opens_the_check_and_never_reaches_the_app(example: Example) {
     let replies = [(); 4].map(|()| stack.request("POST", "/login").bearer("the-clients").body("").send());
     assert_eq!(replies.each_ref().map(|reply| reply.status), [200, 200, 200, 429]);
     assert!(!format!("{replies:?}").contains(token));
+}
+
+fn max_wait_refuses_at_once_and_says_so(example: Example) {
+    let policy = policy("[limits.held]\nwhen = { path = '/held' }\nrate = '1/min'\nmax_wait = '1h'");
+    // The first release's config for Envoy did not name the gateway.
+    let as_released = |config: String| config.replace("x-sluicegate-gateway", "x-unused");
+    let stack = example.start_with(Sluicegate::with_policy(&policy), &[], as_released);
+    assert_eq!([(); 2].map(|()| stack.get("/held").send().status), [200, 429]);
+    stack.sluicegate.wait_for_log("refused at once in spite of `max_wait`");
 }

@@ -9,6 +9,7 @@ mod every_gateway;
 mod existing_config;
 mod forward_auth;
 mod hosts;
+mod limit_req;
 mod rate_limit_service;
 mod stack;
 #[path = "../support/mod.rs"]

@@ -161,3 +161,21 @@ fn it_says_when_redis_a_reload_or_the_server_itself_fails() {
     server.process.kill();
     browser.sees("#notices", "The server does not answer. The figures below are the last that it sent.");
 }
+
+#[test]
+fn it_shows_how_many_requests_waited_and_that_a_client_is_delayed_and_not_refused() {
+    let limits = "limits.api = { per = 'user', rate = '1/hour', max_wait = '90min' }\n\
+                  limits.quick = { per = 'job', rate = '1/500ms', max_wait = '1min' }";
+    let server = Sluicegate::with_policy(limits).start();
+    let browser = open(&server);
+    browser.sees("#totals", "No requests lately");
+    test_servers::wait_until("a check waits", || {
+        server.check(json!({"attributes": {"job": "j"}}))["waited_ms"].is_u64()
+    });
+    browser.sees("#totals", "Delayed 1 Average delay");
+    assert_eq!(server.check(json!({"attributes": {"user": "ann"}}))["allowed"], true);
+    browser.click("#most-active [href*=ann]");
+    browser.sees("#verdict", "Made to wait for its turn by api.");
+    browser.sees("[data-limit=api]", "Delays until");
+    assert_eq!(browser.errors(), [] as [Value; 0]);
+}

@@ -66,3 +66,11 @@ fn neither_command_contacts_the_store_or_shows_its_password() {
     listener.set_nonblocking(true).unwrap();
     assert_eq!(listener.accept().unwrap_err().kind(), ErrorKind::WouldBlock);
 }
+
+#[test]
+fn max_wait_is_said_in_words_with_what_it_does_in_a_gateways_check() {
+    let outcome =
+        run(&[("p.toml", "limits.api = { rate = '5/s', max_wait = '2s' }")], &["validate", "--strict", "p.toml"]);
+    assert!(outcome.code == Some(0) && outcome.out.contains("; a request waits up to 2 seconds for its turn\n"));
+    assert!(outcome.err.starts_with("note: a gateway's check") && outcome.err.contains("refused at once"));
+}

@@ -22,4 +22,5 @@ mod support;
 mod tickets;
 mod true_costs;
 mod upstream_failures;
+mod waiting;
 mod wire;

@@ -75,6 +75,7 @@ fn state(limit: &Value) -> String {
         None => "fits".into(),
         Some("unavailable") => "refused while the store is away".into(),
         Some(_) if limit["shadow"] == true => "would be refused".into(),
+        Some(_) if limit["delays"] == true => "waits its turn".into(),
         Some(_) if wait.is_null() && !limit["credit"].is_null() => "refused until it has credit".into(),
         Some(_) if wait.is_null() => "always refused".into(),
         Some("banned") => format!("banned for {}", duration(wait)),

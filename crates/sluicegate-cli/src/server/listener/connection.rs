@@ -18,7 +18,7 @@ use super::response::Answering;
 use super::room::{Client, Place};
 use super::socket::Watched;
 use super::streams::Streams;
-use super::{BoxError, Port, STREAMS_A_CONNECTION};
+use super::{Bounds, BoxError, Port, STREAMS_A_CONNECTION};
 
 const MAX_HEAD_BYTES: u32 = 64 << 10;
 /// How much of one HTTP/2 response is queued for a client that is slow to read.
@@ -42,7 +42,8 @@ where
         Answering::new(handler(request), in_flight, is_last)
     });
 
-    let mut http = auto::Builder::new(Streams { port: port.clone(), client });
+    let bounds = port.server.bounds_of_connection();
+    let mut http = auto::Builder::new(Streams { port: port.clone(), client, stall_timeout: bounds.stall_timeout });
     // The watchdog keeps the time, since hyper's header timeout would also cut idle connections.
     http.http1().header_read_timeout(None).writev(false).max_buf_size(MAX_HEAD_BYTES as usize);
     http.http2().max_header_list_size(MAX_HEAD_BYTES).max_concurrent_streams(STREAMS_A_CONNECTION);
@@ -52,7 +53,7 @@ where
 
     // In a set of its own, the watch is polled only when one of its events wakes it, and not for every request.
     let mut watching = FuturesUnordered::new();
-    watching.push(Watch::new(&port, &activity).next());
+    watching.push(Watch::new(&port, &activity, bounds).next());
     loop {
         tokio::select! {
             biased;
@@ -79,8 +80,8 @@ struct Watch<'a> {
 }
 
 impl<'a> Watch<'a> {
-    fn new(port: &'a Port, activity: &'a Activity) -> Self {
-        Self { port, activity, watchdog: Watchdog::new(activity, port.bounds), knows_port_is_closing: false }
+    fn new(port: &'a Port, activity: &'a Activity, bounds: Bounds) -> Self {
+        Self { port, activity, watchdog: Watchdog::new(activity, bounds), knows_port_is_closing: false }
     }
 
     async fn next(mut self) -> (Finding, Self) {

@@ -4,6 +4,7 @@
 //! stops polling when the client stops reading. So this watches the task that hyper asks for, and drops it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use hyper::rt::Executor;
 
@@ -15,12 +16,13 @@ use super::{PLACE, Port};
 pub(super) struct Streams {
     pub(super) port: Arc<Port>,
     pub(super) client: Client,
+    pub(super) stall_timeout: Duration,
 }
 
 impl<F: Future<Output = ()> + Send + 'static> Executor<F> for Streams {
     fn execute(&self, stream: F) {
         let entering = self.port.streams.enter(&self.client);
-        let stall_timeout = self.port.bounds.stall_timeout;
+        let stall_timeout = self.stall_timeout;
         // Boxed, or each of the futures around it would make room for another copy.
         let stream = Box::pin(stream);
         tokio::spawn(async move {
