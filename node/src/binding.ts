@@ -16,6 +16,7 @@ export interface Traits {
   readsBodies: boolean;
   readsForms: boolean;
   pricesBodies: boolean;
+  hasMaxWait: boolean;
   costHeaders: string[];
 }
 
@@ -28,10 +29,16 @@ export interface NativeEngine {
   call(command: string): Reply;
   /** Answers with a list of answers, in one wake-up of the event loop. */
   callAll(commands: string[], inMemory: boolean): Reply;
+  /** Answers with `null` if `wait` is given up first. */
+  callInTurn(command: string, wait: NativeWait): Reply;
   hold(ticket: string, prices: number[]): NativeHold;
   /** Answers with the number of tickets whose slots the store did not take back in time. */
   releaseSlots(): Reply;
   close(): void;
+}
+
+export interface NativeWait {
+  giveUp(): void;
 }
 
 /** Renews a ticket until it is settled or collected. */
@@ -49,6 +56,7 @@ export interface NativeHold {
 
 interface Binding {
   Engine: new () => NativeEngine;
+  Wait: new () => NativeWait;
   checkRequest(request: string): string;
   finishLog(): void;
 }

@@ -4,6 +4,7 @@ import {
   binding,
   type NativeEngine,
   type NativeHold,
+  type NativeWait,
   type Reply,
   read,
   type Traits,
@@ -30,6 +31,12 @@ export interface Hold {
   settle(outcome: object): boolean | Promise<boolean>;
 }
 
+/** A command that may wait for its request's turn. Its answer is `null` if it is given up, or the limiter closes. */
+export interface Waiting<T> {
+  answer: T | null | Promise<T | null>;
+  giveUp(): void;
+}
+
 /**
  * Carries commands to the addon.
  *
@@ -44,6 +51,7 @@ export class Engine {
   closed = false;
   readonly #native: NativeEngine = new (binding().Engine)();
   readonly #inFlight = new Set<Promise<unknown>>();
+  readonly #waits = new Set<NativeWait>();
   #batch: Batch | undefined;
   #closing: Promise<void> | undefined;
 
@@ -79,6 +87,19 @@ export class Engine {
     return (answer as Promise<Answer<T>>).then(unwrap);
   }
 
+  /** It goes alone, since a batch is answered only when all of it is. */
+  callInTurn<T>(command: object): Waiting<T> {
+    const text = this.#encode(command);
+    // Or it would overtake the calls that were made before it.
+    this.#flush();
+    const wait = new (binding().Wait)();
+    const answer = this.#receive<T | null>(this.#native.callInTurn(text, wait));
+    const giveUp = (): void => wait.giveUp();
+    if (!(answer instanceof Promise)) return { answer, giveUp };
+    this.#waits.add(wait);
+    return { answer: answer.finally(() => this.#waits.delete(wait)), giveUp };
+  }
+
   hold(ticket: string, prices: number[]): Hold {
     const hold = this.#native.hold(ticket, prices);
     // It must not throw, or the ticket would stay open.
@@ -98,6 +119,7 @@ export class Engine {
     this.closed = true;
     closeControl(this.#native);
     this.#flush();
+    for (const wait of this.#waits) wait.giveUp();
     await Promise.allSettled(this.#inFlight);
     // The requests that were just answered have yet to take hold of their tickets.
     await new Promise((resolve) => setImmediate(resolve));

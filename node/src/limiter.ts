@@ -7,7 +7,17 @@ import { claim, limitName } from './names.js';
 import { checkIsOptions, policySource } from './policy.js';
 import { encodeCost, encodeRequest } from './request.js';
 import type { Bans, LookUp, Top } from './support.js';
-import type { Decision, EventQuery, LimiterEvent, LimiterOptions, LimiterRequest, Pause, Settlement } from './types.js';
+import type {
+  AcquireOptions,
+  Decision,
+  EventQuery,
+  LimiterEvent,
+  LimiterOptions,
+  LimiterRequest,
+  Pause,
+  Settlement,
+} from './types.js';
+import { acquire } from './waiting.js';
 
 /**
  * Decides requests for any framework or job queue. Where a method takes a request, a string stands for `{ key }`.
@@ -41,6 +51,15 @@ export class Limiter {
   /** Charges a request to every limit that applies, or to none. A failing store degrades it, and never rejects it. */
   async check(request: LimiterRequest | string = {}): Promise<Decision> {
     return this.engine.call({ check: encode(request, this.unit) });
+  }
+
+  /**
+   * Waits for a request's turn, and then charges it. Requests are admitted in order of arrival, on every instance.
+   *
+   * It gives a refusal, without waiting, if the request can never fit or cannot within `maxWaitMs`.
+   */
+  async acquire(request: LimiterRequest | string = {}, options: AcquireOptions = {}): Promise<Decision> {
+    return acquire(this.engine, encode(request, this.unit), options);
   }
 
   /** Says whether a request would be admitted, without charging it. */
@@ -127,8 +146,8 @@ export class Limiter {
   }
 
   /**
-   * Waits for the calls in flight, and gives back the slots that a middleware's requests still hold. The connection
-   * closes with the last limiter that shares it.
+   * Rejects the requests that wait for their turn, waits for the other calls in flight, and gives back the slots that a
+   * middleware's requests still hold. The connection closes with the last limiter that shares it.
    */
   close(): Promise<void> {
     return this.engine.close();

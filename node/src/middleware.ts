@@ -6,9 +6,10 @@ import { describeIncoming } from './middleware/incoming.js';
 import { limiterFor, type RateLimitOptions, requestMaker } from './middleware/options.js';
 import { settleAtEnd } from './middleware/outgoing.js';
 import { takePricing } from './middleware/pricing.js';
-import { after } from './middleware/sync-or-async.js';
+import { after, type MaybePromise } from './middleware/sync-or-async.js';
 import { encodeRequest } from './request.js';
 import type { Decision } from './types.js';
+import { whileConnected } from './waiting.js';
 
 export interface RateLimitMiddleware extends RequestHandler {
   /** For its metrics and accounts, to reset a client, or to close it. */
@@ -27,15 +28,16 @@ export function rateLimit(options: RateLimitOptions): RateLimitMiddleware {
   const { skip, onRefused, actualCost } = options;
   const makeRequest = requestMaker(options);
 
-  function decide(req: Request, res: Response): Decision | Promise<Decision> {
+  function decide(req: Request, res: Response): MaybePromise<Decision | null> {
     // Before any waiting: a socket that has closed no longer knows its peer.
     const head = describeIncoming(req, engine.traits);
     return after(withBody(head, req, res, engine), (incoming) =>
-      after(makeRequest(req, res), (request) =>
-        engine.callInBatch<Decision>({
-          http: { incoming, request: encodeRequest(request, unit), earlier: earlierHeaders(res) },
-        }),
-      ),
+      after(makeRequest(req, res), (request) => {
+        const command = { http: { incoming, request: encodeRequest(request, unit), earlier: earlierHeaders(res) } };
+        return engine.traits.hasMaxWait
+          ? whileConnected(engine, command, req, res)
+          : engine.callInBatch<Decision>(command);
+      }),
     );
   }
 
@@ -59,7 +61,7 @@ export function rateLimit(options: RateLimitOptions): RateLimitMiddleware {
   function middleware(req: Request, res: Response, next: NextFunction): void {
     try {
       const done = after(skip?.(req, res), (skipped) =>
-        skipped ? next() : after(decide(req, res), (decision) => answer(decision, req, res, next)),
+        skipped ? next() : after(decide(req, res), (decision) => decision && answer(decision, req, res, next)),
       );
       if (done instanceof Promise) done.catch((error: unknown) => next(asError(error)));
     } catch (error) {

@@ -5,7 +5,7 @@ type Labels = Record<string, string>;
 
 export interface LookUp {
   /** `partly-refused` depends on the request, and `unknown` means that something could not be checked. */
-  verdict: 'has-room' | 'refused' | 'partly-refused' | 'unknown' | 'no-such-client';
+  verdict: 'has-room' | 'delayed' | 'refused' | 'partly-refused' | 'unknown' | 'no-such-client';
   /** The verdict in words, with the limit behind it. */
   summary: string;
   /** When the refusal ends, if it does. */

@@ -41,6 +41,8 @@ export interface Limit {
   shadow?: boolean;
   /** How long a client that goes over stays refused, such as `'1h'`. */
   ban?: string;
+  /** For how long the middleware or `acquire` may hold a request until it fits, such as `'2s'`. */
+  maxWait?: string;
   /** Response statuses that give the charge back, such as `['2xx']`. */
   refundOn?: string | number | readonly (string | number)[];
   /** A response header that holds the true cost. */
@@ -120,6 +122,14 @@ export interface LimiterRequest {
   reserve?: boolean;
 }
 
+/** When `acquire` stops waiting. With neither, it waits for a limit's `maxWait`, or else for as long as it takes. */
+export interface AcquireOptions {
+  /** Aborting it leaves the line at no cost, and rejects with the signal's reason. */
+  signal?: AbortSignal;
+  /** A request whose turn is further off than this is refused at once. */
+  maxWaitMs?: number;
+}
+
 /** Where a client stands under one limit. */
 export interface LimitDecision {
   name: string;
@@ -134,6 +144,8 @@ export interface LimitDecision {
 interface Standing {
   /** Whether Redis was away, so that `onFailure` decided or its accounts were not loaded. */
   degraded: boolean;
+  /** How long the request waited for its turn, if it did. */
+  waitedMs?: number;
   /** The enforced limits that applied, in the policy's order. */
   limits: LimitDecision[];
   /** The shadow limits that applied, if any, and what they would have said. */

@@ -62,12 +62,12 @@ const expectations = {
     assert.deepEqual(refused[0].attributes, { ip: '127.0.0.1' });
     await limit.limiter.close();
   },
-  async 'Job queues'({ paced }) {
+  async 'In Node'({ paced }) {
     const job = { tenant: 'acme', recipients: 10, run: Date.now };
     const began = Date.now();
     await paced(job);
     assert.ok((await paced(job)) - began >= 990);
-    await assert.rejects(paced({ ...job, recipients: 11 }), /larger than the limit/);
+    await assert.rejects(paced({ ...job, recipients: 11 }), /never-fits/);
   },
 };
 
@@ -93,9 +93,13 @@ async function clientFor(t, code, module) {
   return clientOf({ port: app.server.address().port });
 }
 
-const pages = ['../README.md', '../../README.md', '../../docs/express.md', '../../docs/control.md'].map((page) =>
-  readFileSync(new URL(page, import.meta.url)),
-);
+const pages = [
+  '../README.md',
+  '../../README.md',
+  '../../docs/express.md',
+  '../../docs/control.md',
+  '../../docs/waiting.md',
+].map((page) => readFileSync(new URL(page, import.meta.url)));
 const examples = `${pages.join('\n')}`.split(/^#+ /m).flatMap((section) => {
   const [policy = ''] = blocks(section, 'toml');
   return blocks(section, 'js').map((code) => ({ heading: section.split('\n')[0], code, policy }));

@@ -1,5 +1,7 @@
 //! What the wrapper can ask of a limiter.
 
+use std::time::Duration;
+
 use http::HeaderMap;
 use serde::Deserialize;
 use sluicegate::http::HttpLimiter;
@@ -15,6 +17,8 @@ enum Command {
     Http(Box<Exchange>),
     BodyLimit(Box<ExpressRequest>),
     Check(Request<'static>),
+    /// With the most milliseconds to wait, if the caller says.
+    Acquire(Request<'static>, Option<u64>),
     Peek(Request<'static>),
     Reset(Request<'static>),
     Settle(Ticket, Settlement),
@@ -72,6 +76,13 @@ async fn try_run(front: &HttpLimiter, command: &str) -> Result<String, Failure> 
         }
         Command::BodyLimit(incoming) => encode(Ok(incoming.body_limit(&policy))),
         Command::Check(request) => decision::encode(&limiter.check(&request).await?, &policy, HeaderMap::new()),
+        Command::Acquire(request, ms) => {
+            let decision = match ms {
+                Some(ms) => limiter.wait_at_most(&request, Duration::from_millis(ms)).await?,
+                None => limiter.wait(&request).await?,
+            };
+            decision::encode(&decision, &policy, HeaderMap::new())
+        }
         Command::Peek(request) => decision::encode(&limiter.peek(&request).await?, &policy, HeaderMap::new()),
         Command::Reset(request) => encode(Ok(limiter.reset(&request).await?)),
         Command::Settle(ticket, settlement) => encode(Ok(limiter.settle(&ticket, &settlement).await?)),

@@ -12,6 +12,8 @@ use crate::answer;
 struct View<'a> {
     allowed: bool,
     retry_after_ms: Option<u128>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    waited_ms: Option<u128>,
     degraded: bool,
     limits: Vec<LimitView<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -95,6 +97,7 @@ pub(crate) fn encode_priced(
     answer::encode(Ok(View {
         allowed: decision.allowed(),
         retry_after_ms: decision.retry_after().map(|wait| wait.as_millis()),
+        waited_ms: Some(decision.waited().as_millis()).filter(|ms| *ms > 0),
         degraded: decision.degraded(),
         limits: decision.limits().map(LimitView::from).collect(),
         shadows: decision.shadows().map(LimitView::from).collect(),

@@ -14,6 +14,7 @@ mod open;
 #[path = "../../../crates/sluicegate-cli/src/logging/outlet.rs"]
 mod outlet;
 mod runtime;
+mod waiting;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -28,6 +29,7 @@ use self::answer::{Failure, encode};
 use self::control::Port;
 pub use self::hold::Hold;
 use self::runtime::Reply;
+pub use self::waiting::Wait;
 
 /// How long closing waits for the store to take slots back.
 const RELEASE_TIME: Duration = Duration::from_secs(5);
@@ -90,6 +92,14 @@ impl Engine {
             format!(r#"{{"Ok":[{}]}}"#, answers.join(","))
         };
         if in_memory { runtime::now_or_later(env, work) } else { runtime::later(env, work) }
+    }
+
+    /// Runs a command that may wait for its request's turn, until `wait` is given up.
+    #[napi(catch_unwind)]
+    pub fn call_in_turn<'env>(&self, env: &'env Env, command: String, wait: &Wait) -> napi::Result<Reply<'env>> {
+        let front = self.front()?.clone();
+        let work = wait.run(async move { command::run(&front, &command).await });
+        runtime::now_or_later_by(env, work, waiting::spawn_in_order)
     }
 
     /// Starts renewing a ticket, whose response is read by the prices with these numbers.

@@ -43,6 +43,7 @@ pub(crate) struct Traits {
     reads_bodies: bool,
     reads_forms: bool,
     prices_bodies: bool,
+    has_max_wait: bool,
     cost_headers: Vec<String>,
 }
 
@@ -56,6 +57,7 @@ impl Traits {
             reads_bodies: policy.reads_bodies(),
             reads_forms: policy.reads_forms(),
             prices_bodies: policy.prices_bodies(),
+            has_max_wait: front.limiter().policy().longest_wait().is_some(),
             cost_headers: policy.cost_headers().map(ToString::to_string).collect(),
         }
     }

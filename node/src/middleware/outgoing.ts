@@ -4,6 +4,7 @@ import type { Request, Response } from 'express';
 import { warnOnce } from '../error.js';
 import type { Limiter } from '../limiter.js';
 import { encodeCost } from '../request.js';
+import { hasClosed, onClose } from './connection.js';
 import { Handler } from './handler.js';
 import { pick } from './headers.js';
 import type { RateLimitOptions } from './options.js';
@@ -27,11 +28,8 @@ export function settleAtEnd(
   const readsBody = pricing?.readsBody ?? false;
   if (readsBody) readResponse(res, native);
   const handler = waitMs === null ? undefined : new Handler(res, waitMs, readsBody);
-  // A pipelined response that is waiting its turn has no socket, and is not told when the connection closes.
-  const sources = res.socket ? [res] : [res, req.socket];
 
   async function end(): Promise<void> {
-    for (const source of sources) source.removeListener('close', onClose);
     // Until the headers are sent, the status is only a default, and must earn no refund.
     let hasStatus = res.headersSent || (holdMs !== null && handler?.hasAnswered);
     if (handler && !handler.isDone) {
@@ -52,12 +50,12 @@ export function settleAtEnd(
     }
   }
 
-  function onClose(): void {
+  function settleNow(): void {
     end().catch((error: unknown) => {
       warnOnce('SLUICEGATE_UNSETTLED', `a request's estimated cost stands for now, since settling it failed: ${error}`);
     });
   }
 
-  if (res.closed || req.socket.destroyed) onClose();
-  else for (const source of sources) source.on('close', onClose);
+  if (hasClosed(req, res)) settleNow();
+  else onClose(req, res, settleNow);
 }

@@ -1,0 +1,66 @@
+/** Waiting for a request's turn, and giving up. */
+
+import type { Request, Response } from 'express';
+import type { Engine } from './engine.js';
+import { SluicegateError } from './error.js';
+import { hasClosed, onClose } from './middleware/connection.js';
+import type { AcquireOptions, Decision } from './types.js';
+
+export async function acquire(engine: Engine, request: object, options: AcquireOptions): Promise<Decision> {
+  const { signal, maxWaitMs, ...unknown } = options;
+  for (const name of Object.keys(unknown))
+    wrongInput(`\`acquire\` takes \`signal\` and \`maxWaitMs\`, not \`${name}\``);
+  if (maxWaitMs !== undefined && !(typeof maxWaitMs === 'number' && maxWaitMs >= 0))
+    wrongInput('`maxWaitMs` is a number from 0 up');
+  if (signal && typeof signal.throwIfAborted !== 'function')
+    wrongInput("`signal` is an AbortSignal, such as a controller's `signal`");
+  signal?.throwIfAborted();
+
+  const milliseconds = maxWaitMs === undefined ? null : Math.min(Math.ceil(maxWaitMs), Number.MAX_SAFE_INTEGER);
+  const { answer, giveUp } = engine.callInTurn<Decision>({ acquire: [request, milliseconds] });
+  const stopListening = signal && onAbort(signal, giveUp);
+  const decision = await Promise.resolve(answer).finally(stopListening);
+  if (decision) return decision;
+  signal?.throwIfAborted();
+  throw closed();
+}
+
+/** Gives `null` if the client leaves before its turn. */
+export function whileConnected(
+  engine: Engine,
+  command: object,
+  req: Request,
+  res: Response,
+): Decision | null | Promise<Decision | null> {
+  if (hasClosed(req, res)) return null;
+  const { answer, giveUp } = engine.callInTurn<Decision>(command);
+  if (!(answer instanceof Promise)) return answer;
+  const stopListening = onClose(req, res, giveUp);
+  return answer.finally(stopListening).then((decision) => {
+    if (decision || hasClosed(req, res)) return decision;
+    throw closed();
+  });
+}
+
+/** Many calls share a signal, and Node warns of a leak at its eleventh listener. So each signal gets just one. */
+const listenersOf = new WeakMap<AbortSignal, Set<() => void>>();
+
+function onAbort(signal: AbortSignal, listener: () => void): () => void {
+  const listeners = listenersOf.get(signal) ?? new Set();
+  if (!listenersOf.has(signal)) {
+    listenersOf.set(signal, listeners);
+    signal.addEventListener('abort', () => {
+      for (const each of listeners) each();
+    });
+  }
+  listeners.add(listener);
+  return () => listeners.delete(listener);
+}
+
+function wrongInput(message: string): never {
+  throw new SluicegateError('SLUICEGATE_INPUT', message);
+}
+
+function closed(): SluicegateError {
+  return new SluicegateError('SLUICEGATE_CLOSED', 'this limiter was closed while the request waited', 503);
+}
