@@ -82,7 +82,7 @@ function toJson(policy: Policy): string {
   });
 }
 
-function isPlainObject(value: unknown): boolean {
+export function isPlainObject(value: unknown): boolean {
   if (typeof value !== 'object' || value === null) return false;
   // Comparing with `Object.prototype` would fail for an object of another realm, as under Jest.
   const prototype: unknown = Object.getPrototypeOf(value);

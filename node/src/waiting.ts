@@ -4,9 +4,11 @@ import type { Request, Response } from 'express';
 import type { Engine } from './engine.js';
 import { SluicegateError } from './error.js';
 import { hasClosed, onClose } from './middleware/connection.js';
+import { isPlainObject } from './policy.js';
 import type { AcquireOptions, Decision } from './types.js';
 
 export async function acquire(engine: Engine, request: object, options: AcquireOptions): Promise<Decision> {
+  if (!isPlainObject(options)) wrongInput('`acquire` takes its options in an object: { signal, maxWaitMs }');
   const { signal, maxWaitMs, ...unknown } = options;
   for (const name of Object.keys(unknown))
     wrongInput(`\`acquire\` takes \`signal\` and \`maxWaitMs\`, not \`${name}\``);

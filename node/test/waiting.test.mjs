@@ -76,7 +76,15 @@ for (const where of ['memory', 'Redis']) {
 
 test('acquire names a wrong option', async () => {
   const limiter = new Limiter({ rate: '1/hour' });
-  for (const options of [{ maxWaitMs: '2s' }, { maxWaitMs: -1 }, { maxWaitMs: Number.NaN }, { maxWait: 5 }]) {
+  for (const options of [
+    { maxWaitMs: '2s' },
+    { maxWaitMs: -1 },
+    { maxWaitMs: Number.NaN },
+    { maxWait: 5 },
+    5000,
+    null,
+    AbortSignal.timeout(9),
+  ]) {
     await assert.rejects(limiter.acquire('a', options), { code: 'SLUICEGATE_INPUT', message: /maxWaitMs/ });
   }
   await assert.rejects(limiter.acquire('a', { signal: new AbortController() }), /`signal` is an AbortSignal/);

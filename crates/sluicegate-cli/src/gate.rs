@@ -10,6 +10,7 @@ mod upload;
 mod upstream;
 
 use std::net::SocketAddr;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -69,23 +70,38 @@ impl Gate {
         };
         let incoming = incoming.body(body.start());
 
+        let is_unread = !body.is_end_stream() && head.version < Version::HTTP_2;
         let reply = match (forwarding::check(&head), &self.upstream) {
             (Err(problem), _) => self.error(&head, problem),
-            (Ok(()), None) => forward_auth::answer_at_gate(&self.server, &policy, &incoming, &head.headers).await,
-            (Ok(()), Some(upstream)) => match policy.decide(&incoming, Ok).await {
-                Ok(decision) if decision.allowed() => {
-                    let place = listener::current_place();
-                    let asking = policy.asking(&decision, &incoming);
-                    let outgoing = Outgoing::new(head, body, asking, &self.peer, &policy, place.activity.clone());
-                    let forward = |admitted| outgoing.forward(upstream.clone(), admitted);
-                    // A request that is held past a disconnect keeps its client's place, as it keeps the app busy.
-                    let Ok(reply) = policy.serve(decision, place.kept_until_cut_off(), forward).await;
-                    return reply;
+            (Ok(()), None) => {
+                let answering = pin!(forward_auth::answer_at_gate(&self.server, &policy, &incoming, &head.headers));
+                self.watching(is_unread, answering).await
+            }
+            (Ok(()), Some(upstream)) => {
+                let decided = self.watching(is_unread, pin!(policy.decide(&incoming, Ok))).await;
+                match decided {
+                    Ok(decision) if decision.allowed() => {
+                        let place = listener::current_place();
+                        let asking = policy.asking(&decision, &incoming);
+                        let outgoing = Outgoing::new(head, body, asking, &self.peer, &policy, place.activity.clone());
+                        let forward = |admitted| outgoing.forward(upstream.clone(), admitted);
+                        // A request that is held past a disconnect keeps its client's place, as it keeps the app busy.
+                        let Ok(reply) = policy.serve(decision, place.kept_until_cut_off(), forward).await;
+                        return reply;
+                    }
+                    refused => policy.reply(refused.as_ref(), Caller::of(&head.headers)),
                 }
-                refused => policy.reply(refused.as_ref(), Caller::of(&head.headers)),
-            },
+            }
         };
         without_forwarding(reply, &head, body).await
+    }
+
+    /// Looks out for the client's leaving, if the request may wait for its turn while its body `is_unread`.
+    async fn watching<T>(&self, is_unread: bool, deciding: Pin<&mut impl Future<Output = T>>) -> T {
+        match is_unread && self.server.limiter().policy().longest_wait().is_some() {
+            true => Box::pin(listener::current_place().activity.unread.during(deciding)).await,
+            false => deciding.await,
+        }
     }
 
     /// Its timer starts when it is first polled, so a request whose body is not read sets none.

@@ -35,7 +35,7 @@ pub(crate) use self::redis::ServerInfo;
 pub use self::redis::StoreReport;
 #[cfg(feature = "redis")]
 pub(crate) use self::redis::{Layout, Link, RedisStats};
-pub(crate) use self::turn::{InstanceId, Place, Stance, Turn};
+pub(crate) use self::turn::{Banning, InstanceId, Place, Stance, Turn};
 pub(crate) use self::verdict::{Case, DecidedBy, Verdict};
 #[cfg(feature = "metrics")]
 use crate::algorithm::Totals;

@@ -96,10 +96,7 @@ impl<'p> Run<'p> {
         }
         if let Some(Baseline { engine, .. }) = &mut self.baseline {
             while let Some((number, decision)) = engine.next_turn(time_ms)? {
-                self.untallied
-                    .get_mut((number - first) as usize)
-                    .into_iter()
-                    .for_each(|own| own.of_baseline = Some(decision.clone()));
+                self.untallied[(number - first) as usize].of_baseline = Some(decision);
             }
         }
         let has_baseline = self.baseline.is_some();

@@ -2,6 +2,7 @@
 
 mod activity;
 mod connection;
+mod hang_up;
 mod interim;
 mod response;
 mod room;

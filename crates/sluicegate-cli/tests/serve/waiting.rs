@@ -92,3 +92,23 @@ fn a_reload_admits_a_held_request_and_a_stop_refuses_one() {
     assert!(refusal.status() == 429 && refusal.header("retry-after").is_some());
     assert!(server.process.wait().success());
 }
+
+#[test]
+fn a_client_that_leaves_with_its_body_unread_leaves_the_line_and_one_that_stays_is_forwarded_whole() {
+    let (server, app) = proxy(Sluicegate::with_policy("limits.exports = { concurrency = 1, max_wait = '1min' }"));
+    let _holder = begin(&server, "/holder");
+    let (holding, _) = app.accept();
+    let body = "x".repeat(40_000);
+    let post = |path: &str| {
+        let mut client = Wire::connect(server.gate);
+        client.send(format!("POST {path} HTTP/1.1\r\nhost: a\r\ncontent-length: {}\r\n\r\n{body}", body.len()));
+        client
+    };
+    let clients = (post("/leaves"), post("/stays"));
+    wait_for_line(&server, 2);
+    drop(clients.0);
+    wait_for_line(&server, 1);
+    drop(holding);
+    let (mut forwarded, head) = app.accept();
+    assert!(head.line.starts_with("POST /stays ") && forwarded.text(body.len()) == body);
+}

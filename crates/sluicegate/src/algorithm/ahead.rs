@@ -23,10 +23,6 @@ impl Ahead {
         Self { count: if first.is_empty() { 0 } else { count }, first }
     }
 
-    pub(crate) fn count(&self) -> u64 {
-        self.count
-    }
-
     pub(crate) fn is_empty(&self) -> bool {
         self.count == 0
     }

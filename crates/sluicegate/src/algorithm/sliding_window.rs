@@ -45,7 +45,7 @@ impl Count for SlidingWindow {
     }
 
     fn wait_for_many(&self, rule: &Rule, cost: u64, mut count: u64, now: u64) -> u64 {
-        let (mut state, mut time) = (*self, now);
+        let (mut state, mut time, mut takings) = (*self, now, Vec::new());
         loop {
             // A window has taken the most by its last millisecond, when the one before it counts least.
             let last = state.advanced(rule, time).1 - 1;
@@ -55,6 +55,16 @@ impl Count for SlidingWindow {
             }
             state.charge(rule, taken * cost, last);
             (count, time) = (count - taken, last + 1);
+            takings.push(taken);
+            // What a window takes depends only on the one before. So once that repeats, pairs of windows can be skipped.
+            if let [_, .., before, between, latest] = takings[..]
+                && before == latest
+            {
+                let pairs = (count - 1).checked_div(between + latest).unwrap_or(0);
+                let skipped_ms = 2 * pairs * rule.window_ms;
+                (count, time, state.at) =
+                    (count - pairs * (between + latest), time + skipped_ms, state.at + skipped_ms);
+            }
         }
     }
 

@@ -3,70 +3,74 @@
 //! Only the first in a line asks the store, and the others sleep until they are first. With Redis, each line is also kept
 //! there, merged with the other instances'.
 
+mod held;
+
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
+use self::held::{Held, Holder};
 use crate::algorithm::Ahead;
 use crate::store::{Charge, InstanceId, Key};
 
-/// How many requests a policy's `max_wait` may hold at once, unless the front door says otherwise.
-const MOST_HELD: usize = 10_000;
-/// One client may have this small a part of them.
-const CLIENTS_TO_FILL: usize = 10;
 /// An order is a time in milliseconds, with room for this many requests in each.
 const ORDERS_PER_MS: u64 = 1024;
 
 pub(super) struct Lines {
     pub(super) instance: InstanceId,
     /// How many requests wait. It is all that a decision reads while none does.
-    waiting: AtomicUsize,
-    last_order: AtomicU64,
+    waiting: Arc<AtomicUsize>,
     table: Mutex<Table>,
 }
 
 #[derive(Default)]
 pub(super) struct Table {
-    lines: HashMap<Key, Line>,
-    held: usize,
-    held_by_client: HashMap<u128, usize>,
-    most_held: usize,
+    lines: HashMap<Queue, Line>,
+    last_order: u64,
+    waiting: Arc<AtomicUsize>,
+    pub(super) held: Held,
     /// When the process stops, if it is about to.
-    pub(super) closes: Option<Instant>,
+    pub(super) stops: Option<Instant>,
+}
+
+/// What the requests in a line wait for.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Queue {
+    Counter(Key),
+    /// Their first decision on a counter, or for those before them to have acted on theirs.
+    Arrival(Key),
+    /// Something that concerns the request with this order alone, such as an operator's ban.
+    Own(u64),
 }
 
 #[derive(Default)]
 struct Line {
     /// The order and the cost of each request that keeps room in the counter, lowest order first.
     standing: VecDeque<(u64, u64)>,
-    /// Those that wait longer for this counter than for any other, by order.
     sleeping: BTreeMap<u64, Arc<Notify>>,
+    /// Whether the store was away when it was last asked, so that it may have lost these places.
+    is_unheard: bool,
 }
 
-/// One waiting request's part in the lines.
+/// One request's part in the lines.
 pub(super) struct Seat {
     pub(super) order: u64,
     pub(super) wake: Arc<Notify>,
     /// Its charges to the counters in whose lines it stands.
     pub(super) standing: Vec<Charge>,
-    sleeps_on: Option<Key>,
-    held: Option<Held>,
-}
-
-/// A request that a policy's `max_wait` holds. It keeps a connection open, so there is a bound on how many may be.
-#[derive(Clone, Copy)]
-struct Held {
-    client: Option<u128>,
+    sleeps_on: Option<Queue>,
+    holder: Option<Holder>,
 }
 
 impl Lines {
     pub(super) fn new(instance: InstanceId) -> Self {
-        let table = Table { most_held: MOST_HELD, ..Table::default() }.into();
-        Self { instance, waiting: 0.into(), last_order: 0.into(), table }
+        let table = Table::default();
+        Self { instance, waiting: table.waiting.clone(), table: table.into() }
     }
 
     #[inline]
@@ -78,122 +82,133 @@ impl Lines {
         self.table.lock()
     }
 
-    /// The order of a request that arrives at this time on the store's clock. No two on one instance have the same.
-    pub(super) fn next_order(&self, at_ms: u64) -> u64 {
-        self.last_order.fetch_max(at_ms * ORDERS_PER_MS, Relaxed);
-        self.last_order.fetch_add(1, Relaxed)
-    }
-
-    pub(super) fn seat(&self, order: u64) -> Seat {
-        self.waiting.fetch_add(1, Relaxed);
-        Seat { order, wake: Arc::default(), standing: Vec::new(), sleeps_on: None, held: None }
-    }
-
-    /// Gives a seat up, and returns the charges with which it stood.
-    pub(super) fn leave(&self, mut seat: Seat) -> Vec<Charge> {
-        let mut table = self.lock();
-        table.sleep_on(&mut seat, None);
-        seat.held.into_iter().for_each(|held| table.release(held));
-        self.waiting.fetch_sub(1, Relaxed);
-        table.step_out(&mut seat, |_| true)
-    }
-
     /// Has the first request that waits for each of these counters ask again, since there may be more room.
     pub(super) fn wake_first<'a>(&self, keys: impl Iterator<Item = &'a Key>) {
         if self.waiting() > 0 {
             let table = self.lock();
-            keys.filter_map(|key| table.lines.get(key)).for_each(Line::wake_first);
+            keys.filter_map(|key| table.lines.get(&Queue::Counter(*key))).for_each(|line| line.wake_first_after(0));
         }
     }
 
     pub(super) fn wake_all(&self) {
-        self.lock().lines.values().flat_map(|line| line.sleeping.values()).for_each(|wake| wake.notify_one());
+        self.lock().lines.values().for_each(Line::wake_all);
     }
 }
 
 impl Table {
-    /// How many counters have a line.
+    /// How many lines there are.
     pub(super) fn len(&self) -> usize {
         self.lines.len()
     }
 
-    pub(super) fn has_line(&self, key: &Key) -> bool {
-        self.lines.contains_key(key)
+    pub(super) fn until_stop(&self) -> Duration {
+        self.stops.map_or(Duration::MAX, |stops| stops.saturating_duration_since(Instant::now()))
     }
 
-    pub(super) fn hold_at_most(&mut self, requests: usize) {
-        self.most_held = requests;
+    pub(super) fn has_line(&self, key: Key) -> bool {
+        self.lines.contains_key(&Queue::Counter(key))
     }
 
     /// Those that stand in a counter's line before `order`.
-    pub(super) fn ahead(&self, key: &Key, order: u64) -> Ahead {
-        self.lines.get(key).map_or_else(Ahead::default, |line| {
+    pub(super) fn ahead(&self, key: Key, order: u64) -> Ahead {
+        self.lines.get(&Queue::Counter(key)).map_or_else(Ahead::default, |line| {
             Ahead::new(line.place_of(order) as u64, line.standing.iter().map(|(_, cost)| *cost))
         })
     }
 
-    /// Says whether that is new.
-    pub(super) fn stand(&mut self, seat: &mut Seat, charge: &Charge) -> bool {
-        if seat.stands_with(charge) {
-            return false;
+    /// A seat for a request that comes at this time on the store's clock, and may have to wait for the counter `key`.
+    pub(super) fn arrive(&mut self, at_ms: u64, key: Option<Key>) -> Seat {
+        self.last_order = (self.last_order + 1).max(at_ms * ORDERS_PER_MS);
+        let (order, wake, standing) = (self.last_order, Arc::default(), Vec::new());
+        let mut seat = Seat { order, wake, standing, sleeps_on: None, holder: None };
+        self.sleep_on(&mut seat, key.map(Queue::Arrival));
+        seat
+    }
+
+    /// Gives a seat up, and returns the charges with which it stood.
+    pub(super) fn leave(&mut self, mut seat: Seat) -> Vec<Charge> {
+        self.sleep_on(&mut seat, None);
+        if let Some(holder) = seat.holder.take() {
+            self.held.release(holder);
         }
-        let line = self.lines.entry(charge.key).or_default();
-        line.standing.insert(line.place_of(seat.order), (seat.order, charge.cost));
-        seat.standing.push(charge.clone());
-        true
+        self.step_out(&mut seat, |_| true)
+    }
+
+    /// Counts a seat among the [`Held`], if it is not yet. It is false if that would pass a bound.
+    pub(super) fn hold(&mut self, seat: &mut Seat, client: impl FnOnce() -> Option<u128>) -> bool {
+        seat.holder = seat.holder.take().or_else(|| self.held.take(client()));
+        seat.holder.is_some()
+    }
+
+    /// Has a seat stand in a charge's line, and says whether that is new.
+    pub(super) fn stand(&mut self, seat: &mut Seat, charge: &Charge) -> bool {
+        let is_new = !seat.stands_with(charge);
+        if is_new {
+            let line = self.lines.entry(Queue::Counter(charge.key)).or_default();
+            line.standing.insert(line.place_of(seat.order), (seat.order, charge.cost));
+            seat.standing.push(charge.clone());
+        }
+        is_new
     }
 
     /// Takes a seat out of some of its lines, and returns the charges with which it stood in those.
     pub(super) fn step_out(&mut self, seat: &mut Seat, leaves: impl Fn(&Charge) -> bool) -> Vec<Charge> {
-        let step_out =
-            |charge: &Charge| self.change(charge.key, |line| _ = line.standing.remove(line.place_of(seat.order)));
-        seat.standing.extract_if(.., |charge| leaves(charge)).inspect(step_out).collect()
+        let left: Vec<_> = seat.standing.extract_if(.., |charge| leaves(charge)).collect();
+        for charge in &left {
+            self.remove(Queue::Counter(charge.key), seat.order, |line| {
+                _ = line.standing.remove(line.place_of(seat.order))
+            });
+        }
+        left
     }
 
-    /// Moves a seat among the sleepers, and wakes whoever is first where it was.
-    pub(super) fn sleep_on(&mut self, seat: &mut Seat, key: Option<Key>) {
-        if let Some(before) = std::mem::replace(&mut seat.sleeps_on, key).filter(|before| Some(*before) != key) {
-            let was_first = self.is_first_on(&before, seat.order);
-            self.change(before, |line| drop(line.sleeping.remove(&seat.order)));
-            self.lines.get(&before).filter(|_| was_first).into_iter().for_each(Line::wake_first);
+    /// Has a seat wait for a counter, about which the store either did or did not answer, or else by itself.
+    pub(super) fn wait_for(&mut self, seat: &mut Seat, counter: Option<(Key, bool)>) {
+        let queue = counter.map_or(Queue::Own(seat.order), |(key, _)| Queue::Counter(key));
+        if !seat.is_waiting() {
+            // A call to go on from its arrival may be left over, and would be taken for its turn.
+            self.sleep_on(seat, None);
+            seat.wake = Arc::default();
         }
-        if let Some(key) = key {
-            self.lines.entry(key).or_default().sleeping.insert(seat.order, seat.wake.clone());
+        self.sleep_on(seat, Some(queue));
+        let (line, is_heard) = (self.lines.entry(queue).or_default(), counter.is_none_or(|(_, is_heard)| is_heard));
+        if std::mem::replace(&mut line.is_unheard, !is_heard) && is_heard {
+            // By asking, each takes its place again.
+            line.wake_all();
         }
+    }
+
+    pub(super) fn sleep_on(&mut self, seat: &mut Seat, queue: Option<Queue>) {
+        if seat.sleeps_on == queue {
+            return;
+        }
+        self.waiting.fetch_sub(seat.is_waiting().into(), Relaxed);
+        if let Some(before) = std::mem::replace(&mut seat.sleeps_on, queue) {
+            self.remove(before, seat.order, |line| drop(line.sleeping.remove(&seat.order)));
+        }
+        if let Some(queue) = queue {
+            self.lines.entry(queue).or_default().sleeping.insert(seat.order, seat.wake.clone());
+        }
+        self.waiting.fetch_add(seat.is_waiting().into(), Relaxed);
     }
 
     pub(super) fn is_first(&self, seat: &Seat) -> bool {
-        seat.sleeps_on.is_none_or(|key| self.is_first_on(&key, seat.order))
+        seat.sleeps_on
+            .and_then(|queue| self.lines.get(&queue)?.sleeping.keys().next())
+            .is_none_or(|first| *first == seat.order)
     }
 
-    fn is_first_on(&self, key: &Key, order: u64) -> bool {
-        self.lines.get(key).and_then(|line| line.sleeping.keys().next()) == Some(&order)
+    pub(super) fn is_behind_arrival(&self, seat: &Seat) -> bool {
+        !seat.is_waiting() && !self.is_first(seat)
     }
 
-    fn change(&mut self, key: Key, change: impl FnOnce(&mut Line)) {
-        let Some(line) = self.lines.get_mut(&key) else { return };
-        change(line);
+    /// If the request that is taken out was ahead of all who sleep there, the first of them is woken.
+    fn remove(&mut self, queue: Queue, order: u64, take_out: impl FnOnce(&mut Line)) {
+        let Some(line) = self.lines.get_mut(&queue) else { return };
+        take_out(line);
+        line.wake_first_after(order);
         if line.standing.is_empty() && line.sleeping.is_empty() {
-            self.lines.remove(&key);
-        }
-    }
-
-    /// Counts a seat among the held, unless that would pass a bound.
-    pub(super) fn hold(&mut self, seat: &mut Seat, client: Option<u128>) -> bool {
-        let of_client = client.and_then(|client| self.held_by_client.get(&client).copied()).unwrap_or_default();
-        let has_room = self.held < self.most_held && of_client < self.most_held.div_ceil(CLIENTS_TO_FILL);
-        if has_room {
-            seat.held = Some(Held { client });
-            self.held += 1;
-            self.held_by_client.extend(client.map(|client| (client, of_client + 1)));
-        }
-        has_room
-    }
-
-    fn release(&mut self, Held { client }: Held) {
-        self.held -= 1;
-        if let Some((client, count @ 2..)) = client.and_then(|client| self.held_by_client.remove_entry(&client)) {
-            self.held_by_client.insert(client, count - 1);
+            self.lines.remove(&queue);
         }
     }
 }
@@ -203,14 +218,25 @@ impl Line {
         self.standing.partition_point(|(own, _)| *own < order)
     }
 
-    fn wake_first(&self) {
-        self.sleeping.values().take(1).for_each(|wake| wake.notify_one());
+    fn wake_first_after(&self, order: u64) {
+        if let Some((_, wake)) = self.sleeping.first_key_value().filter(|(first, _)| **first > order) {
+            wake.notify_one();
+        }
+    }
+
+    fn wake_all(&self) {
+        self.sleeping.values().for_each(|wake| wake.notify_one());
     }
 }
 
 impl Seat {
-    pub(super) fn is_held(&self) -> bool {
-        self.held.is_some()
+    pub(super) fn is_waiting(&self) -> bool {
+        matches!(self.sleeps_on, Some(Queue::Counter(_) | Queue::Own(_)))
+    }
+
+    /// The counter that it waits for.
+    pub(super) fn awaits(&self) -> Option<Key> {
+        if let Some(Queue::Counter(key)) = self.sleeps_on { Some(key) } else { None }
     }
 
     pub(super) fn stands_with(&self, charge: &Charge) -> bool {

@@ -16,7 +16,7 @@ pub use self::waiter::{Step, Waiter};
 use super::Limiter;
 use super::lines::Table;
 use crate::algorithm::Ahead;
-use crate::store::{Charge, Place, Turn};
+use crate::store::{Banning, Charge, Place, Turn};
 use crate::{Decision, Error, LimitDecision, Request};
 
 #[cfg(doctest)]
@@ -70,14 +70,14 @@ impl Limiter {
     /// For a process that stops after `time`: from now on, a request whose turn is later than that is refused.
     #[doc(hidden)]
     pub fn end_waits_within(&self, time: Duration) {
-        self.0.shared.lines.lock().closes = Some(Instant::now() + time);
+        self.0.shared.lines.lock().stops = Some(Instant::now() + time);
         self.0.shared.lines.wake_all();
     }
 
     /// Sets how many requests `max_wait` may hold at once, for a server that knows how many connections it has.
     #[doc(hidden)]
     pub fn hold_at_most(&self, requests: usize) {
-        self.0.shared.lines.lock().hold_at_most(requests);
+        self.0.shared.lines.lock().held.most = requests;
     }
 
     /// How many requests wait on this instance.
@@ -93,8 +93,8 @@ impl Limiter {
         let may_have_line = self.0.shared.store.may_have_line(charges());
         if may_have_line || lines.waiting() > 0 {
             let table = lines.lock();
-            if may_have_line || charges().any(|charge| table.has_line(&charge.key)) {
-                give_turns(&table, limits, u64::MAX, true, |_, _| None);
+            if may_have_line || charges().any(|charge| table.has_line(charge.key)) {
+                give_turns(&table, limits, u64::MAX, Banning::AsUsual, |_, _| None);
             }
         }
     }
@@ -105,14 +105,14 @@ fn give_turns(
     table: &Table,
     limits: &mut [LimitDecision],
     order: u64,
-    may_ban: bool,
+    banning: Banning,
     place_of: impl Fn(&Charge, &Ahead) -> Option<Place>,
 ) {
     let charges = limits.iter_mut().map(|limit| &mut limit.charge);
     for charge in charges.filter(|charge| !charge.terms.shadow && !charge.terms.is_unlimited) {
-        let ahead = table.ahead(&charge.key, order);
+        let ahead = table.ahead(charge.key, order);
         let place = place_of(charge, &ahead);
-        charge.turn = Some(Arc::new(Turn { ahead, place, may_ban }));
+        charge.turn = Some(Arc::new(Turn { ahead, place, banning }));
     }
 }
 

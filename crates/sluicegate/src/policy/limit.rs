@@ -61,6 +61,14 @@ impl Limit {
         self.algorithm == Algorithm::Concurrency || !self.refund_on.is_empty() || self.cost_header.is_some()
     }
 
+    /// Whether all requests that reach one of its counters also reach one and the same counter of `other`.
+    pub(crate) fn is_within(&self, other: &Self) -> bool {
+        let is_implied = |own: &Option<Matcher>, others: &Option<Matcher>| others.is_none() || own == others;
+        other.per.iter().all(|name| self.per.contains(name))
+            && is_implied(&self.when, &other.when)
+            && is_implied(&self.unless, &other.unless)
+    }
+
     /// The tiers that have a rate, a burst or an overage of their own. One that has two comes twice.
     pub(crate) fn tiers(&self) -> impl Iterator<Item = &str> {
         let amounts = self.burst.iter().chain(self.metering.iter().map(|metering| &metering.overage));

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use smol_str::SmolStr;
 
-use super::{Key, Meter, Turn};
+use super::{Banning, Key, Meter, Turn};
 use crate::algorithm::{Algorithm, Balance, HoldName, Rule};
 use crate::policy::{Limit, OnFailure};
 
@@ -42,8 +42,6 @@ pub(crate) struct Terms {
     pub(crate) position: usize,
     /// The tier's place among those that the limit's rate names, or `None` for the default.
     pub(crate) tier: Option<usize>,
-    /// How many attributes it counts by. The fewer, the more clients share a counter.
-    pub(crate) per_count: usize,
     pub(crate) shadow: bool,
     pub(crate) on_failure: OnFailure,
     /// 0 for no ban.
@@ -65,7 +63,6 @@ impl Terms {
             unit: limit.unit.clone(),
             position,
             tier: limit.rate.position(tier),
-            per_count: limit.per.len(),
             shadow,
             on_failure,
             ban_ms: if shadow { 0 } else { limit.ban_ms },
@@ -92,7 +89,13 @@ impl Charge {
 
     /// Whether its refusal can start a ban.
     pub(crate) fn may_ban(&self) -> bool {
-        self.terms.ban_ms > 0 && self.turn.as_ref().is_none_or(|turn| turn.may_ban)
+        self.terms.ban_ms > 0 && self.turn.as_ref().is_none_or(|turn| turn.banning == Banning::AsUsual)
+    }
+
+    /// How long a ban lasts, or 0 if none can refuse it.
+    #[inline]
+    pub(super) fn ban_ms(&self) -> u64 {
+        if self.turn.as_ref().is_some_and(|turn| turn.banning == Banning::Ignored) { 0 } else { self.terms.ban_ms }
     }
 
     /// What it does with its place in line, if it has one.
@@ -126,7 +129,7 @@ impl Charge {
     /// Whether a store would judge the two alike. Holds are left out, since each request names its own.
     #[cfg(feature = "redis")]
     pub(crate) fn is_like(&self, other: &Self) -> bool {
-        let judged_by = |Self { key, cost, rule, terms, .. }: &Self| (*key, *cost, *rule, terms.shadow, terms.ban_ms);
-        judged_by(self) == judged_by(other) && self.meter == other.meter && self.may_ban() == other.may_ban()
+        let judged_by = |own: &Self| (own.key, own.cost, own.rule, own.terms.shadow, own.ban_ms(), own.may_ban());
+        judged_by(self) == judged_by(other) && self.meter == other.meter
     }
 }

@@ -97,6 +97,9 @@ impl MemoryStore {
                 let position = shard.find(Id::counter(&charge.key));
                 (*verdict, found[place]) =
                     (judge.look(shard, position, charge), position.map_or(0, |at| at as u32 + 1));
+                if let Some(turn) = &charge.turn {
+                    verdict.wait_behind(&turn.ahead, charge, shard.counter(position));
+                }
                 admits &= !verdict.refuses(charge);
             } else if own > number {
                 next = next.min(own);

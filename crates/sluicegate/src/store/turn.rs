@@ -3,9 +3,6 @@
 //! A line holds no usage. It only keeps room: a charge fits if the counter has room for it and for all that are ahead.
 //! So each request is charged when it is admitted, as any other is, and no line can make a limit admit more.
 
-use std::sync::Arc;
-
-use super::Charge;
 use crate::algorithm::Ahead;
 
 /// Tells one instance's places in a line from another's.
@@ -17,8 +14,17 @@ pub(crate) struct Turn {
     pub(crate) ahead: Ahead,
     /// `None` is behind everyone.
     pub(crate) place: Option<Place>,
-    /// Whether a refusal may start the limit's ban.
-    pub(crate) may_ban: bool,
+    pub(crate) banning: Banning,
+}
+
+/// What the limit's `ban` does to a charge.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Banning {
+    AsUsual,
+    /// A ban refuses it, but its own refusal starts none.
+    NotStarted,
+    /// It was in line before any ban began.
+    Ignored,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -34,7 +40,7 @@ pub(crate) struct Place {
 pub(crate) enum Stance {
     /// It waits for another counter, and keeps no room in this one.
     Aside,
-    /// It stands in the line if this counter has no room for it, so that no request sent just after it can pass.
+    /// It stands in the line if this counter has no room for it yet, so that no request sent just after it can pass.
     Join { lease_ms: u64 },
     /// It stands in the line. The instance loses all its places there unless it asks again within the lease.
     Stand {
@@ -46,10 +52,11 @@ pub(crate) enum Stance {
     Leave,
 }
 
-impl Charge {
+#[cfg(feature = "redis")]
+impl super::Charge {
     /// The same charge, as one that gives up its place.
-    pub(crate) fn leaving(self) -> Self {
+    pub(super) fn leaving(self) -> Self {
         let place = self.turn.and_then(|turn| turn.place).map(|place| Place { stance: Stance::Leave, ..place });
-        Self { turn: Some(Arc::new(Turn { ahead: Ahead::default(), place, may_ban: false })), ..self }
+        Self { turn: Some(Turn { ahead: Ahead::default(), place, banning: Banning::NotStarted }.into()), ..self }
     }
 }

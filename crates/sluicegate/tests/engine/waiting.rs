@@ -120,13 +120,16 @@ async fn one_that_gives_up_pays_nothing_and_those_behind_it_move_up() {
 }
 
 #[tokio::test]
-async fn waiting_starts_no_ban_but_a_request_that_finds_the_line_too_long_does() {
+async fn only_a_request_that_finds_the_line_too_long_starts_a_ban_and_those_in_line_keep_their_turns() {
     on_both_stores(&(with_max_wait("sliding-log", "1/s", "2s") + "\nban = '1h'"), async |fixture| {
         assert_eq!(fixture.admitted(&user("a"), 1).await, 1);
-        let _line = (fixture.in_line(&user("a")).await, fixture.in_line(&user("a")).await);
+        let mut line = (fixture.in_line(&user("a")).await, fixture.in_line(&user("a")).await);
         let in_code = fixture.limiter.wait_at_most(&user("a"), Duration::from_secs(1)).await.unwrap();
         assert_eq!((in_code.reason(), wait_ms(&in_code)), (Some(Reason::OverLimit), Some(3000)));
         assert_eq!(fixture.limiter.wait(&user("a")).await.unwrap().reason(), Some(Reason::OverLimit));
+        assert_eq!(fixture.in_turn(&user("a")).await.reason(), Some(Reason::Banned));
+        fixture.pass(1000);
+        assert!(decided(&mut line.0.0, &user("a"), 1000).await.unwrap().allowed());
         assert_eq!(fixture.in_turn(&user("a")).await.reason(), Some(Reason::Banned));
     })
     .await;
@@ -239,4 +242,49 @@ async fn a_stop_refuses_those_whose_turn_is_after_it() {
         assert!(first.await.unwrap().allowed());
     })
     .await;
+}
+
+#[tokio::test]
+async fn a_clients_line_keeps_no_room_in_a_quota_that_other_traffic_shares() {
+    let own = "[limits.own]\nper = 'user'\nwhen = { job = 'export' }\nrate = '1/s'\nmax_wait = '1min'";
+    for (per, other) in [("[]", "b"), ("'user'", "a")] {
+        on_both_stores(&format!("{own}\n[limits.quota]\nper = {per}\nrate = '5/day'"), async |fixture| {
+            let (export, mut line) = (user("a").with("job", "export"), Vec::new());
+            assert_eq!(fixture.admitted(&export, 1).await, 1);
+            for _ in 0..9 {
+                line.push(fixture.in_line(&export).await);
+            }
+            assert_eq!(fixture.admitted(&user(other), 9).await, 4);
+        })
+        .await;
+    }
+}
+
+#[tokio::test]
+async fn a_rate_rules_out_at_once_what_would_wait_too_long_for_slots_too() {
+    let limits = "limits.calls = { per = [], concurrency = 1, max_wait = '2s' }\n\
+                  limits.second = { per = [], rate = '2/s', max_wait = '2s' }";
+    on_both_stores(limits, async |fixture| {
+        assert_eq!(fixture.admitted(&user("a"), 1).await, 1);
+        let mut line = Vec::new();
+        for _ in 0..5 {
+            line.push(fixture.in_line(&user("a")).await);
+        }
+        assert_eq!(wait_ms(&fixture.in_turn(&user("a")).await), Some(3000));
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_request_that_only_a_stop_or_a_bound_turns_away_starts_no_ban() {
+    for is_stop in [true, false] {
+        let fixture = Fixture::new(&(with_max_wait("sliding-log", "1/s", "2s") + "\nban = '1h'"), None).await;
+        assert_eq!(fixture.admitted(&user("a"), 1).await, 1);
+        if is_stop {
+            fixture.limiter.end_waits_within(Duration::ZERO)
+        } else {
+            fixture.limiter.hold_at_most(0)
+        }
+        assert_eq!(fixture.in_turn(&user("a")).await.reason(), Some(Reason::OverLimit));
+    }
 }

@@ -1,15 +1,13 @@
 //! Lines that instances share, in real time.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use sluicegate::{Decision, Reason, Request, Settlement};
+use sluicegate::{Decision, Limiter, Reason, Request, Settlement};
 use test_servers::{Cluster, Redis, Relay, wait_until};
 use tokio::task::JoinHandle;
 
-use crate::support::{Instance, PATIENT, admitted, calls, per_user, user};
+use crate::support::{Instance, PATIENT, admitted, per_user, policy, user};
 
 impl Instance {
     fn wait_in_task(&self, request: Request<'static>) -> JoinHandle<Decision> {
@@ -30,8 +28,20 @@ fn wait_for_places(redis: &Redis, count: u64) {
     wait_until(&format!("{count} stand in line"), || lines().iter().map(places).sum::<u64>() == count);
 }
 
-fn scripts(redis: &Redis) -> usize {
-    calls(redis, "evalsha") + calls(redis, "eval")
+/// The first in a line for a slot goes on asking, 50 times a second.
+#[track_caller]
+fn wait_until_asleep(instance: &Instance) {
+    wait_until("they are all asleep", || {
+        let before = operations(instance);
+        std::thread::sleep(Duration::from_millis(200));
+        before > 100 && operations(instance) - before < 25
+    });
+}
+
+/// How many questions it has put to Redis, however they were batched.
+fn operations(instance: &Instance) -> usize {
+    let metrics = instance.limiter.metrics();
+    metrics.lines().find_map(|line| line.strip_prefix("sluicegate_store_batch_size_sum ")).unwrap().parse().unwrap()
 }
 
 #[test]
@@ -72,24 +82,60 @@ fn plain_checks_on_another_instance_do_not_starve_a_large_cost_even_with_no_max_
 }
 
 #[test]
-fn a_burst_keeps_its_order_and_what_is_too_much_is_refused_without_a_wait() {
+fn of_a_burst_on_several_threads_what_is_too_much_is_refused_without_a_wait_and_told_of_the_true_turn() {
     let redis = Redis::start();
-    let instance = Instance::start(&redis.url(), PATIENT, &per_user("1/min", "max_wait = '10min'"));
-    let (limiter, refused) = (instance.limiter.clone(), Arc::new(AtomicUsize::new(0)));
-    let counted = refused.clone();
-    let ask = move |place: usize| {
-        let (limiter, refused) = (limiter.clone(), refused.clone());
-        async move {
-            let decision = limiter.check_in_turn(&user("a")).await.unwrap();
-            let minutes = decision.retry_after().unwrap().as_secs().div_ceil(60);
-            assert_eq!((minutes, decision.waited()), (if place == 0 { 0 } else { 11 }, Duration::ZERO), "{place}");
-            refused.fetch_add(usize::from(place > 10), SeqCst);
-        }
-    };
-    let burst = instance.runtime.spawn(join_all((0..30).map(ask)));
-    wait_until("the last 19 are refused", || counted.load(SeqCst) == 19 || burst.is_finished());
-    assert!(!burst.is_finished(), "{:?}", instance.run(burst));
-    wait_for_places(&redis, 10);
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(4).enable_all().build().unwrap();
+    let limits = per_user("1/hour", "max_wait = '630min'");
+    for url in ["memory".into(), redis.url()] {
+        let limiter = runtime.block_on(async { Limiter::new(policy(&url, PATIENT, &limits)).unwrap() });
+        runtime.block_on(limiter.ready());
+        let ask = |_| {
+            let limiter = limiter.clone();
+            runtime.spawn(async move { limiter.check_in_turn(&user("a")).await.unwrap() })
+        };
+        let burst: Vec<_> = (0..300).map(ask).collect();
+        wait_until("all but ten are decided", || burst.iter().filter(|task| !task.is_finished()).count() == 10);
+        let decided = runtime.block_on(join_all(burst.into_iter().filter(JoinHandle::is_finished)));
+        let hours =
+            decided.into_iter().map(|decision| decision.unwrap().retry_after().unwrap().as_secs().div_ceil(3600));
+        // A thread can still be stopped between one step and the next, which adds a place for each thread at most.
+        assert_eq!(hours.filter(|hours| (11..=15).contains(hours)).count(), 289, "{url}");
+    }
+}
+
+#[test]
+fn a_backlog_for_two_kinds_of_slot_stays_asleep_while_slots_go_round() {
+    let redis = Redis::start();
+    let limits = "[limits.all]\nper = []\nconcurrency = 3\n[limits.own]\nper = 'user'\nconcurrency = 2";
+    let instance = Instance::start(&redis.url(), PATIENT, limits);
+    let mut holders: Vec<_> = ["a", "a", "b"].map(|name| instance.check(&user(name))).into();
+    let line: Vec<_> = (1..=500).map(|_| instance.wait_in_task(user("a"))).collect();
+    wait_until_asleep(&instance);
+    let before = operations(&instance);
+    for round in 1..=2 {
+        let ticket = holders.remove(0).ticket().unwrap().clone();
+        assert!(instance.run(instance.limiter.settle(&ticket, &Settlement::new())).unwrap());
+        wait_until("the next has the slot", || line.iter().filter(|task| task.is_finished()).count() == round);
+    }
+    wait_until_asleep(&instance);
+    assert!(operations(&instance) - before < 400, "{}", operations(&instance) - before);
+}
+
+#[test]
+fn a_line_that_redis_has_lost_is_put_back_when_it_returns() {
+    let mut redis = Redis::start();
+    let instance = Instance::start(&redis.url(), PATIENT, &per_user("1/hour", "on_failure = 'deny'"));
+    assert!(instance.check(&user("a")).allowed());
+    let line: Vec<_> = (0..20).map(|_| instance.wait_in_task(user("a"))).collect();
+    wait_for_places(&redis, 20);
+    redis.kill();
+    instance.wait_for_log("Redis is unavailable");
+    // Long enough for the first in line to ask.
+    std::thread::sleep(Duration::from_millis(1500));
+    redis.restart();
+    // The count is lost too, so one is admitted.
+    wait_for_places(&redis, 19);
+    wait_until("one is admitted", || line.iter().filter(|task| task.is_finished()).count() == 1);
 }
 
 #[test]
@@ -110,9 +156,9 @@ fn a_flood_at_a_full_line_is_refused_without_asking_redis_each_time() {
     assert!(instance.check(&user("a")).allowed());
     let _held = instance.in_turn_in_task(user("a"));
     wait_for_places(&redis, 1);
-    let before = scripts(&redis);
+    let before = operations(&instance);
     assert!((0..1000).all(|_| !instance.run(instance.limiter.check_in_turn(&user("a"))).unwrap().allowed()));
-    assert!(scripts(&redis) - before < 200, "{}", scripts(&redis) - before);
+    assert!(operations(&instance) - before < 200, "{}", operations(&instance) - before);
     wait_for_places(&redis, 1);
 }
 
@@ -124,17 +170,11 @@ fn thousands_of_waiters_cost_a_few_calls_each_and_next_to_none_while_they_wait()
     assert!(instance.check(&user("a")).allowed());
     let line: Vec<_> = (0..WAITERS).map(|_| instance.wait_in_task(user("a"))).collect();
     wait_for_places(&redis, WAITERS as u64);
-    // Each look at a line of over 32 counts it once.
-    let asked = || calls(&redis, "zcount");
-    wait_until("they are all asleep", || {
-        let before = scripts(&redis);
-        std::thread::sleep(Duration::from_millis(500));
-        scripts(&redis) - before < 10
-    });
-    instance.limiter.set_policy(crate::support::policy(&redis.url(), PATIENT, &per_user("9999/hour", ""))).unwrap();
+    wait_until_asleep(&instance);
+    instance.limiter.set_policy(policy(&redis.url(), PATIENT, &per_user("9999/hour", ""))).unwrap();
     let decisions: Vec<_> = instance.run(join_all(line)).into_iter().map(Result::unwrap).collect();
     assert_eq!(admitted(&decisions), WAITERS);
-    assert!(asked() < 4 * WAITERS, "{}", asked());
+    assert!(operations(&instance) < 5 * WAITERS, "{}", operations(&instance));
     wait_for_places(&redis, 0);
 }
 

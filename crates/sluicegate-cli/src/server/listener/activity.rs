@@ -9,6 +9,7 @@ use http::Version;
 use tokio::sync::SetOnce;
 
 use super::Bounds;
+use super::hang_up::Unread;
 use super::interim::Interim;
 
 /// What has happened on one connection, or on one HTTP/2 stream.
@@ -27,6 +28,7 @@ pub(crate) struct Activity {
     dismissed: AtomicBool,
     cut: SetOnce<()>,
     pub(crate) interim: Interim,
+    pub(crate) unread: Unread,
 }
 
 /// A request, from its headers to the end of its response.

@@ -7,10 +7,12 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::{Sleep, sleep};
 
+use super::hang_up;
 use super::room::Place;
 
 /// For how long a closing connection's input is read and thrown away.
@@ -21,11 +23,12 @@ pub(super) struct Watched {
     stream: TcpStream,
     place: Arc<Place>,
     lingering: Option<Pin<Box<Sleep>>>,
+    hang_up: Option<BoxFuture<'static, ()>>,
 }
 
 impl Watched {
     pub(super) fn new(stream: TcpStream, place: Arc<Place>) -> Self {
-        Self { stream, place, lingering: None }
+        Self { stream, place, lingering: None, hang_up: None }
     }
 }
 
@@ -48,7 +51,13 @@ impl AsyncWrite for Watched {
 
     /// hyper flushes whenever its task runs, once it has written all that it has.
     fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let Self { stream, place, .. } = self.get_mut();
+        let Self { stream, place, hang_up, .. } = self.get_mut();
+        if !place.activity.unread.is_waiting() {
+            *hang_up = None;
+        } else if hang_up.get_or_insert_with(|| hang_up::of(stream)).as_mut().poll(cx).is_ready() {
+            *hang_up = None;
+            return Poll::Ready(Err(io::ErrorKind::ConnectionReset.into()));
+        }
         ready!(place.activity.interim.poll_write(stream, cx))?;
         Pin::new(stream).poll_flush(cx)
     }
@@ -56,7 +65,7 @@ impl AsyncWrite for Watched {
     /// Closing with input unread sends a reset, which can reach the client before it has read its 429 or 431. So this
     /// waits for the client to close too (RFC 9112, section 9.6).
     fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let Self { stream, place, lingering } = self.get_mut();
+        let Self { stream, place, lingering, .. } = self.get_mut();
         if lingering.is_none() {
             ready!(Pin::new(&mut *stream).poll_shutdown(cx))?;
         }

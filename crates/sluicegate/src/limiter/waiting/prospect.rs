@@ -3,9 +3,9 @@
 use std::cmp::Reverse;
 use std::time::Duration;
 
-use crate::decision::Block;
-use crate::store::Charge;
-use crate::{Decision, LimitDecision, Reason};
+use crate::policy::Limit;
+use crate::store::{Charge, Key};
+use crate::{Decision, LimitDecision, Policy, Reason};
 
 /// Timers run a little late, and those ahead pass that on. So a request that was let into the line may overstay by a
 /// tenth of its time and this much, rather than be refused just before its turn.
@@ -31,75 +31,102 @@ impl Patience {
     }
 }
 
-/// Where a waiter stands in time.
+/// A refusal, with what is needed to judge it.
 #[derive(Clone, Copy)]
-pub(super) struct Timing {
+pub(super) struct Refusal<'a> {
+    pub(super) decision: &'a Decision,
+    pub(super) policy: &'a Policy,
     pub(super) patience: Patience,
     pub(super) waited: Duration,
-    /// Until the process stops, if it is about to.
-    pub(super) until_stop: Option<Duration>,
 }
 
 /// What a request that is to wait can expect.
 pub(super) struct Prospect<'a> {
-    /// The limit that holds it longest. Under an operator's ban there is none.
-    pub(super) slowest: Option<&'a LimitDecision>,
-    /// The wait for its turn, or `None` if nobody can know: a slot must come free, or the store come back.
+    refusal: Refusal<'a>,
+    /// The limit that it waits for now. Under an operator's ban there is none.
+    pub(super) awaited: Option<&'a LimitDecision>,
+    /// The wait for its turn there, or `None` if nobody can know: a slot must come free, or the store come back.
     pub(super) turn: Option<Duration>,
     /// How much longer it may wait.
     pub(super) left: Duration,
 }
 
-impl<'a> Prospect<'a> {
-    /// `None` if the request is admitted, or is refused for good.
-    pub(super) fn of(decision: &'a Decision, timing: Timing) -> Option<Self> {
-        if let Some(block) = decision.block {
-            let Block::Banned { wait_ms } = block else { return None };
-            let turn = decision.retry_after().map(|_| Duration::from_millis(wait_ms))?;
-            return Self::within(timing, None, Some(turn));
+impl<'a> Refusal<'a> {
+    /// `None` unless each limit that refuses the request may have room for it in time, and before any stop.
+    ///
+    /// It goes on waiting for the counter that it `awaits` for as long as that refuses it. If it moved to a slower one, so
+    /// would all behind it, and then back. Otherwise it waits for the slowest, or of equals for the narrowest.
+    pub(super) fn prospect(self, awaits: Option<Key>, until_stop: Duration) -> Option<Prospect<'a>> {
+        if self.decision.block.is_some() {
+            return self.within(None, Some(self.decision.retry_after()?), until_stop);
         }
-        let of_limit = |limit: &'a LimitDecision| match (limit.reason(), timing.patience) {
-            (Some(Reason::Unavailable), Patience::OfPolicy) => None,
-            (Some(Reason::Unavailable), _) => Self::within(timing, Some(limit), None),
-            _ => Self::within(timing, Some(limit), Some(limit.retry_after()?).filter(|_| !limit.charge.counts_slots())),
+        let of_limit = |limit: &'a LimitDecision| {
+            let turn = match limit.reason() {
+                Some(Reason::Unavailable) if self.patience == Patience::OfPolicy => return None,
+                Some(Reason::Unavailable) => None,
+                _ => Some(limit.retry_after()?).filter(|_| !limit.charge.counts_slots()),
+            };
+            let rank = (Some(limit.charge.key) == awaits, turn, Reverse(self.width(&limit.charge)));
+            Some((rank, self.within(Some(limit), turn, until_stop)?))
         };
-        let each: Vec<_> = decision.limits().filter(|limit| !limit.allowed()).map(of_limit).collect::<Option<_>>()?;
-        each.into_iter().rev().max_by_key(|prospect| prospect.turn)
+        let each: Vec<_> = self.decision.limits().filter(|own| !own.allowed()).map(of_limit).collect::<Option<_>>()?;
+        each.into_iter().max_by_key(|(rank, _)| *rank).map(|(_, prospect)| prospect)
     }
 
-    /// The charges with which it stands in line: to the slowest limit, and to each with a rate as low, which the requests
-    /// behind it would run into next. It keeps no room under a higher rate, where that would hold up other clients.
-    pub(super) fn lines(&self, decision: &'a Decision) -> impl Iterator<Item = &'a Charge> {
-        let slowest = self.slowest.map(|limit| &limit.charge);
-        let stands = move |charge: &&Charge| {
-            slowest.is_some_and(|slowest| charge.key == slowest.key || is_slower(charge, slowest))
-        };
-        decision.limits().map(|limit| &limit.charge).filter(|charge| charge.cost > 0).filter(stands)
-    }
-
-    /// Whether it gives up a place that it took earlier. It must not keep room under a wide limit while it waits for a narrow
-    /// one. The other way round it must, or two limits could pass a large cost back and forth for ever.
-    pub(super) fn leaves(&self, place: &Charge) -> bool {
-        let Some(LimitDecision { charge: slowest, .. }) = self.slowest else { return true };
-        let width = |own: &Charge| (Reverse(own.terms.per_count), own.rule.capacity / own.cost.max(1));
-        match place.counts_slots() || slowest.counts_slots() {
-            _ if place.key == slowest.key => false,
-            true => width(place) > width(slowest),
-            false => !is_slower(place, slowest),
-        }
-    }
-
-    fn within(timing: Timing, limit: Option<&'a LimitDecision>, turn: Option<Duration>) -> Option<Self> {
-        let allowed = timing.patience.time_for(limit.map(|limit| &limit.charge))?;
-        let has_grace = turn.is_some() && !timing.waited.is_zero();
+    fn within(
+        self,
+        awaited: Option<&'a LimitDecision>,
+        turn: Option<Duration>,
+        until_stop: Duration,
+    ) -> Option<Prospect<'a>> {
+        let allowed = self.patience.time_for(awaited.map(|limit| &limit.charge))?;
+        let has_grace = turn.is_some() && !self.waited.is_zero();
         let allowed = if has_grace { allowed.saturating_add(allowed / 10 + GRACE) } else { allowed };
-        let left = allowed.saturating_sub(timing.waited).min(timing.until_stop.unwrap_or(Duration::MAX));
-        (!left.is_zero() && turn.is_none_or(|turn| turn <= left)).then_some(Self { slowest: limit, turn, left })
+        let left = allowed.saturating_sub(self.waited).min(until_stop);
+        let is_in_time = !left.is_zero() && turn.is_none_or(|turn| turn <= left);
+        is_in_time.then_some(Prospect { refusal: self, awaited, turn, left })
+    }
+
+    fn limit(self, charge: &Charge) -> &'a Limit {
+        &self.policy.limits[charge.terms.position]
+    }
+
+    /// A counter is wider if more clients share it, or else if it has room for more such requests.
+    fn width(self, charge: &Charge) -> (Reverse<usize>, u64) {
+        (Reverse(self.limit(charge).per.len()), charge.rule.capacity / charge.cost.max(1))
     }
 }
 
-/// Whether requests like this one use up more of one rate than of another. Slots have no rate to compare.
-fn is_slower(one: &Charge, other: &Charge) -> bool {
-    let ms_each = |Charge { cost, rule, .. }: &Charge| *cost as f64 * rule.window_ms as f64 / rule.amount as f64;
-    !one.counts_slots() && !other.counts_slots() && ms_each(one) >= ms_each(other)
+impl<'a> Prospect<'a> {
+    /// The charges with which it stands in line. Beside the awaited one, these are to the rates that the requests behind it
+    /// would run into next, so that their turns are foreseen. It keeps no room where that could hold up other traffic.
+    pub(super) fn lines(&self) -> impl Iterator<Item = &'a Charge> {
+        let stands = |charge: &&Charge| {
+            let Some(LimitDecision { charge: awaited, .. }) = self.awaited else { return false };
+            let is_own = self.refusal.limit(charge).is_within(self.refusal.limit(awaited));
+            // A short window that lets nobody wait would refuse a line that passes it easily, one by one.
+            let binds = self.refusal.patience.time_for(Some(charge)).is_some()
+                || Duration::from_millis(charge.rule.window_ms) > self.left;
+            charge.cost > 0 && (charge.key == awaited.key || (is_own && binds && !charge.counts_slots()))
+        };
+        self.charges().filter(stands)
+    }
+
+    /// Whether it gives up a place that it took earlier. It must not keep room in a wide counter while it waits for a narrow
+    /// one. The other way round it must, or two limits could pass a large cost back and forth for ever.
+    pub(super) fn leaves(&self, place: Key) -> bool {
+        let Some((charge, awaited)) = self.charges().find(|own| own.key == place).zip(self.awaited) else {
+            return true;
+        };
+        self.refusal.width(charge) > self.refusal.width(&awaited.charge) && self.lines().all(|own| own.key != place)
+    }
+
+    /// Whether all clients share the counter that it waits for.
+    pub(super) fn is_shared(&self) -> bool {
+        self.awaited.is_some_and(|own| self.refusal.limit(&own.charge).per.is_empty())
+    }
+
+    fn charges(&self) -> impl Iterator<Item = &'a Charge> + use<'a> {
+        self.refusal.decision.limits().map(|limit| &limit.charge)
+    }
 }

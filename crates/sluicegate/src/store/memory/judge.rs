@@ -24,13 +24,10 @@ impl Judge {
     #[inline(always)]
     pub(super) fn look(&self, shard: &Shard, position: Option<usize>, charge: &Charge) -> Verdict {
         let held = if charge.uses_holds() { self.held(shard, charge) } else { Held::default() };
-        let mut verdict = match &charge.meter {
-            Some(meter) => self.look_at_meter(shard, charge, meter, held),
-            None => Verdict::judge(charge, shard.counter(position), held, self.now),
-        };
-        if let Some(turn) = &charge.turn {
-            verdict.wait_behind(&turn.ahead, charge, shard.counter(position));
+        if let Some(meter) = &charge.meter {
+            return self.look_at_meter(shard, charge, meter, held);
         }
+        let verdict = Verdict::judge(charge, shard.counter(position), held, self.now);
         let lacks_memory = !self.may_pin && charge.counts_slots() && charge.hold.is_some();
         if lacks_memory && verdict.fits() { Verdict::uncounted(charge) } else { verdict }
     }
@@ -156,7 +153,7 @@ impl Judge {
             held.slots.used = holds.count(self.now);
             held.slots.reset_ms = holds.expires_at().saturating_sub(self.now);
         }
-        if charge.terms.ban_ms > 0 {
+        if charge.ban_ms() > 0 {
             held.ban_ms = holds.banned_until.saturating_sub(self.now);
         }
         held

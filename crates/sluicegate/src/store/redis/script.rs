@@ -17,7 +17,7 @@ pub(super) use self::wire::Reader;
 use self::wire::{Found, Writer};
 use super::layout::Layout;
 use crate::Error;
-use crate::algorithm::{Ahead, Count};
+use crate::algorithm::{Ahead, Count, Fit};
 use crate::store::verdict::Held;
 use crate::store::{Amendment, Charge, Key, Mode, Outcome, Stance, Verdict};
 
@@ -157,8 +157,10 @@ fn decide<'a>(
             Found::Meter(balance) => Verdict::judge_meter(charge, *balance, held, now),
             _ => Verdict::judge(charge, plain, held, now),
         };
-        ahead.into_iter().for_each(|ahead| verdict.wait_behind(ahead, charge, plain));
-        verdict.has_joined = ahead.is_some() && !verdict.fits() && matches!(charge.stance(), Some(Stance::Join { .. }));
+        if let Some(ahead) = ahead {
+            verdict.wait_behind(ahead, charge, plain);
+            verdict.has_joined = matches!((verdict.fit, charge.stance()), (Fit::After(_), Some(Stance::Join { .. })));
+        }
         verdicts.push(verdict);
         counters.push(counter);
     }

@@ -67,7 +67,7 @@ local function look(mode)
       add_hold(holds, 'ban', ban)
       ban_left = ban
     end
-    return state .. pack('<ddd', slots, slots_ms, ban_left) .. (take_turn and take_turn(fits, is_made) or '')
+    return state .. pack('<ddd', slots, slots_ms, ban_left) .. (take_turn and take_turn(not fits and cost <= capacity, is_made) or '')
   end
 end
 

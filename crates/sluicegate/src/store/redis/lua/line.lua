@@ -42,11 +42,11 @@ local function open_line(key, cost)
   local ahead = count > 0 and math.min(MAX_USED, sum + (count - #front) * math.floor(sum / #front)) or 0
 
   -- What is ahead, and a function that keeps the place or gives it up, and replies.
-  return math.max(ahead, own_ahead), function(fits, is_made)
+  return math.max(ahead, own_ahead), function(must_wait, is_made)
     local member = stance > 0 and instance .. pack('>I8I5', order, cost)
     if stance == LEAVE or stance >= STAND and is_made then
       call('ZREM', key, member)
-    elseif stance >= STAND or stance == JOIN and not fits then
+    elseif stance >= STAND or stance == JOIN and must_wait then
       local expiry = format('%d', origin + lease)
       call('ZADD', key, 'LT', format('%d', -now - lease), instance, format('%d', order), member)
       if call(EXPIRE, key, expiry, 'NX') == 0 then call(EXPIRE, key, expiry, 'GT') end

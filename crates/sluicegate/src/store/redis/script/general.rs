@@ -75,7 +75,7 @@ fn write_charge(charge: &Charge, writer: &mut Writer<'_>) {
     write_counter(&terms.limit, key, rule, meter.as_deref(), charge.uses_holds().then_some(Part::Holds), writer);
     meter.iter().for_each(|meter| writer.meter(meter, charge.counted_overage(meter), None));
     let line = line_of(charge).map_or(0, |_| writer.key(&terms.limit, key, Part::Line));
-    writer.numbers([cost_of(charge), terms.shadow.into(), terms.ban_ms, charge.may_ban().into(), terms.lease_ms]);
+    writer.numbers([cost_of(charge), terms.shadow.into(), charge.ban_ms(), charge.may_ban().into(), terms.lease_ms]);
     writer.numbers([line, hold.is_some().into()]).argument.extend(hold.unwrap_or_default());
     line_of(charge).into_iter().for_each(|turn| write_turn(turn, writer));
 }

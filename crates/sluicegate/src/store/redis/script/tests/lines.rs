@@ -2,12 +2,12 @@
 
 use super::*;
 use crate::algorithm::Ahead;
-use crate::store::{Place, Stance, Turn};
+use crate::store::{Banning, Place, Stance, Turn};
 
 const LEASE_MS: u64 = 1 << 40;
 
 fn with_turn(charge: &Charge, cost: u64, ahead: Ahead, place: Option<Place>) -> Arc<[Charge]> {
-    [Charge { cost, turn: Some(Arc::new(Turn { ahead, place, may_ban: true })), ..charge.clone() }].into()
+    [Charge { cost, turn: Some(Arc::new(Turn { ahead, place, banning: Banning::AsUsual })), ..charge.clone() }].into()
 }
 
 #[test]
