@@ -36,6 +36,7 @@ fn main() -> Result<()> {
         ["redis-hot"] => over_redis::hot(),
         ["redis-three"] => over_redis::three(),
         ["redis-metered"] => over_redis::metering::run(),
+        ["redis-waiting"] => over_redis::waiting::run(),
         ["redis-rest"] => over_redis::rest(),
         ["proxy", binary] => proxy::run(binary),
         ["accuracy", plot] => accuracy::run(plot),

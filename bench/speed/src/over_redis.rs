@@ -4,6 +4,7 @@ mod bare_script;
 mod latency;
 pub(crate) mod metering;
 mod size;
+pub(crate) mod waiting;
 
 use std::process::Command;
 use std::slice;
@@ -109,6 +110,25 @@ pub(crate) fn rest() -> Result<()> {
     size::run(&redis)
 }
 
+/// What it adds to a decision if one fixed window is of this `kind`.
+fn added_cost(redis: &Redis, kind: &'static str, [without, with]: [&str; 2]) -> Result<()> {
+    let one = ["fixed-window", kind].map(|last| &*vec![last].leak());
+    let three = ["fixed-window", kind].map(|last| &*vec!["token-bucket", "sliding-log", last].leak());
+    table(&["Redis CPU us a decision", without, with, "Times"]);
+    for (case, work, policies) in [
+        ("One request at a time, three limits", ALONE, three),
+        ("One request at a time, one limit", ALONE, one),
+        ("256 in flight over 10,000 keys, three limits", Work { decisions: 100_000, ..SPREAD }, three),
+        ("256 in flight over 10,000 keys, one limit", SPREAD, one),
+        ("256 in flight on one key, one limit", HOT, one),
+    ] {
+        let run = |limits| measure(&redis.url(), slice::from_ref(redis), work, Contender::Ours(limits));
+        let [[plain, _], [other, _]] = in_turns(&policies, run)?[..] else { unreachable!("there are two policies") };
+        println!("| {case} | {plain:.2} | {other:.2} | {:.2} |", other / plain);
+    }
+    Ok(())
+}
+
 fn compare(title: &str, work: Work, peer: Contender, ours: &[Contender]) -> Result<()> {
     let redis = Redis::start();
     table(&[title, "Redis CPU us a decision", "Times less", "Decisions a second", "Times more"]);
@@ -163,8 +183,11 @@ pub(crate) fn runtime() -> Result<tokio::runtime::Runtime> {
 
 async fn connect(url: &str, algorithms: &[&str], amount: usize) -> Result<Limiter> {
     let limit = |(n, &algorithm)| {
-        let kind =
-            if algorithm == "metered" { "'fixed-window', metered = true".into() } else { format!("'{algorithm}'") };
+        let kind = match algorithm {
+            "metered" => "'fixed-window', metered = true".into(),
+            "max-wait" => "'fixed-window', max_wait = '1s'".into(),
+            _ => format!("'{algorithm}'"),
+        };
         format!("limits.api{n} = {{ per = 'user', algorithm = {kind}, rate = '{amount}/{WINDOW_SECONDS}s' }}\n")
     };
     let limits: String = algorithms.iter().enumerate().map(limit).collect();

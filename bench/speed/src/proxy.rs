@@ -63,10 +63,10 @@ fn nginx(folder: &Path, port: u16, http: &str, location: &str) -> Result<Process
 }
 
 fn load(server: &Process, port: u16, admitted: bool) -> Result<[f64; 1]> {
-    let before = cpu_seconds(server)?;
+    let before = process_cpu_seconds(server.id())?;
     let (duration, url) = (format!("-d{}s", scaled(4)), format!("http://127.0.0.1:{port}/api/items"));
     let output = Command::new("wrk").args(["-t1", "-c64", &duration, &url]).output()?;
-    let cpu = cpu_seconds(server)? - before;
+    let cpu = process_cpu_seconds(server.id())? - before;
 
     let report = String::from_utf8(output.stdout)?;
     let number_in = |words| {
@@ -79,9 +79,9 @@ fn load(server: &Process, port: u16, admitted: bool) -> Result<[f64; 1]> {
 }
 
 /// Over all threads, from the scheduler's count of nanoseconds.
-fn cpu_seconds(server: &Process) -> Result<f64> {
+pub(crate) fn process_cpu_seconds(id: u32) -> Result<f64> {
     let mut nanoseconds = 0.0;
-    for thread in std::fs::read_dir(format!("/proc/{}/task", server.id()))? {
+    for thread in std::fs::read_dir(format!("/proc/{id}/task"))? {
         let statistics = std::fs::read_to_string(thread?.path().join("schedstat"))?;
         nanoseconds += statistics.split(' ').next().unwrap_or_default().parse::<f64>()?;
     }

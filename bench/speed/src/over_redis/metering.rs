@@ -7,35 +7,20 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use test_servers::{Redis, redis};
 
-use super::{ALONE, Contender, HOT, SPREAD, Work, connect, cpu_seconds, drive, measure, runtime};
-use crate::report::{in_turns, table};
+use super::{added_cost, connect, cpu_seconds, drive, runtime};
+use crate::report::table;
 use crate::{key, scaled};
-
-const ONE: [&[&str]; 2] = [&["fixed-window"], &["metered"]];
-const THREE: [&[&str]; 2] =
-    [&["token-bucket", "sliding-log", "fixed-window"], &["token-bucket", "sliding-log", "metered"]];
 
 pub(crate) fn run() -> Result<()> {
     let redis = Redis::start();
-    table(&["Redis CPU us a decision", "Not metered", "Metered", "Times"]);
-    for (case, work, policies) in [
-        ("One request at a time, three limits", ALONE, THREE),
-        ("One request at a time, one limit", ALONE, ONE),
-        ("256 in flight over 10,000 keys, three limits", Work { decisions: 100_000, ..SPREAD }, THREE),
-        ("256 in flight over 10,000 keys, one limit", SPREAD, ONE),
-        ("256 in flight on one key, one limit", HOT, ONE),
-    ] {
-        let run = |limits| measure(&redis.url(), slice::from_ref(&redis), work, Contender::Ours(limits));
-        let [[plain, _], [metered, _]] = in_turns(&policies, run)?[..] else { unreachable!("there are two policies") };
-        println!("| {case} | {plain:.2} | {metered:.2} | {:.2} |", metered / plain);
-    }
+    added_cost(&redis, "metered", ["Not metered", "Metered"])?;
     report(&redis)
 }
 
 fn report(redis: &Redis) -> Result<()> {
     let (clients, runtime) = (scaled(1_000_000), runtime()?);
     redis.run::<()>(&["FLUSHALL"]);
-    let limiter = runtime.block_on(connect(&redis.url(), ONE[1], 1000))?;
+    let limiter = runtime.block_on(connect(&redis.url(), &["metered"], 1000))?;
     let used_memory = || anyhow::Ok(redis.info("used_memory").context("no used_memory")?.parse::<usize>()?);
     let empty = used_memory()?;
     runtime.block_on(drive(&limiter, &(0..clients).map(key).collect::<Arc<[_]>>(), clients, 256))?;
