@@ -10,7 +10,7 @@ pub(crate) type InstanceId = u64;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Turn {
-    /// Those ahead of it on this instance. Redis knows of the other instances' too.
+    /// Those ahead of it on this instance. Redis goes by its own line instead, which has every instance's.
     pub(crate) ahead: Ahead,
     /// `None` is behind everyone.
     pub(crate) place: Option<Place>,

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use futures_util::future::join_all;
-use sluicegate::{Decision, Limiter, Reason, Request, Settlement};
+use sluicegate::{Clock, Decision, Limiter, Reason, Request, Settlement, Step};
 use test_servers::{Cluster, Redis, Relay, wait_until};
 use tokio::task::JoinHandle;
 
@@ -136,6 +137,26 @@ fn a_line_that_redis_has_lost_is_put_back_when_it_returns() {
     // The count is lost too, so one is admitted.
     wait_for_places(&redis, 19);
     wait_until("one is admitted", || line.iter().filter(|task| task.is_finished()).count() == 1);
+}
+
+#[test]
+fn a_waiter_whose_admission_is_on_its_way_back_is_not_counted_twice() {
+    let (redis, clock) = (Redis::start(), Clock::manual(0));
+    let store = format!("{PATIENT}\nclock = 'caller'\nrefusal_cache = false");
+    let instance = Instance::on_clock(&redis.url(), &store, &per_user("2/s", "max_wait = '1s'"), clock.clone());
+    assert_eq!(admitted(&instance.burst([user("a"), user("a")])), 2);
+    let (request, mut line) = (user("a"), [(); 2].map(|()| instance.limiter.waiter()));
+    for waiter in &mut line {
+        assert!(matches!(instance.run(waiter.ask(&request, Duration::ZERO)), Ok(Step::Waits { .. })));
+    }
+    clock.set(1000);
+    let [first, second] = &mut line;
+    let mut unanswered = Box::pin(first.ask(&request, Duration::from_secs(1)));
+    redis.freeze();
+    assert!(instance.run(async { (&mut unanswered).now_or_never() }).is_none());
+    redis.thaw();
+    let step = instance.run(second.ask(&request, Duration::from_secs(1))).unwrap();
+    assert!(matches!(step, Step::Decided(decision) if decision.allowed()));
 }
 
 #[test]

@@ -80,10 +80,10 @@ impl<'a> Refusal<'a> {
         until_stop: Duration,
     ) -> Option<Prospect<'a>> {
         let allowed = self.patience.time_for(awaited.map(|limit| &limit.charge))?;
-        let has_grace = turn.is_some() && !self.waited.is_zero();
-        let allowed = if has_grace { allowed.saturating_add(allowed / 10 + GRACE) } else { allowed };
-        let left = allowed.saturating_sub(self.waited).min(until_stop);
-        let is_in_time = !left.is_zero() && turn.is_none_or(|turn| turn <= left);
+        let grace = if turn.is_some() { allowed / 10 + GRACE } else { Duration::ZERO };
+        let left = allowed.saturating_add(grace).saturating_sub(self.waited).min(until_stop);
+        let latest_turn = if self.waited.is_zero() { left.min(allowed) } else { left };
+        let is_in_time = !left.is_zero() && turn.is_none_or(|turn| turn <= latest_turn);
         is_in_time.then_some(Prospect { refusal: self, awaited, turn, left })
     }
 

@@ -6,8 +6,8 @@
 --- helpers
 local function open_line(key, cost)
   local LEAVE, JOIN, STAND, STAND_FIRST = 1, 2, 3, 4
-  local stance, own_ahead, lease, order, instance
-  stance, own_ahead, lease, order, instance, cursor = unpack_value('<ddddc8', argument, cursor)
+  local stance, lease, order, instance
+  stance, lease, order, instance, cursor = unpack_value('<dddc8', argument, cursor)
   local before = order < 0 and '+inf' or format('(%d', order)
 
   local function remove_places(of, below)
@@ -42,7 +42,7 @@ local function open_line(key, cost)
   local ahead = count > 0 and math.min(MAX_USED, sum + (count - #front) * math.floor(sum / #front)) or 0
 
   -- What is ahead, and a function that keeps the place or gives it up, and replies.
-  return math.max(ahead, own_ahead), function(must_wait, is_made)
+  return ahead, function(must_wait, is_made)
     local member = stance > 0 and instance .. pack('>I8I5', order, cost)
     if stance == LEAVE or stance >= STAND and is_made then
       call('ZREM', key, member)

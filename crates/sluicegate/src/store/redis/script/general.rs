@@ -1,11 +1,9 @@
 //! The argument and the reply of `lua/general.lua`, which takes any work.
 
-use std::cmp::max_by_key;
-
 use super::source::number_of;
 use super::wire::{Reader, Writer, cost_of, line_of};
 use super::{Answer, Work};
-use crate::algorithm::{Ahead, Algorithm, Hold, Rule, Usage};
+use crate::algorithm::{Algorithm, Hold, Rule, Usage};
 use crate::store::redis::ONCE_FOR;
 use crate::store::redis::layout::Part;
 use crate::store::verdict::Held;
@@ -37,11 +35,7 @@ pub(super) fn read(work: &Work, reader: &mut Reader<'_>, now: u64) -> Option<Ans
         Work::Decide(mode, charges) => {
             let found = charges.iter().map(|charge| {
                 let (counter, [used, reset_ms, ban_ms]) = (reader.state(charge)?, reader.numbers()?);
-                let ahead = match line_of(charge) {
-                    // Redis may lack some of this instance's own, as after an outage.
-                    Some(turn) => Some(max_by_key(turn.ahead.clone(), reader.ahead()?, Ahead::cost)),
-                    None => None,
-                };
+                let ahead = if line_of(charge).is_some() { Some(reader.ahead()?) } else { None };
                 Some((counter, Held { slots: Usage { used, reset_ms, refill_ms: 0 }, ban_ms }, ahead))
             });
             let mut found: Vec<_> = found.collect::<Option<_>>()?;
@@ -77,11 +71,13 @@ fn write_charge(charge: &Charge, writer: &mut Writer<'_>) {
     let line = line_of(charge).map_or(0, |_| writer.key(&terms.limit, key, Part::Line));
     writer.numbers([cost_of(charge), terms.shadow.into(), charge.ban_ms(), charge.may_ban().into(), terms.lease_ms]);
     writer.numbers([line, hold.is_some().into()]).argument.extend(hold.unwrap_or_default());
-    line_of(charge).into_iter().for_each(|turn| write_turn(turn, writer));
+    if let Some(turn) = line_of(charge) {
+        write_turn(turn, writer);
+    }
 }
 
 /// What `lua/line.lua` reads. A charge that is behind everyone has an order of -1.
-fn write_turn(Turn { ahead, place, .. }: &Turn, writer: &mut Writer<'_>) {
+fn write_turn(Turn { place, .. }: &Turn, writer: &mut Writer<'_>) {
     let [stance, lease_ms] = match place.map(|place| place.stance) {
         None | Some(Stance::Aside) => [0, 0],
         Some(Stance::Leave) => [1, 0],
@@ -89,10 +85,7 @@ fn write_turn(Turn { ahead, place, .. }: &Turn, writer: &mut Writer<'_>) {
         Some(Stance::Stand { lease_ms, is_first_here }) => [3 + u64::from(is_first_here), lease_ms],
     };
     let (order, instance) = place.map_or((-1.0, 0), |Place { order, instance, .. }| (order as f64, instance));
-    writer
-        .numbers([stance, ahead.cost(), lease_ms])
-        .argument
-        .extend([order.to_le_bytes(), instance.to_le_bytes()].concat());
+    writer.numbers([stance, lease_ms]).argument.extend([order.to_le_bytes(), instance.to_le_bytes()].concat());
 }
 
 /// Every change travels as a kind, what was charged, what to charge instead, and a lease.

@@ -41,13 +41,13 @@ fn lua_and_rust_agree_on_a_charge_behind_a_line() {
 fn the_first_of_an_instance_clears_the_places_that_it_left_behind_and_no_others() {
     let (redis, rng) = (Redis::start(), &mut test_servers::seeded(0));
     let charge = plain_charge(rng, Algorithm::SlidingLog, 1, 1000);
-    let mut ask = |instance, order, own_ahead| {
-        let stance = Stance::Stand { lease_ms: LEASE_MS, is_first_here: own_ahead == 0 };
+    let mut ask = |instance, order, is_first_here| {
+        let stance = Stance::Stand { lease_ms: LEASE_MS, is_first_here };
         let place = Some(Place { instance, order, stance });
-        let work = Work::Decide(Mode::Charge, with_turn(&charge, 1, Ahead::new(own_ahead, [1]), place));
+        let work = Work::Decide(Mode::Charge, with_turn(&charge, 1, Ahead::default(), place));
         let Answer::Verdicts(verdicts) = &on_redis(&mut redis.connection(), rng, &[work], 0)[0] else { unreachable!() };
         verdicts[0].fit
     };
-    assert_eq!([ask(1, 0, 0), ask(1, 1, 0), ask(2, 2, 0)], [Fit::Now, Fit::After(1000), Fit::After(2000)]);
-    assert_eq!([ask(1, 3, 1), ask(1, 3, 0)], [Fit::After(3000), Fit::After(2000)]);
+    assert_eq!([ask(1, 0, true), ask(1, 1, true), ask(2, 2, true)], [Fit::Now, Fit::After(1000), Fit::After(2000)]);
+    assert_eq!([ask(1, 3, false), ask(1, 3, true)], [Fit::After(3000), Fit::After(2000)]);
 }
