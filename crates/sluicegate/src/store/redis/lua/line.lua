@@ -8,47 +8,54 @@ local function open_line(key, cost)
   local LEAVE, JOIN, STAND, STAND_FIRST = 1, 2, 3, 4
   local stance, lease, order, instance
   stance, lease, order, instance, cursor = unpack_value('<dddc8', argument, cursor)
-  local before = order < 0 and '+inf' or format('(%d', order)
+  local score = order < 0 and '+inf' or format('%d', order)
+  local member = order >= 0 and instance .. pack('>I8I5', order, cost)
 
   local function remove_places(of, below)
-    for _, member in ipairs(call('ZRANGE', key, '0', below, 'BYSCORE')) do
-      if member:sub(1, 8) == of then call('ZREM', key, member) end
+    for _, place in ipairs(call('ZRANGE', key, '0', below, 'BYSCORE')) do
+      if place:sub(1, 8) == of then call('ZREM', key, place) end
     end
   end
 
-  local function read_front()
-    return call('ZRANGE', key, '0', before, 'BYSCORE', 'LIMIT', '0', MOST_READ)
+  -- How many are ahead, and the first few. Two instances can give the same order, and then the set's own order decides.
+  local function read_ahead()
+    local count = call('ZCOUNT', key, '0', score)
+    local tied = count > 0 and member and call('ZRANGE', key, score, score, 'BYSCORE') or {}
+    for n, place in ipairs(tied) do
+      if place == member then count = count - (#tied - n + 1) end
+    end
+    if count == 0 then return 0, {} end
+    return count, call('ZRANGE', key, '0', score, 'BYSCORE', 'LIMIT', '0', format('%d', math.min(count, MOST_READ)))
   end
 
-  local front = read_front()
-  for _, lapsed in ipairs(front[1] and call('ZRANGE', key, format('%d', -now), '(0', 'BYSCORE') or {}) do
+  local count, front = read_ahead()
+  for _, lapsed in ipairs(count > 0 and call('ZRANGE', key, format('%d', -now), '(0', 'BYSCORE') or {}) do
     remove_places(lapsed, '+inf')
     call('ZREM', key, lapsed)
-    front = read_front()
+    count, front = read_ahead()
   end
-  for _, member in ipairs(stance == STAND_FIRST and front or {}) do
-    if member:sub(1, 8) == instance then
-      remove_places(instance, before)
-      front = read_front()
+  for _, place in ipairs(stance == STAND_FIRST and front or {}) do
+    if place:sub(1, 8) == instance then
+      remove_places(instance, '(' .. score)
+      count, front = read_ahead()
       break
     end
   end
 
-  local count, sum, costs = #front == MOST_READ and call('ZCOUNT', key, '0', before) or #front, 0, {}
-  for n, member in ipairs(front) do
-    local one = #member == 21 and unpack_value('>I5', member, 17) or 1
+  local sum, costs = 0, {}
+  for n, place in ipairs(front) do
+    local one = #place == 21 and unpack_value('>I5', place, 17) or 1
     sum, costs[n] = sum + one, pack('<d', one)
   end
   local ahead = count > 0 and math.min(MAX_USED, sum + (count - #front) * math.floor(sum / #front)) or 0
 
   -- What is ahead, and a function that keeps the place or gives it up, and replies.
   return ahead, function(must_wait, is_made)
-    local member = stance > 0 and instance .. pack('>I8I5', order, cost)
     if stance == LEAVE or stance >= STAND and is_made then
       call('ZREM', key, member)
     elseif stance >= STAND or stance == JOIN and must_wait then
       local expiry = format('%d', origin + lease)
-      call('ZADD', key, 'LT', format('%d', -now - lease), instance, format('%d', order), member)
+      call('ZADD', key, 'LT', format('%d', -now - lease), instance, score, member)
       if call(EXPIRE, key, expiry, 'NX') == 0 then call(EXPIRE, key, expiry, 'GT') end
     end
     return pack('<dd', count, #front) .. table.concat(costs)

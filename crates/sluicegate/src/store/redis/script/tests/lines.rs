@@ -51,3 +51,17 @@ fn the_first_of_an_instance_clears_the_places_that_it_left_behind_and_no_others(
     assert_eq!([ask(1, 0, true), ask(1, 1, true), ask(2, 2, true)], [Fit::Now, Fit::After(1000), Fit::After(2000)]);
     assert_eq!([ask(1, 3, false), ask(1, 3, true)], [Fit::After(3000), Fit::After(2000)]);
 }
+
+#[test]
+fn of_two_instances_places_with_the_same_order_one_is_ahead() {
+    let (redis, rng) = (Redis::start(), &mut test_servers::seeded(0));
+    let charge = plain_charge(rng, Algorithm::SlidingLog, 1, 1000);
+    let mut ask = |instance| {
+        let place =
+            Some(Place { instance, order: 7, stance: Stance::Stand { lease_ms: LEASE_MS, is_first_here: true } });
+        let work = Work::Decide(Mode::Charge, with_turn(&charge, 1, Ahead::default(), place));
+        let Answer::Verdicts(verdicts) = &on_redis(&mut redis.connection(), rng, &[work], 0)[0] else { unreachable!() };
+        verdicts[0].fit.wait_ms().unwrap()
+    };
+    assert_eq!([1, 2, 3, 2, 3].map(&mut ask), [0, 1000, 2000, 1000, 2000]);
+}
