@@ -1,4 +1,5 @@
-// Packs the package, installs it in an empty folder outside the checkout, and uses it there as a new user would.
+// Installs the package in an empty folder outside the checkout, and uses it there as a new user would.
+// It takes the tarballs of a release as its arguments, or else packs the source.
 
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
@@ -13,6 +14,12 @@ const source = fileURLToPath(new URL('..', import.meta.url));
 /** @type {(cwd: string, program: string, ...args: string[]) => unknown} */
 const run = (cwd, program, ...args) => execFileSync(program, args, { cwd, stdio: ['ignore', 2, 2] });
 
+/** @param {string} destination */
+function pack(destination) {
+  run(source, 'npm', 'pack', '--pack-destination', destination);
+  return `./${readdirSync(destination).find((name) => name.endsWith('.tgz'))}`;
+}
+
 const TYPED_USE = `
   import express from 'express';
   import rateLimit, { type Decision, Limiter } from 'sluicegate';
@@ -23,9 +30,8 @@ const TYPED_USE = `
 
 test('the tarball works in an empty folder', async (t) => {
   const cwd = folder(t, { 'package.json': '{}' });
-  run(source, 'npm', 'pack', '--pack-destination', cwd);
-  const tarball = readdirSync(cwd).find((name) => name.endsWith('.tgz'));
-  run(cwd, 'npm', 'install', '--no-audit', '--no-fund', `./${tarball}`, 'express@5', '@types/express@5');
+  const tarballs = process.argv.length > 2 ? process.argv.slice(2) : [pack(cwd)];
+  run(cwd, 'npm', 'install', '--no-audit', '--no-fund', ...tarballs, 'express@5', '@types/express@5', 'typescript');
 
   await t.test('the example app admits 100 requests and refuses the next', async (t) => {
     copyFileSync(join(cwd, 'node_modules/sluicegate/example/app.mjs'), join(cwd, 'app.mjs'));
@@ -57,7 +63,7 @@ test('the tarball works in an empty folder', async (t) => {
 
   await t.test('TypeScript compiles and runs it as CommonJS and as an ES module', () => {
     for (const name of ['use.cts', 'use.mts']) writeFileSync(join(cwd, name), TYPED_USE);
-    run(cwd, join(source, 'node_modules/.bin/tsc'), '--strict', '--module', 'node16', 'use.cts', 'use.mts');
+    run(cwd, join(cwd, 'node_modules/.bin/tsc'), '--strict', '--module', 'node16', 'use.cts', 'use.mts');
     for (const name of ['use.cjs', 'use.mjs']) run(cwd, process.execPath, name);
   });
 });

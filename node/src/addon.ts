@@ -38,7 +38,9 @@ export function loadAddon(): unknown {
   for (const id of [`./sluicegate.${name}.node`, `sluicegate-${name}`]) {
     if (resolve(load, id)) return load(id);
   }
-  throw new Error(`this copy of sluicegate has no addon for ${name}; run \`npm pack\` in its source on such a machine`);
+  throw new Error(
+    `sluicegate has no addon for ${name}; install the package sluicegate-${name} of the same release beside it, and do not omit optional dependencies, or run \`npm pack\` in its source on such a machine`,
+  );
 }
 
 /** A package can always find itself by name. A bundle finds the installed one, if that is the same version, from its own place or the app's. */
