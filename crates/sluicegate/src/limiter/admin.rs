@@ -50,6 +50,8 @@ struct Counters {
 
 impl Limiter {
     /// Where a client stands under every limit whose `per` attributes it has, whatever their `when`. It charges nothing.
+    ///
+    /// As in [`peek`](Self::peek), nothing remains while requests that wait need the room. They are not part of what is used.
     pub async fn usage(&self, client: &Request<'_>) -> Result<Decision, Error> {
         let (has_accounts, now) = (self.await_accounts().await, self.now_ms());
         let mut decision = Decision { lacks_accounts: !has_accounts, ..Decision::at(now) };
@@ -62,6 +64,7 @@ impl Limiter {
             }
         })?;
         for limits in decision.limits.chunks_mut(MAX_CHARGES) {
+            self.send_to_back(limits);
             self.0.shared.store.decide(Mode::Peek, limits, now).await;
         }
         Ok(decision)

@@ -288,3 +288,24 @@ async fn a_request_that_only_a_stop_or_a_bound_turns_away_starts_no_ban() {
         assert_eq!(fixture.in_turn(&user("a")).await.reason(), Some(Reason::OverLimit));
     }
 }
+
+#[tokio::test]
+async fn usage_has_no_room_that_a_waiting_request_needs_and_still_says_what_was_used() {
+    let policies = ALGORITHMS.map(|algorithm| with_max_wait(algorithm, "10/min", "5min"));
+    for policy in policies.iter().chain([&format!("{}\nmetered = true", policies[3])]) {
+        on_both_stores(policy, async |fixture| {
+            let usage = async |name| {
+                let usage = fixture.limiter.usage(&user(name)).await.unwrap();
+                let limit = usage.limits().next().unwrap();
+                (limit.used(), limit.remaining(), wait_ms(&usage))
+            };
+            assert_eq!(fixture.admitted(&user("a"), 5).await, 5);
+            let _waiter = fixture.in_line(&user("a").cost(8)).await;
+            let refusal = fixture.check(&user("a")).await;
+            assert!(!refusal.allowed(), "{policy}");
+            assert_eq!(usage("a").await, (5, 0, wait_ms(&refusal)), "{policy}");
+            assert_eq!(usage("b").await, (0, 10, Some(0)), "{policy}");
+        })
+        .await;
+    }
+}
