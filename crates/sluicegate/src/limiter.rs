@@ -221,8 +221,11 @@ impl Limiter {
     ///
     /// While the store is away, limits that fall back to this instance count it here and add it later. For others it is
     /// an error, and trying again could charge twice.
+    ///
+    /// Until the accounts in Redis have [loaded](Accounts::loaded), the payer may be unknown. So if nothing would be counted,
+    /// or a request lacks a metered limit's `per` attribute, that is an error, and it is safe to try again.
     pub async fn record(&self, requests: &[Request<'_>]) -> Result<(), Error> {
-        self.await_accounts().await;
+        let has_accounts = self.await_accounts().await;
         let mut plan = Plan::new(Mode::Peek, self.now_ms());
         self.plan(&self.0.compiled.load(), requests, &mut plan)?;
         let charges = plan.decision.limits.iter().map(|limit| &limit.charge);
@@ -230,6 +233,9 @@ impl Limiter {
             charges.filter(|charge| (charge.rule.capacity > 0 || charge.meter.is_some()) && !charge.counts_slots());
         let added: Vec<_> =
             counted.map(|charge| Amendment::of(charge, Change::Add { cost: charge.cost, until: None })).collect();
+        if !has_accounts && (added.is_empty() || requests.iter().any(|request| self.misses_a_meter(request))) {
+            return Err(loading::not_loaded());
+        }
         let recorded = self.amend(&added).await;
         recorded.map(drop).map_err(|_| Error::store("the store did not answer, so the cost may not be recorded"))
     }
@@ -393,6 +399,14 @@ impl Limiter {
             self.0.observers.iter().for_each(|observer| observer.decided(self, requests, &decision));
         }
         decision
+    }
+
+    /// Whether the request lacks an attribute that a metered limit counts by.
+    fn misses_a_meter(&self, request: &Request<'_>) -> bool {
+        let misses = self.with_attributes(request, Scope::Needed, |compiled, attributes| {
+            compiled.limits.iter().any(|own| own.limit.metering.is_some() && own.missing(attributes).is_some())
+        });
+        misses.unwrap_or(false)
     }
 
     /// Says whether any of them changed something.

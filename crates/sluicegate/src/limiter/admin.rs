@@ -175,10 +175,7 @@ impl Limiter {
 
     /// A client's account says which of a limit's counters is its own, so a remedy must not go without.
     pub(super) async fn need_accounts(&self) -> Result<(), Error> {
-        match self.await_accounts().await {
-            true => Ok(()),
-            false => Err(Error::store("the accounts in Redis are not loaded yet; it is safe to try again")),
-        }
+        if self.await_accounts().await { Ok(()) } else { Err(super::loading::not_loaded()) }
     }
 
     /// The client's counters under the chosen limits, as they stand.

@@ -1,6 +1,7 @@
 //! Waiting for the accounts that are in Redis, so that nobody is served at the wrong tier while they load.
 
 use super::{Accounts, Limiter};
+use crate::Error;
 
 impl Limiter {
     /// Waits while the accounts first load from a Redis that answers, and says whether they are there.
@@ -21,4 +22,8 @@ impl Accounts<'_> {
     pub fn loaded(&self) -> bool {
         self.0.0.shared.accounts.is_loaded()
     }
+}
+
+pub(super) fn not_loaded() -> Error {
+    Error::store("the accounts in Redis are not loaded yet; it is safe to try again")
 }

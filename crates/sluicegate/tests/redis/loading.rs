@@ -143,3 +143,25 @@ fn a_runtime_that_shuts_down_leaves_nobody_waiting_for_accounts() {
     drop(host);
     assert!(caller.run(limiter.check(&user("ann"))).unwrap().degraded());
 }
+
+#[test]
+fn a_cost_whose_payer_may_be_in_accounts_that_are_not_loaded_is_not_said_to_be_recorded() {
+    let quota = "[limits.quota]\nper = 'tenant'\nalgorithm = 'fixed-window'\nrate = '5000/month'\nmetered = true";
+    let beside_another = format!("[limits.own]\nper = 'user'\nrate = '5000/hour'\n{quota}");
+    for (limits, used) in [(LIMITS, &[1001][..]), (&beside_another, &[1000, 1001])] {
+        let redis = Redis::start();
+        let (host, relay) = (fill(&redis.url()), Relay::start(redis.port()));
+        relay.close_port();
+        let instance = Instance::start(&relay.url(), "timeout = '1s'", limits);
+        let record = |request| host.run(instance.limiter.record(&[request]));
+        let error = record(user("ann").cost(1000)).unwrap_err();
+        assert!(error.kind() == ErrorKind::Store && error.to_string().contains("safe to try again"), "{error}");
+        // One that names its payer is counted here, and added later.
+        record(Request::new().with("tenant", "acme")).unwrap();
+
+        relay.open_port();
+        wait_until("it has the accounts", || instance.limiter.accounts().loaded());
+        record(user("ann").cost(1000)).unwrap();
+        wait_until("each cost is counted once", || instance.used(&user("ann")) == used);
+    }
+}
