@@ -154,3 +154,34 @@ fn entry((id, fields): &Raw) -> Option<Entry> {
     let text = fields.get(1).map(|text| String::from_utf8_lossy(text)).unwrap_or_default();
     Some(Entry { position: Position::parse(id)?, text: text.into() })
 }
+
+#[cfg(feature = "webhook")]
+#[cfg(test)]
+mod tests {
+    use test_servers::Redis;
+
+    use super::*;
+    use crate::Policy;
+    use crate::store::Store;
+
+    #[tokio::test]
+    async fn the_webhooks_cursor_and_lease_are_read_and_written_as_released() {
+        let (redis, [cursor, lease]) = (Redis::start(), ["sg:1:{events}:cursor", "sg:1:{events}:lease"]);
+        for position in ["1800-1", "1800-2", "1900-3"] {
+            redis.run::<()>(&["XADD", "sg:1:{events}:log", position, "event", "{}"]);
+        }
+        redis.run::<()>(&["MSET", cursor, "1800-1", lease, "000102030405060708090a0b0c0d0e0f"]);
+        let policy = Policy::from_toml("store.timeout = '30s'\nlimits.api = { per = [], rate = '1/s' }").unwrap();
+        let store = Store::open(&policy.with_store(&redis.url()).unwrap().store, &Clock::system()).unwrap();
+        let log = store.link().map(|(link, layout)| RedisLog::new(link, layout, 1 << 20)).unwrap();
+        let claim = async |delivered| {
+            let (waiting, has_lease) = log.claim(delivered, Duration::from_secs(60)).await.unwrap();
+            (waiting.unwrap().oldest.position.to_string(), has_lease)
+        };
+
+        assert_eq!(claim(None).await, ("1800-2".into(), false));
+        redis.run::<()>(&["DEL", lease]);
+        assert_eq!(claim(Position::parse("1800-2")).await, ("1900-3".into(), true));
+        assert_eq!(redis.run::<Vec<String>>(&["MGET", cursor, lease]), ["1800-2", &log.name]);
+    }
+}

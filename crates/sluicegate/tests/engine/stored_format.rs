@@ -1,5 +1,6 @@
 //! What format 1 keeps in Redis. Every later version must read `format-1.json`, so never write that file again.
 
+mod every_key;
 mod lines;
 mod meters;
 

@@ -4,6 +4,8 @@
 
 mod damage;
 mod events;
+#[cfg(feature = "metrics")]
+mod every_table;
 mod meters;
 mod pauses;
 mod restarts;

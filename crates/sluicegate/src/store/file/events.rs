@@ -53,3 +53,24 @@ fn key(Position { ms, number }: Position) -> (u64, u64) {
 fn position((ms, number): (u64, u64)) -> Position {
     Position { ms, number }
 }
+
+#[cfg(test)]
+mod tests {
+    use redb::ReadableDatabase;
+    use redb::backends::InMemoryBackend;
+
+    use super::*;
+
+    #[test]
+    fn the_webhooks_cursor_is_written_and_read_as_released() {
+        const RELEASED: TableDefinition<(), (u64, u64)> = TableDefinition::new("webhook_cursor");
+        let database = redb::Database::builder().create_with_backend(InMemoryBackend::new()).unwrap();
+        let (transaction, cursor) = (database.begin_write().unwrap(), Some(Position { ms: 1800, number: 7 }));
+        write(&transaction, &EventChanges { cursor, ..EventChanges::default() }).unwrap();
+        transaction.commit().unwrap();
+
+        let transaction = database.begin_read().unwrap();
+        assert_eq!(transaction.open_table(RELEASED).unwrap().get(()).unwrap().unwrap().value(), (1800, 7));
+        assert_eq!(read(&transaction).unwrap().cursor, cursor);
+    }
+}
