@@ -24,7 +24,8 @@ use tokio::sync::watch;
 pub use self::actor::acting_as;
 pub(crate) use self::detail::{Detail, Labels, Subject, Time, shortened};
 pub use self::event::Event;
-pub use self::query::{EventPage, EventQuery};
+pub(crate) use self::query::EventPage;
+pub use self::query::EventQuery;
 #[cfg(feature = "redis")]
 use self::redis::RedisLog;
 pub(crate) use self::refusals::Refusal;

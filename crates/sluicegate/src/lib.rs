@@ -63,7 +63,7 @@ pub use self::algorithm::Algorithm;
 pub use self::clock::Clock;
 pub use self::decision::{Decision, LimitDecision, Reason};
 pub use self::error::{Error, ErrorKind};
-pub use self::events::{Event, EventPage, EventQuery, acting_as};
+pub use self::events::{Event, EventQuery, acting_as};
 pub use self::limiter::{
     Accounts, BoundLimit, Client, Explanation, Grant, Granted, Guard, Limiter, Observer, Pause, Report, ReportQuery,
     ReportRow,

@@ -1,6 +1,8 @@
 //! What changes in an admitted request, so that its reply shows the true cost whatever the client asked for.
 
+#[cfg(feature = "tower")]
 use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH, RANGE};
+#[cfg(feature = "tower")]
 use http::{HeaderMap, HeaderValue};
 
 use super::body::is_compressed;
@@ -31,9 +33,10 @@ impl HttpPolicy {
     }
 }
 
+#[cfg(feature = "tower")]
 impl Asking {
     /// Asks for the whole reply, uncompressed, and returns the new body if there is one.
-    pub fn change_headers(self, headers: &mut HeaderMap) -> Option<String> {
+    pub(super) fn change_headers(self, headers: &mut HeaderMap) -> Option<String> {
         headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         // CGI, WSGI and Rack do not tell this from the real one.
         headers.remove("accept_encoding");
@@ -45,7 +48,6 @@ impl Asking {
     }
 
     /// Makes all of the changes.
-    #[cfg(feature = "tower")]
     pub fn change<B>(self, headers: &mut HeaderMap, body: &mut super::RequestBody<B>)
     where
         B: http_body::Body<Data = bytes::Bytes> + Unpin,

@@ -64,6 +64,7 @@ impl Caller {
     }
 
     /// An error of our own, in the form that this client reads.
+    #[doc(hidden)]
     pub fn error(self, error: Response<String>) -> Response<String> {
         if self == Self::Grpc { trailers_only(code_of(error.status()), error) } else { error }
     }

@@ -108,18 +108,6 @@ impl Shared {
 }
 
 impl Limiter {
-    /// Has this limiter keep its traffic and its top clients from now on. One on Redis always does.
-    #[doc(hidden)]
-    pub fn watch(&self) {
-        self.0.shared.watched_at(self.now_ms());
-    }
-
-    /// Ranks the clients of a peek that a gateway acts on, as if it were a check.
-    #[doc(hidden)]
-    pub fn note_peek(&self, requests: &[Request<'_>], decision: &Decision) {
-        self.note_activity(&self.0.compiled.load(), requests, decision);
-    }
-
     /// Call it before the decision is recorded, so that it counts in the step that it was made in.
     #[inline(never)]
     pub(super) fn note_activity(&self, compiled: &CompiledPolicy, requests: &[Request<'_>], decision: &Decision) {

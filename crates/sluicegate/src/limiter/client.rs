@@ -68,24 +68,8 @@ impl Limiter {
         clients.unwrap_or_default()
     }
 
-    /// Tells `each` what the policy makes of each of these attributes of a request: the attribute that supplied the
-    /// value, which differs only for a `first_of`, and the value, unmasked.
-    #[doc(hidden)]
-    pub fn each_part(&self, request: &Request<'_>, names: &[String], mut each: impl FnMut(Option<(&str, &str)>)) {
-        let _invalid = self.with_attributes(request, Scope::Needed, |compiled, attributes| {
-            for name in names {
-                match compiled.slots.find(name) {
-                    Some(slot) => each(attributes.part(slot)),
-                    None => {
-                        let value = request.value(name).map(|value| compiled.policy.normal_value(name, value));
-                        each(value.as_deref().map(|value| (name.as_str(), value)));
-                    }
-                }
-            }
-        });
-    }
-
     /// A value in its normal form, or masked as `sha256:` and twelve digits if the attribute holds credentials.
+    #[doc(hidden)]
     pub fn label(&self, attribute: &str, value: &str) -> String {
         let (policy, attribute) = (self.policy(), attribute.to_ascii_lowercase());
         policy.label(&attribute, &policy.normal_value(&attribute, value)).into()

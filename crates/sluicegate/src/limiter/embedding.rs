@@ -1,4 +1,8 @@
-//! What the npm package needs of a limiter beyond its public API. None of it is a promise.
+//! What the binary and the npm package need of a limiter beyond its public API. None of it is a promise.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
 
 use super::Limiter;
 use super::attributes::Scope;
@@ -42,12 +46,7 @@ impl Limiter {
 
     /// The same as [`ban`](Self::ban), and says why the ban may stop nobody, if it may.
     #[cfg(feature = "metrics")]
-    pub async fn ban_and_advise(
-        &self,
-        attribute: &str,
-        value: &str,
-        time: std::time::Duration,
-    ) -> Result<Option<String>, Error> {
+    pub async fn ban_and_advise(&self, attribute: &str, value: &str, time: Duration) -> Result<Option<String>, Error> {
         let advice = self.ban_advice(attribute, value).await;
         self.ban(attribute, value, time).await.map(|()| advice)
     }
@@ -60,5 +59,44 @@ impl Limiter {
     /// Has the requests that wait ask again, since a test has moved the clock.
     pub fn wake_waiters(&self) {
         self.0.shared.lines.wake_all();
+    }
+
+    /// Tells `each` what the policy makes of each of these attributes of a request: the attribute that supplied the
+    /// value, which differs only for a `first_of`, and the value, unmasked.
+    pub fn each_part(&self, request: &Request<'_>, names: &[String], mut each: impl FnMut(Option<(&str, &str)>)) {
+        let _invalid = self.with_attributes(request, Scope::Needed, |compiled, attributes| {
+            for name in names {
+                match compiled.slots.find(name) {
+                    Some(slot) => each(attributes.part(slot)),
+                    None => {
+                        let value = request.value(name).map(|value| compiled.policy.normal_value(name, value));
+                        each(value.as_deref().map(|value| (name.as_str(), value)));
+                    }
+                }
+            }
+        });
+    }
+
+    /// Has this limiter keep its traffic and its top clients from now on. One on Redis always does.
+    #[cfg(feature = "metrics")]
+    pub fn watch(&self) {
+        self.0.shared.watched_at(self.now_ms());
+    }
+
+    /// Ranks the clients of a peek that a gateway acts on, as if it were a check.
+    #[cfg(feature = "metrics")]
+    pub fn note_peek(&self, requests: &[Request<'_>], decision: &crate::Decision) {
+        self.note_activity(&self.0.compiled.load(), requests, decision);
+    }
+
+    /// For a process that stops after `time`: from now on, a request whose turn is later than that is refused.
+    pub fn end_waits_within(&self, time: Duration) {
+        self.0.shared.lines.lock().stops = Some(Instant::now() + time);
+        self.0.shared.lines.wake_all();
+    }
+
+    /// Sets how many requests `max_wait` may hold at once, for a server that knows how many connections it has.
+    pub fn hold_at_most(&self, requests: usize) {
+        self.0.shared.lines.lock().held.most = requests;
     }
 }

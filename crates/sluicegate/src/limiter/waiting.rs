@@ -67,19 +67,6 @@ impl Limiter {
         Waiter::new(self.clone(), Patience::OfPolicy)
     }
 
-    /// For a process that stops after `time`: from now on, a request whose turn is later than that is refused.
-    #[doc(hidden)]
-    pub fn end_waits_within(&self, time: Duration) {
-        self.0.shared.lines.lock().stops = Some(Instant::now() + time);
-        self.0.shared.lines.wake_all();
-    }
-
-    /// Sets how many requests `max_wait` may hold at once, for a server that knows how many connections it has.
-    #[doc(hidden)]
-    pub fn hold_at_most(&self, requests: usize) {
-        self.0.shared.lines.lock().held.most = requests;
-    }
-
     /// How many requests wait on this instance.
     #[cfg(feature = "metrics")]
     pub(crate) fn waiting(&self) -> usize {

@@ -7,7 +7,8 @@ use serde::Serialize;
 
 use crate::control::Control;
 use crate::control::problem::{JsonBody, Problem};
-use crate::{EventPage, EventQuery, Request};
+use crate::events::EventPage;
+use crate::{EventQuery, Request};
 
 /// A page of events.
 #[derive(Serialize, JsonSchema)]

@@ -56,6 +56,7 @@ impl Admitted {
     }
 
     /// Ends with the server's own error, such as a proxy's 502, and settles by its status.
+    #[doc(hidden)]
     pub async fn fail(mut self, mut error: Response<String>) -> Response<String> {
         if let Some(guard) = self.take_guard(&error) {
             // If the store does not answer, the estimate stands.
@@ -66,6 +67,7 @@ impl Admitted {
     }
 
     /// Records a response, and leaves settling to the caller, as for a WebSocket that outlasts its handshake.
+    #[doc(hidden)]
     pub fn take_guard<B>(&mut self, response: &Response<B>) -> Option<Guard> {
         let mut settling = self.settling.take()?;
         settling.set_status(response.status());
