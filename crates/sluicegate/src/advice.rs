@@ -13,7 +13,25 @@ use crate::policy::{BUILT_IN, Condition, Limit, OnMissing, Policy, Price, Source
 impl Policy {
     /// What is allowed but likely a mistake, a sentence each. It reads the account files.
     pub fn warnings(&self) -> Vec<String> {
-        warnings(self)
+        let files = AccountFiles::of(self);
+        let mut warnings = Vec::from_iter(anonymous_callers(self));
+        warnings.extend(unsupplied_attributes(self, &files));
+        warnings.extend(stars_in_exact_values(self));
+        warnings.extend(unreachable::rates(&self.limits));
+        warnings.extend(uncounted_prices(self));
+        warnings.extend(self.limits.iter().filter_map(short_metered_window));
+        warnings.extend(misplaced_trust(self));
+        warnings.extend(files.misnamed_columns(self));
+        warnings.extend(files.mistyped_tiers(self));
+        warnings.extend(files.unused_keys);
+        let store = &self.store;
+        if store.url.as_ref().is_some_and(|url| !url.tls) && (store.ca_file.is_some() || store.cert_file.is_some()) {
+            warnings.push(
+                "the store will not open, since it has certificates and a URL with no TLS; start that with `rediss`"
+                    .into(),
+            );
+        }
+        warnings
     }
 
     /// A line of words for each account file that has a header row: whose accounts it holds, and which columns count.
@@ -21,27 +39,6 @@ impl Policy {
     pub fn describe_accounts(&self) -> Vec<String> {
         AccountFiles::of(self).describe()
     }
-}
-
-fn warnings(policy: &Policy) -> Vec<String> {
-    let files = AccountFiles::of(policy);
-    let mut warnings = Vec::from_iter(anonymous_callers(policy));
-    warnings.extend(unsupplied_attributes(policy, &files));
-    warnings.extend(stars_in_exact_values(policy));
-    warnings.extend(unreachable::rates(&policy.limits));
-    warnings.extend(uncounted_prices(policy));
-    warnings.extend(policy.limits.iter().filter_map(short_metered_window));
-    warnings.extend(misplaced_trust(policy));
-    warnings.extend(files.misnamed_columns(policy));
-    warnings.extend(files.mistyped_tiers(policy));
-    warnings.extend(files.unused_keys);
-    let store = &policy.store;
-    if store.url.as_ref().is_some_and(|url| !url.tls) && (store.ca_file.is_some() || store.cert_file.is_some()) {
-        warnings.push(
-            "the store will not open, since it has certificates and a URL with no TLS; start that with `rediss`".into(),
-        );
-    }
-    warnings
 }
 
 fn anonymous_callers(policy: &Policy) -> Option<String> {

@@ -19,9 +19,10 @@ pub(crate) use self::meter::{Balance, Credit, Lot, Run, Source, Totals, Used, pe
 pub(crate) use self::sliding_log::SlidingLog;
 pub(crate) use self::sliding_window::SlidingWindow;
 pub(crate) use self::token_bucket::TokenBucket;
+use crate::bounds::LAST_STORED_MS;
 
 /// As the `until` of a refund, it stands for the newest charges. It is the latest time that the scripts can hold.
-pub(crate) const NEWEST: u64 = (1 << 48) - 1;
+pub(crate) const NEWEST: u64 = LAST_STORED_MS;
 
 /// How a limit counts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]

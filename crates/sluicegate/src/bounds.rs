@@ -23,5 +23,7 @@ pub(crate) const MAX_USED: u64 = 1 << 50;
 pub(crate) const METER_KEPT_MS: u64 = 400 * DAY_MS;
 /// The most different times at which one client's credit under one limit may expire.
 pub(crate) const MAX_EXPIRIES: usize = 64;
-/// The last millisecond of the year 9000. Stored times have 48 bits, and a window or a refill is added to them.
+/// The latest time that can be stored, since stored times have 48 bits.
+pub(crate) const LAST_STORED_MS: u64 = (1 << 48) - 1;
+/// The last millisecond of the year 9000. It can still be stored when a window or a refill is added to it.
 pub(crate) const MAX_TIME_MS: u64 = 221_876_927_999_999;

@@ -238,9 +238,13 @@ impl Policy {
         })
     }
 
+    pub(crate) fn limit_named(&self, name: &str) -> Result<&Limit, Error> {
+        Ok(&self.limits[self.position_of(name).map_err(Error::input)?])
+    }
+
     /// Whether a rate from the calling code or from an account can stand in for the named limit's own.
     pub(crate) fn check_rate(&self, name: &str, rate: Rate) -> Result<(), Error> {
-        let limit = &self.limits[self.position_of(name).map_err(Error::input)?];
+        let limit = self.limit_named(name)?;
         let tiers = limit.burst.iter().flat_map(|burst| &burst.named).map(|(tier, _)| Some(tier.as_str()));
         match tiers.chain([None]).find_map(|tier| limit.allowance(rate, tier).err()) {
             Some(fault) => Err(Error::input(format!("the rate given for {name:?} does not suit it: {fault}"))),

@@ -15,7 +15,7 @@ use smol_str::SmolStr;
 
 use crate::Error;
 use crate::algorithm::{Algorithm, Hold, HoldName, Rule};
-use crate::bounds::{MAX_AMOUNT, MAX_CHARGES, MAX_USED, MAX_WINDOW_MS};
+use crate::bounds::{LAST_STORED_MS, MAX_AMOUNT, MAX_CHARGES, MAX_USED, MAX_WINDOW_MS};
 use crate::cost::Cost;
 use crate::policy::{OnFailure, StatusPattern};
 use crate::store::{Amendment, Change, Charge, Key, Meter, Terms, short};
@@ -165,7 +165,7 @@ impl Item {
         };
         has_amounts
             && [window_ms, self.lease_ms].iter().all(|ms| (1..=2 * MAX_WINDOW_MS).contains(ms))
-            && calendar.into_iter().flatten().chain([until]).all(|time| time < 1 << 48)
+            && calendar.into_iter().flatten().chain([until]).all(|time| time <= LAST_STORED_MS)
     }
 }
 

@@ -104,6 +104,11 @@ impl Policy {
         }
     }
 
+    /// The same for a value as an operator typed it, which is not yet in its normal form.
+    pub(crate) fn shown_as_given(&self, attribute: &str, value: &str) -> SmolStr {
+        self.shown(attribute, &self.normal_value(attribute, value))
+    }
+
     /// A value as other instances may be told it.
     pub(crate) fn value_or_id(&self, attribute: &str, value: &str) -> SmolStr {
         if self.needs_id(attribute, value) { id(&digest(value)).into() } else { value.into() }

@@ -227,8 +227,7 @@ impl Follower {
     }
 
     async fn query<T: FromRedisValue>(&self, command: Cmd) -> Result<T, Error> {
-        let reply = self.link.query(&self.records, command).await?;
-        T::from_redis_value(reply).map_err(|_| Error::store(format!("the key {} holds something else", self.records)))
+        self.link.query_as(&self.records, command).await
     }
 }
 

@@ -43,9 +43,7 @@ fn covers(other: &Limit, limit: &Limit) -> bool {
         && other.unit == limit.unit
         && (other.algorithm == Algorithm::Concurrency) == (limit.algorithm == Algorithm::Concurrency)
         && (other.refund_on.is_empty() || other.refund_on == limit.refund_on)
-        && other.per.iter().all(|name| limit.per.contains(name))
-        && (other.when.is_none() || other.when == limit.when)
-        && (other.unless.is_none() || other.unless == limit.unless)
+        && limit.is_within(other)
 }
 
 /// The most that a client can keep getting through `allowance` in each span of `span_ms`.

@@ -11,6 +11,7 @@ mod traffic;
 
 use serde_json::json;
 
+use super::problem::Problem;
 use super::routes::Routes;
 
 #[rustfmt::skip]
@@ -57,4 +58,10 @@ pub(super) fn routes() -> Routes {
             .example(json!({"attributes": {"tier": "pro"}, "rates": null}))
         .changes("DELETE /accounts/{attribute}/{value}", "deleteAccount", "Delete an account that was set", accounts::delete)
             .details("An account of the same name in a file is then in force again.")
+}
+
+/// The `count` of a query, which says how long a list may be.
+fn count_within(count: Option<usize>, default: usize, most: usize) -> Result<usize, Problem> {
+    let count = Some(count.unwrap_or(default)).filter(|count| (1..=most).contains(count));
+    count.ok_or_else(|| Problem::bad_request(format!("`count` is from 1 to {most}")))
 }

@@ -145,8 +145,7 @@ impl RedisLog {
     }
 
     async fn query<T: FromRedisValue>(&self, command: Cmd) -> Result<T, Error> {
-        let reply = self.link.query(&self.stream, command).await?;
-        T::from_redis_value(reply).map_err(|_| Error::store(format!("the key {} holds something else", self.stream)))
+        self.link.query_as(&self.stream, command).await
     }
 }
 

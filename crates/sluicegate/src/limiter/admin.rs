@@ -108,10 +108,7 @@ impl Limiter {
         dry_run: bool,
     ) -> Result<Vec<Cleared>, Error> {
         let policy = self.policy();
-        let only = limit
-            .map(|name| policy.position_of(name).map(|at| &policy.limits[at]))
-            .transpose()
-            .map_err(Error::input)?;
+        let only = limit.map(|name| policy.limit_named(name)).transpose()?;
         let is_chosen = |limit: &CompiledLimit, attributes: &Attributes<'_>| match only {
             Some(only) => {
                 only.name == limit.limit.name
@@ -249,7 +246,7 @@ fn standing<'a>(counters: impl IntoIterator<Item = &'a Counters>) -> Decision {
 
 /// Whether the operator means the counter that requests with no value share, and has not merely left a value out.
 fn names_the_nameless(limit: &CompiledLimit, attributes: &Attributes<'_>) -> bool {
-    let is_part = |name| limit.per.iter().filter_map(|slot| attributes.part(*slot)).any(|(own, _)| own == name);
+    let is_part = |name| limit.parts(attributes).any(|(own, _)| own == name);
     limit.limit.on_missing == OnMissing::Shared && attributes.request.attributes().all(|(name, _)| is_part(name))
 }
 

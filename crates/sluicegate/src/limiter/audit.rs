@@ -11,7 +11,7 @@ impl Limiter {
     /// A client as an operator named it.
     pub(crate) fn labels_of(&self, client: &Request<'_>) -> Labels {
         let policy = self.policy();
-        client.attributes().map(|(name, value)| (name, policy.shown(name, &policy.normal_value(name, value)))).collect()
+        client.attributes().map(|(name, value)| (name, policy.shown_as_given(name, value))).collect()
     }
 
     /// Logs that a client, who stood as `before` says, was reset under these limits.
@@ -33,7 +33,8 @@ impl Limiter {
         if !limits.is_empty() {
             before["banned_by"] = limits.into();
         }
-        self.log_change("unban", self.labels_of(client), None, before, Value::Null).await;
+        let subject = self.subject(self.labels_of(client));
+        self.0.shared.events.admin("unban", subject, Labels::default(), None, before, Value::Null);
         self.save_events().await;
     }
 
@@ -64,7 +65,6 @@ impl Limiter {
         new: &Record,
     ) {
         if self.append_record(action, identity, former, old, new) {
-            self.0.shared.events.sent().await;
             self.save_events().await;
         }
     }
@@ -113,6 +113,7 @@ impl Limiter {
 
     /// A change that outlasts a crash should not be missing from the log. The change is made, so a failure is not its own.
     pub(super) async fn save_events(&self) {
+        self.0.shared.events.sent().await;
         drop(self.flush().await);
     }
 

@@ -45,8 +45,7 @@ impl Client {
     fn under(limit: &CompiledLimit, policy: &Policy, attributes: &Attributes<'_>, now: u64) -> Option<Self> {
         let offer = limit.apply(attributes, now).ok().filter(|offer| !offer.terms.is_unlimited)?;
         let tier = offer.terms.tier.map(|at| limit.limit.rate.named[at].0.to_string());
-        let parts = limit.per.iter().filter_map(|slot| attributes.part(*slot));
-        let known = parts.chain(tier.as_deref().map(|tier| (names::TIER, tier)));
+        let known = limit.parts(attributes).chain(tier.as_deref().map(|tier| (names::TIER, tier)));
         Some(Self {
             limit: offer.terms.limit.to_string(),
             label: label(policy, limit, attributes),

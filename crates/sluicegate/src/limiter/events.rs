@@ -108,7 +108,7 @@ impl Limiter {
             let labels = self.with_attributes(request, Scope::Needed, |compiled, attributes| {
                 // By name, since the policy may have changed while Redis decided.
                 let own = compiled.limits.iter().find(|own| own.limit.name == limit.name())?;
-                let parts = own.per.iter().filter_map(|slot| attributes.part(*slot));
+                let parts = own.parts(attributes);
                 Some(parts.map(|(source, value)| (source, compiled.policy.label(source, value))).collect())
             });
             labels.ok()?

@@ -24,7 +24,7 @@ impl Limiter {
         let action = match (old, new) {
             (Record::Pause(before), Record::Pause(end)) => {
                 let policy = self.policy();
-                let limit = policy.position_of(&identity.attribute).map(|at| &policy.limits[at].name);
+                let limit = policy.limit_named(&identity.attribute).map(|own| &own.name);
                 self.append_pause(limit.unwrap_or(&identity.attribute), *before, *end);
                 return;
             }

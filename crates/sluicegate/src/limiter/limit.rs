@@ -154,10 +154,14 @@ impl CompiledLimit {
         self.per.iter().copied().find(|slot| attributes.value(slot).is_none())
     }
 
+    /// The source and the value of each `per` attribute that a request has.
+    pub(super) fn parts<'a>(&'a self, attributes: &'a Attributes<'_>) -> impl Iterator<Item = (&'a str, &'a str)> {
+        self.per.iter().filter_map(|slot| attributes.part(*slot))
+    }
+
     /// Whose counter a request reaches, as far as it has the attributes, and as people may be shown it.
     pub(super) fn labels(&self, attributes: &Attributes<'_>) -> Labels {
-        let parts = self.per.iter().filter_map(|slot| attributes.part(*slot));
-        parts.map(|(name, value)| (name, attributes.policy.shown(name, value))).collect()
+        self.parts(attributes).map(|(name, value)| (name, attributes.policy.shown(name, value))).collect()
     }
 
     /// Whether it counts over a day or more.

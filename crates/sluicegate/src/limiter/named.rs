@@ -55,7 +55,7 @@ impl Alias {
     ) -> Vec<Self> {
         let mut aliases = Vec::<Self>::new();
         for limit in first.into_iter().chain(&compiled.limits).filter(|limit| limit.missing(attributes).is_none()) {
-            let parts = || limit.per.iter().filter_map(|slot| attributes.part(*slot));
+            let parts = || limit.parts(attributes);
             if !parts().any(|(name, value)| compiled.policy.needs_id(name, value)) {
                 continue;
             }
@@ -114,7 +114,7 @@ impl<'a> Named<'a> {
         now: u64,
     ) -> Option<Charge> {
         let mut charge = limit.charge(offer, attributes, now);
-        let parts = || limit.per.iter().filter_map(|slot| attributes.part(*slot));
+        let parts = || limit.parts(attributes);
         if !parts().any(|(_, value)| self.is_id(value)) {
             return Some(charge);
         }

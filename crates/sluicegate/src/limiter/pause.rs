@@ -44,7 +44,7 @@ impl Limiter {
     /// ```
     pub async fn pause(&self, limit: &str, duration: Duration) -> Result<Pause, Error> {
         let policy = self.policy();
-        let limit = &policy.limits[policy.position_of(limit).map_err(Error::input)?];
+        let limit = policy.limit_named(limit)?;
         let Ok(ms @ 1..=MAX_WINDOW_MS) = u64::try_from(duration.as_millis()) else {
             return Err(Error::input(
                 "a pause lasts from 1 ms to 366 days; for longer, give the limit `shadow = true`",
@@ -65,11 +65,11 @@ impl Limiter {
     /// Ends a limit's pause before its time.
     pub async fn resume(&self, limit: &str) -> Result<Pause, Error> {
         let policy = self.policy();
-        let name = match policy.position_of(limit) {
-            Ok(position) => &policy.limits[position].name,
+        let name = match policy.limit_named(limit) {
+            Ok(own) => &own.name,
             // It may have left this instance's policy, and be in another's or come back.
             Err(_) if self.paused_until(limit).is_some() => limit,
-            Err(unknown) => return Err(Error::input(unknown)),
+            Err(unknown) => return Err(unknown),
         };
         self.write_pause(name, None).await
     }
@@ -94,7 +94,6 @@ impl Limiter {
         };
         let changed = self.append_pause(limit, before, end);
         if changed {
-            self.0.shared.events.sent().await;
             self.save_events().await;
         }
         Ok(Pause { limit: limit.into(), until: end.map(system_time), changed, durable: self.accounts().durable() })

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use redis::{FromRedisValue, cmd};
+use redis::cmd;
 
 use super::{Follower, TAG};
 use crate::Error;
@@ -78,8 +78,8 @@ async fn read_or_make(follower: &Follower, key: &str) -> Result<Vec<u8>, Error> 
     let new = hex::encode(crate::random::bytes()?);
     let mut set = cmd("SET");
     set.arg(key).arg(&new).arg("NX").arg("GET");
-    let old = Option::<Vec<u8>>::from_redis_value(follower.link.query(key, set).await?);
-    Ok(old.map_err(|_| Error::store(format!("the key {key} holds something else")))?.unwrap_or(new.into()))
+    let old: Option<Vec<u8>> = follower.link.query_as(key, set).await?;
+    Ok(old.unwrap_or(new.into()))
 }
 
 fn log(redis: &str, Tally { accounts, bans }: Tally) {

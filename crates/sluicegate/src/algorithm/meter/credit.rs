@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::bounds::{MAX_EXPIRIES, MAX_USED};
+use crate::bounds::{LAST_STORED_MS, MAX_EXPIRIES, MAX_USED};
 
 /// Soonest to expire first. Lots that have expired are dropped at the next change.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -17,7 +17,7 @@ pub(crate) struct Lot {
 
 impl Lot {
     /// The expiry of credit that has none. Stored times have 48 bits.
-    pub(crate) const NEVER: u64 = (1 << 48) - 1;
+    pub(crate) const NEVER: u64 = LAST_STORED_MS;
 }
 
 impl Credit {

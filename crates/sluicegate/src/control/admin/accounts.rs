@@ -8,6 +8,7 @@ use http::StatusCode;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::count_within;
 use crate::control::Control;
 use crate::control::problem::{JsonBody, Problem};
 use crate::events::Labels;
@@ -99,9 +100,7 @@ pub(super) async fn list(
     page: Result<Query<Page>, QueryRejection>,
 ) -> Result<Json<AccountPage>, Problem> {
     let (Path(Attribute { attribute }), Query(page)) = (attribute?, page?);
-    let count @ 1..=MAX_PAGE = page.count.unwrap_or(100) else {
-        return Err(Problem::bad_request(format!("`count` is from 1 to {MAX_PAGE}")));
-    };
+    let count = count_within(page.count, 100, MAX_PAGE)?;
     check_loaded(&control)?;
     let mut accounts = list_off_thread(control.clone(), attribute, page.after, count + 1).await?;
     let next = (accounts.len() > count).then(|| accounts[count - 1].id.clone());
@@ -159,7 +158,7 @@ fn shown(control: &Control, listed: ListedAccount) -> ShownAccount {
 fn masks(control: &Control, account: &Account) -> Labels {
     let policy = control.limiter().policy();
     let credentials = account.attributes().filter(|(name, _)| policy.is_credential(name));
-    credentials.map(|(name, value)| (name, policy.shown(name, &policy.normal_value(name, value)))).collect()
+    credentials.map(|(name, value)| (name, policy.shown_as_given(name, value))).collect()
 }
 
 pub(super) async fn delete(State(control): State<Control>, named: Named) -> Result<NoContent, Problem> {

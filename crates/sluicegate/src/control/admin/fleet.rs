@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
+use super::count_within;
 use super::traffic::Chart;
 use crate::control::Control;
 use crate::control::problem::Problem;
@@ -75,7 +76,7 @@ pub(super) async fn top(
     wanted: Result<Query<Wanted>, QueryRejection>,
 ) -> Result<Json<Top>, Problem> {
     let (Query(Wanted { count, all }), limiter) = (wanted?, control.limiter());
-    let count = checked(count)?;
+    let count = count_within(count, 10, MAX_COUNT)?;
     Ok(Json(limiter.top_of(&if all { limiter.fleet().await } else { limiter.alone() }, count)))
 }
 
@@ -83,7 +84,7 @@ pub(super) async fn fleet(
     State(control): State<Control>,
     wanted: Result<Query<Count>, QueryRejection>,
 ) -> Result<Json<Fleet>, Problem> {
-    let (count, limiter) = (checked(wanted?.count)?, control.limiter());
+    let (count, limiter) = (count_within(wanted?.count, 10, MAX_COUNT)?, control.limiter());
     let (fleet, policy) = (limiter.fleet().await, limiter.policy());
     let now = fleet.now();
     let is_listed = |member: &&Member| member.is_running || member.summary.at >= Summary::counted_from(now);
@@ -117,9 +118,4 @@ fn instance(Member { summary, is_running }: &Member, policy: &Policy, now: u64) 
         refused,
         degraded,
     }
-}
-
-fn checked(count: Option<usize>) -> Result<usize, Problem> {
-    let count = Some(count.unwrap_or(10)).filter(|count| (1..=MAX_COUNT).contains(count));
-    count.ok_or_else(|| Problem::bad_request(format!("`count` is from 1 to {MAX_COUNT}")))
 }

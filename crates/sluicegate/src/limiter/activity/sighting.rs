@@ -119,7 +119,7 @@ impl Limiter {
             let own = limit.and_then(|limit| compiled.limits.iter().find(|own| own.limit.name == limit.name()));
             let (named, beside): (Pairs, Pairs) = match own.filter(|own| !own.per.is_empty()) {
                 Some(own) => {
-                    let named: Pairs = own.per.iter().filter_map(|slot| attributes.part(*slot)).map(pair).collect();
+                    let named: Pairs = own.parts(attributes).map(pair).collect();
                     let is_other = |(name, _): &(&str, &str)| named.iter().all(|(own, _)| own != name);
                     let others = attributes.given().filter(|(name, _)| !IMPERSONAL.contains(name)).filter(is_other);
                     let others = others.take(MAX_OTHERS).map(pair).collect();

@@ -141,7 +141,6 @@ impl Board {
         if let Some((primary, false)) = self.link.primary_of(&self.list) {
             return Err(Error::store(format!("Redis at {primary}, which holds their summaries, does not answer")));
         }
-        let reply = self.link.query(&self.list, command).await?;
-        T::from_redis_value(reply).map_err(|_| Error::store(format!("the key {} holds something else", self.list)))
+        self.link.query_as(&self.list, command).await
     }
 }

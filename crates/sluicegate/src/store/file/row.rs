@@ -4,13 +4,11 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use crate::algorithm::{Counter, FixedWindow, SlidingLog, SlidingWindow, TokenBucket};
-use crate::bounds::{MAX_AMOUNT, MAX_USED};
+use crate::bounds::{LAST_STORED_MS, MAX_AMOUNT, MAX_USED};
 use crate::store::memory::{Saved, Value};
 
 /// redb gives a row a power of two of bytes, so this is just under one.
 const ROW_BYTES: usize = 65_000;
-/// Stored times have 48 bits.
-const END_OF_TIME: u64 = 1 << 48;
 
 type Key = (u8, [u8; 10]);
 
@@ -109,7 +107,7 @@ pub(super) fn decode(mut row: &[u8], mut restore: impl FnMut(&SmolStr, Saved)) -
                 continue;
             }
             Item::Removed(key) => (&no_limit, key, Value::Nothing),
-            Item::Ban(key, until) => (&no_limit, key, (until < END_OF_TIME).then_some(Value::Ban(until))?),
+            Item::Ban(key, until) => (&no_limit, key, (until <= LAST_STORED_MS).then_some(Value::Ban(until))?),
             Item::Counter { key, limit, expires, fullness, state } => {
                 (limits.get(limit as usize)?, key, Value::Counter { counter: state.checked()?, expires, fullness })
             }
@@ -158,6 +156,6 @@ impl State {
             }
             Self::FixedWindow { end, count } => (end, count, Counter::Fixed(FixedWindow { end, count })),
         };
-        (time < END_OF_TIME && used <= MAX_USED).then_some(counter)
+        (time <= LAST_STORED_MS && used <= MAX_USED).then_some(counter)
     }
 }

@@ -11,6 +11,7 @@ use super::layout::Part;
 use super::script::Reader;
 use crate::Error;
 use crate::algorithm::{Run, Source, Totals, Used};
+use crate::bounds::LAST_STORED_MS;
 use crate::store::meter::PeriodId;
 use crate::store::{BookId, Bookmark, Charge, ClientLabels, Key, Meter, Selection, Statement};
 
@@ -68,7 +69,7 @@ impl RedisStore {
         let first = if end < earliest { after(last_of(earliest - 1)) } else { at(entries[0].id) };
         let entries = book.entries(first, after(last_of(latest)), Bookmark::PAGE).await?;
 
-        let last = entries.get(Bookmark::PAGE - 1).map_or(last_of((1 << 48) - 1), |entry| entry.id);
+        let last = entries.get(Bookmark::PAGE - 1).map_or(last_of(LAST_STORED_MS), |entry| entry.id);
         let mut statements = book.statements(entries).await?;
         statements.retain(|statement| selection.has(&statement.totals));
         Ok((statements, Some(Bookmark { after: Some(last), ..*from })))

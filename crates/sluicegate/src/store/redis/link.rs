@@ -5,7 +5,7 @@ mod primaries;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use redis::{Arg, Cmd, Value};
+use redis::{Arg, Cmd, FromRedisValue, Value};
 use tokio::time::sleep;
 
 use super::address::Redirect;
@@ -66,6 +66,12 @@ impl Link {
             Ok(outcome) => outcome.map_err(|failure| Error::store(format!("Redis: {failure}"))),
             Err(_) => Err(Error::store("the runtime that the limiter was made in has shut down")),
         }
+    }
+
+    /// The same, with the reply as a `T`. A reply of another shape means that something else wrote the key.
+    pub(crate) async fn query_as<T: FromRedisValue>(&self, key: &str, command: Cmd) -> Result<T, Error> {
+        let reply = self.query(key, command).await?;
+        T::from_redis_value(reply).map_err(|_| Error::store(format!("the key {key} holds something else")))
     }
 }
 
