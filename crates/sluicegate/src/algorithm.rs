@@ -188,7 +188,7 @@ impl Counter {
     pub(crate) fn heap_bytes(&self) -> usize {
         match self {
             Self::Log(log) => log.heap_bytes(),
-            _ => 0,
+            Self::Window(_) | Self::Bucket(_) | Self::Fixed(_) => 0,
         }
     }
 }

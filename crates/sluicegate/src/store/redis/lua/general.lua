@@ -29,7 +29,7 @@ end
 --- work
 local CHARGE, PEEK, AMEND_ONCE = 1, 2, 4
 local SETTLE, RENEW, ADD, REFUND, RESET, UNBAN, GRANT = 1, 2, 3, 4, 5, 6, 7
-local METER = 5
+--> meter_number
 -- As the end of a refunded charge, it stands for the newest charges.
 local NEWEST = 2 ^ 48 - 1
 local counters = {}

@@ -31,7 +31,7 @@ const METER_CHANGES: &str = include_str!("../lua/meter_changes.lua");
 const STRINGS: &str = include_str!("../lua/strings.lua");
 const WIDE: &str = include_str!("../lua/wide.lua");
 
-/// Each algorithm with its source, and the shared files whose helpers it needs.
+/// Each algorithm with its source, and the shared files whose helpers it needs. The meter's row is the last.
 const SOURCES: [(Algorithm, &str, &[&str]); 5] = [
     (Algorithm::SlidingLog, include_str!("../lua/sliding_log.lua"), &[]),
     (Algorithm::SlidingWindow, include_str!("../lua/sliding_window.lua"), &[STRINGS, WIDE]),
@@ -41,7 +41,7 @@ const SOURCES: [(Algorithm, &str, &[&str]); 5] = [
 ];
 
 /// The number of a fixed window that has a meter.
-const METERED: u8 = 5;
+const METERED: u8 = SOURCES.len() as u8;
 
 /// Each level of a batch script has some 25 local variables, and Lua allows a function 200. A meter's counts twice.
 pub(super) const MAX_LEVELS: usize = 6;
@@ -64,6 +64,7 @@ pub(super) struct Script {
 /// An algorithm's place in [`SOURCES`], counted from 1 as Lua does. Concurrency has no counter, and is 0.
 pub(super) fn number_of(algorithm: Algorithm, is_metered: bool) -> u8 {
     let plain = || SOURCES.iter().position(|(own, ..)| *own == algorithm).map_or(0, |place| place as u8 + 1);
+    debug_assert_eq!(plain() == 0, algorithm == Algorithm::Concurrency, "{algorithm:?} needs a row in SOURCES");
     if is_metered { METERED } else { plain() }
 }
 
@@ -100,6 +101,7 @@ impl Shape {
                     sources.map(|source| with_algorithm(section(GENERAL, "counter"), source)).collect();
                 let changes = if self == Self::Metered { section(METER_CHANGES, "amend_meter") } else { "" };
                 let work = fill(section(GENERAL, "work"), "amend_meter", &with_algorithm(changes, METER));
+                let work = fill(&work, "meter_number", &format!("local METER = {METERED}"));
                 fill(&work, "counters", &counters)
             }
             Self::Batch(_) => {
