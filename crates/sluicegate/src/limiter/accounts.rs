@@ -1,4 +1,4 @@
-//! Reading and changing a limiter's accounts.
+//! Reading and changing a limiter's accounts, and waiting for those in Redis to load.
 
 use std::fmt;
 
@@ -85,10 +85,38 @@ impl Accounts<'_> {
     pub fn durable(&self) -> bool {
         self.0.policy().store.is_durable()
     }
+
+    /// Whether the accounts and bans in Redis have been read since the start. With any other store it is true.
+    ///
+    /// Until they have, a decision waits for them while Redis answers, and is otherwise
+    /// [degraded](crate::Decision::degraded). Once true, it stays so through any outage.
+    pub fn loaded(&self) -> bool {
+        self.0.0.shared.accounts.is_loaded()
+    }
 }
 
 impl fmt::Debug for Accounts<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Accounts").field("attributes", &self.attributes()).finish_non_exhaustive()
     }
+}
+
+impl Limiter {
+    /// Waits while the accounts first load from a Redis that answers, and says whether they are there.
+    ///
+    /// It is boxed only when it has to wait, so that the futures of its callers stay small.
+    #[inline]
+    pub(super) async fn await_accounts(&self) -> bool {
+        let accounts = &self.0.shared.accounts;
+        accounts.is_loaded() || Box::pin(accounts.await_load()).await
+    }
+
+    /// A client's account says which of a limit's counters is its own, so a remedy must not go without.
+    pub(super) async fn need_accounts(&self) -> Result<(), Error> {
+        if self.await_accounts().await { Ok(()) } else { Err(not_loaded()) }
+    }
+}
+
+pub(super) fn not_loaded() -> Error {
+    Error::store("the accounts in Redis are not loaded yet; it is safe to try again")
 }

@@ -170,11 +170,6 @@ impl Limiter {
         Ok((lifted, cleared))
     }
 
-    /// A client's account says which of a limit's counters is its own, so a remedy must not go without.
-    pub(super) async fn need_accounts(&self) -> Result<(), Error> {
-        if self.await_accounts().await { Ok(()) } else { Err(super::loading::not_loaded()) }
-    }
-
     /// The client's counters under the chosen limits, as they stand.
     async fn counters(
         &self,

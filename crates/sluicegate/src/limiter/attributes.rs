@@ -12,12 +12,13 @@ use std::net::IpAddr;
 
 use smallvec::SmallVec;
 
+use super::Limiter;
 use super::compiled::CompiledPolicy;
 use super::slots::{Slot, Slots};
 use crate::accounts::{Account, Directory};
 use crate::fingerprint::Fingerprint;
 use crate::policy::{Readings, Subject, names, parse_address};
-use crate::{Policy, Request};
+use crate::{Error, Policy, Request};
 
 pub(super) struct Attributes<'a> {
     pub(super) request: &'a Request<'a>,
@@ -66,6 +67,27 @@ pub(super) enum Scope {
     Needed,
     /// Also those that only a person would want to see.
     All,
+}
+
+impl Limiter {
+    pub(super) fn with_directory<T>(&self, look: impl FnOnce(&Directory<'_>) -> T) -> T {
+        look(&Directory::new(&self.0.compiled.load().file_accounts, &self.0.shared.accounts))
+    }
+
+    /// Looks at a request as the policy sees it.
+    pub(super) fn with_attributes<T>(
+        &self,
+        request: &Request<'_>,
+        scope: Scope,
+        look: impl FnOnce(&CompiledPolicy, &Attributes<'_>) -> T,
+    ) -> Result<T, Error> {
+        let compiled = self.0.compiled.load();
+        compiled.check_input(request)?;
+        let directory = Directory::new(&compiled.file_accounts, &self.0.shared.accounts);
+        let mut attributes = Attributes::new(&compiled, request);
+        attributes.resolve(&directory, scope);
+        Ok(look(&compiled, &attributes))
+    }
 }
 
 impl<'a> Attributes<'a> {
