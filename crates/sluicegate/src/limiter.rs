@@ -1,17 +1,12 @@
 //! The short path from a request, through the policy and the store, to a decision.
 
-mod account_changes;
 mod accounts;
 #[cfg(feature = "metrics")]
 #[cfg_attr(not(feature = "control"), allow(dead_code, reason = "only the control plane shows all of it"))]
 mod activity;
-mod adjust;
 mod admin;
 mod amending;
 mod attributes;
-mod audit;
-#[cfg(feature = "metrics")]
-mod bans;
 mod barred;
 mod bound;
 mod calendar;
@@ -24,10 +19,7 @@ mod explain;
 #[cfg(feature = "metrics")]
 #[cfg_attr(not(feature = "control"), allow(dead_code, reason = "only the control plane shows all of it"))]
 mod fleet;
-mod grant;
 mod guard;
-#[cfg(feature = "redis")]
-mod late_changes;
 mod limit;
 mod lines;
 #[cfg(feature = "metrics")]
@@ -37,9 +29,6 @@ mod mistakes;
 mod named;
 mod observer;
 mod opening;
-#[cfg(feature = "metrics")]
-mod operator_bans;
-mod pause;
 mod plan;
 mod prices;
 mod report;
@@ -54,34 +43,31 @@ use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 
-#[cfg(feature = "control")]
-pub(crate) use self::account_changes::{NO_ACCOUNT, Saved};
 pub use self::accounts::Accounts;
+pub use self::admin::{Grant, Granted, Pause};
 pub use self::bound::BoundLimit;
 pub use self::client::Client;
 use self::compiled::CompiledPolicy;
 pub use self::explain::Explanation;
-pub use self::grant::{Grant, Granted};
 pub use self::guard::Guard;
 use self::guard::Guards;
 use self::lines::Lines;
 pub use self::observer::Observer;
 use self::observer::Observers;
-pub use self::pause::Pause;
 use self::plan::Plan;
 pub use self::report::{Report, ReportQuery, ReportRow};
 pub use self::waiting::{Step, Waiter};
 #[cfg(feature = "control")]
 pub(crate) use self::{
     activity::{Steps, Summary, Traffic},
-    admin::{Cleared, Lifted},
+    admin::{Cleared, Lifted, NO_ACCOUNT, Saved},
     fleet::{Fleet, Member},
     look_up::Sought,
     named::Named,
 };
 #[cfg(feature = "metrics")]
 pub use self::{
-    bans::{Ban, Bans},
+    admin::{Ban, Bans},
     look_up::LookUp,
     top::{Top, TopClient},
 };

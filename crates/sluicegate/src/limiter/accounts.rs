@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::Limiter;
-use super::account_changes::NO_ACCOUNT;
+use super::admin::NO_ACCOUNT;
 use crate::accounts::{Identity, Record, parse_digest};
 use crate::{Account, AccountUpdate, Error, ListedAccount};
 

@@ -5,12 +5,12 @@ use std::time::{Duration, SystemTime};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
-use super::{Limiter, Shared};
 use crate::Error;
 use crate::accounts::{Identity, Record};
 use crate::bounds::MAX_WINDOW_MS;
 use crate::clock::{system_time, unix_ms};
 use crate::events::{Labels, Time};
+use crate::limiter::{Limiter, Shared};
 use crate::policy::Limit;
 
 /// What came of [`Limiter::pause`] or [`Limiter::resume`]. It serializes as the reply of `POST /v1/admin/pause`.

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Inner, Limiter};
 use crate::accounts::{Identity, Record, Report, Witness};
 use crate::events::{Subject, actor};
+use crate::limiter::{Inner, Limiter};
 
 impl Witness for Inner {
     fn prepare(self: Arc<Self>, identity: &Identity, record: &Record, is_update: bool) -> Report {

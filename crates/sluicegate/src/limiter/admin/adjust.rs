@@ -1,10 +1,10 @@
 //! Penalties and rewards: changing what a client has used, for something that was no request.
 
-use super::Limiter;
-use super::admin::lacks_client;
-use super::attributes::Scope;
-use super::limit::CompiledLimit;
+use super::lacks_client;
 use crate::bounds::MAX_CHARGES;
+use crate::limiter::Limiter;
+use crate::limiter::attributes::Scope;
+use crate::limiter::limit::CompiledLimit;
 use crate::store::{Amendment, Change, DecidedBy, Mode};
 use crate::{Algorithm, Error, LimitDecision, Request};
 

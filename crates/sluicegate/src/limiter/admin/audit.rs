@@ -2,9 +2,9 @@
 
 use serde_json::{Map, Value, json};
 
-use super::Limiter;
 use crate::accounts::{Identity, Record};
 use crate::events::{Labels, Subject, Time};
+use crate::limiter::Limiter;
 use crate::{Account, Decision, Error, LimitDecision, Request};
 
 impl Limiter {
@@ -40,7 +40,7 @@ impl Limiter {
 
     /// Writes an operator's ban or deletes an account, and logs that if it is a change. Says whether there was such a
     /// record.
-    pub(super) async fn write_and_log(&self, identity: Identity, record: Record) -> Result<bool, Error> {
+    pub(in crate::limiter) async fn write_and_log(&self, identity: Identity, record: Record) -> Result<bool, Error> {
         let (shared, subject) = (&*self.0.shared, self.subject_of(&identity));
         let before = shared.accounts.write(&shared.store, identity.clone(), record.clone()).await?;
         let action = if matches!(record, Record::Account(_)) { "account.delete" } else { "ban" };

@@ -1,8 +1,8 @@
 //! Setting and updating an account, with all that a caller may want to be told.
 
-use super::{Accounts, Shared};
 use crate::accounts::{Identity, Record};
 use crate::events::Time;
+use crate::limiter::{Accounts, Shared};
 use crate::{Account, AccountUpdate, Error};
 
 pub(crate) const NO_ACCOUNT: &str = "there is no such account to update; check its spelling, or create it with `set`";
