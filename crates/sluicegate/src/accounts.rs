@@ -8,6 +8,7 @@ mod digests;
 mod directory;
 mod encoding;
 mod identity;
+mod masking;
 mod pauses;
 #[cfg(feature = "metrics")]
 mod search;

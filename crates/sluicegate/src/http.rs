@@ -25,6 +25,7 @@ mod attributes;
 mod body;
 mod claims;
 mod cookies;
+mod cost_header;
 mod dependence;
 mod doubt;
 mod flow;
@@ -49,7 +50,6 @@ mod reply_costs;
 mod request_body;
 #[cfg(feature = "tower")]
 mod response_body;
-mod settle;
 mod settling;
 mod sources;
 

@@ -9,12 +9,14 @@ use http::{HeaderMap, StatusCode};
 
 use super::HttpPolicy;
 use super::reply_costs::{Quote, ReplyCosts};
-use super::settle::HELD_LEASES;
 use crate::algorithm::Algorithm;
 use crate::cost::Cost;
 use crate::policy::{Limit, OpenPrices};
 use crate::ticket::Item;
 use crate::{Decision, Error, Guard, Ticket};
+
+/// For how many leases a ticket outlasts its client, if the app never finishes.
+const HELD_LEASES: u32 = 10;
 
 /// A ticket that is told of the reply, and settles by it when it is dropped.
 #[doc(hidden)]
@@ -44,6 +46,19 @@ impl HttpPolicy {
         let prices = price_numbers.iter().filter_map(|number| self.policy.unit_prices().nth(*number).cloned());
         let (prices, guard) = (OpenPrices(prices.collect()), self.limiter.guard(ticket));
         Settling::new(self, guard, Some(&prices).filter(|prices| !prices.0.is_empty()))
+    }
+}
+
+impl HttpPolicy {
+    /// For how long the app may keep this ticket after its client has left, or `None` if it is settled at once.
+    ///
+    /// A ticket is settled whole, so one limit with `on_disconnect = "hold"` keeps the slots of the others too. A
+    /// shadow limit has no say, since it must never cause a refusal.
+    fn hold_time(&self, ticket: &Ticket) -> Option<Duration> {
+        let holding =
+            self.policy.limits.iter().filter(|limit| limit.holds_on_disconnect && !self.limiter.is_shadow(limit));
+        let met = holding.filter(|limit| ticket.items().any(|item| item.limit == limit.name));
+        met.map(|limit| Duration::from_millis(limit.lease_ms) * HELD_LEASES).max()
     }
 }
 

@@ -1,27 +1,11 @@
-//! What a response says of its request's true cost, and how long a request whose client has left may go on.
-
-use std::time::Duration;
+//! What a response says of its request's true cost in its status and headers.
 
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
 use super::HttpPolicy;
-use crate::{Guard, Ticket};
-
-/// For how many leases a ticket outlasts its client, if the app never finishes.
-pub(super) const HELD_LEASES: u32 = 10;
+use crate::Guard;
 
 impl HttpPolicy {
-    /// For how long the app may keep this ticket after its client has left, or `None` if it is settled at once.
-    ///
-    /// A ticket is settled whole, so one limit with `on_disconnect = "hold"` keeps the slots of the others too. A
-    /// shadow limit has no say, since it must never cause a refusal.
-    pub(super) fn hold_time(&self, ticket: &Ticket) -> Option<Duration> {
-        let holding =
-            self.policy.limits.iter().filter(|limit| limit.holds_on_disconnect && !self.limiter.is_shadow(limit));
-        let met = holding.filter(|limit| ticket.items().any(|item| item.limit == limit.name));
-        met.map(|limit| Duration::from_millis(limit.lease_ms) * HELD_LEASES).max()
-    }
-
     /// Tells a guard how its request turned out: the status for `refund_on`, and the cost in each `cost_header`.
     pub fn record(&self, guard: &mut Guard, status: StatusCode, headers: &HeaderMap) {
         guard.set_status(status.as_u16());
