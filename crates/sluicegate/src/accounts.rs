@@ -32,9 +32,9 @@ pub(crate) use self::stored::{Record, StoredAccounts};
 pub(crate) use self::table::AccountTable;
 pub use self::update::AccountUpdate;
 #[cfg(feature = "redis")]
-pub(crate) use self::witness::{Report, Witness};
+pub(crate) use self::witness::{OnLateWrite, Witness};
 #[cfg(feature = "metrics")]
-pub(crate) use self::{identity::parse_mask, search::Place};
+pub(crate) use self::{identity::parse_mask, search::SearchCursor};
 
 /// One account of a [listing](crate::Accounts::list).
 #[derive(Clone, Debug, PartialEq, serde::Serialize)]

@@ -1,4 +1,4 @@
-//! The one place that reads the time, and converts it to and from Unix milliseconds.
+//! The limiter's clock, and conversions to and from Unix milliseconds.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};

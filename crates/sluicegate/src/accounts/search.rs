@@ -13,7 +13,7 @@ const STEP: usize = 2000;
 
 /// How far a search of one attribute's accounts has got.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Place {
+pub(crate) struct SearchCursor {
     table: usize,
     after: Option<Digest>,
 }
@@ -37,10 +37,10 @@ impl Directory<'_> {
     pub(crate) fn search(
         &self,
         kind: &str,
-        place: Place,
+        place: SearchCursor,
         is_wanted: impl Fn(&Account) -> bool,
         found: &mut Vec<SmolStr>,
-    ) -> Option<Place> {
+    ) -> Option<SearchCursor> {
         let table = *[Some(self.files), self.stored.as_deref()].get(place.table)?;
         let range = (place.after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded);
         let accounts = table.and_then(|table| table.kinds.get(kind)).into_iter();
@@ -52,7 +52,7 @@ impl Directory<'_> {
             }
             last = Some(*digest);
         }
-        Some(Place { table: place.table + usize::from(last.is_none()), after: last })
+        Some(SearchCursor { table: place.table + usize::from(last.is_none()), after: last })
     }
 
     /// For a masked value or an id: the value itself if an account has it, or else the id. It is `None` for a mask that

@@ -38,7 +38,7 @@ pub(super) struct Follower {
     /// How the key of each write's receipt starts.
     receipts: String,
     replica: Arc<Replica>,
-    place: Mutex<Place>,
+    place: Mutex<StreamPosition>,
     tried: SetOnce<()>,
     first_load: FirstLoad,
     /// The most that a copy held when it was replaced, since Redis was last seen to have its data.
@@ -46,7 +46,7 @@ pub(super) struct Follower {
 }
 
 #[derive(Clone)]
-enum Place {
+enum StreamPosition {
     Lost,
     /// The id of the last change applied, if there has ever been one.
     After(Option<String>),
@@ -69,7 +69,7 @@ impl Follower {
             changes,
             receipts,
             replica,
-            place: Mutex::new(Place::Lost),
+            place: Mutex::new(StreamPosition::Lost),
             tried: SetOnce::new(),
             first_load: FirstLoad::default(),
             replaced: parking_lot::Mutex::default(),
@@ -147,7 +147,7 @@ impl Follower {
     async fn read_changes(&self) -> Result<(), Error> {
         let mut place = self.place.lock().await;
         loop {
-            let Place::After(last) = place.clone() else {
+            let StreamPosition::After(last) = place.clone() else {
                 *place = self.read_all().await?;
                 continue;
             };
@@ -155,7 +155,7 @@ impl Follower {
             range.arg(&self.changes).arg(last.as_deref().unwrap_or("-")).arg("+").arg("COUNT").arg(PAGE);
             let changes: Changes = self.query(range).await?;
             if changes.first().map(|(id, _)| id) != last.as_ref() {
-                *place = Place::Lost;
+                *place = StreamPosition::Lost;
                 continue;
             }
             if let [_, .., (newest, _)] = &changes[..] {
@@ -165,7 +165,7 @@ impl Follower {
                         table.apply(identity, record);
                     }
                 });
-                *place = Place::After(Some(newest.clone()));
+                *place = StreamPosition::After(Some(newest.clone()));
             }
             if changes.len() < PAGE {
                 return Ok(());
@@ -174,7 +174,7 @@ impl Follower {
     }
 
     /// What changes during the scan is in the stream after the place that this returns.
-    async fn read_all(&self) -> Result<Place, Error> {
+    async fn read_all(&self) -> Result<StreamPosition, Error> {
         let mut newest = cmd("XREVRANGE");
         newest.arg(&self.changes).arg("+").arg("-").arg("COUNT").arg(1);
         let last = self.query::<Changes>(newest).await?.pop().map(|(id, _)| id);
@@ -200,7 +200,7 @@ impl Follower {
         }
         let old = self.replica.change(|own| std::mem::replace(own, table));
         self.note_replaced(old.tally(Clock::system().now_ms()));
-        Ok(Place::After(last))
+        Ok(StreamPosition::After(last))
     }
 
     fn note_replaced(&self, tally: Tally) {
@@ -216,8 +216,8 @@ impl Follower {
     async fn drop_lost_records(&self) -> Tally {
         let mut place = self.place.lock().await;
         // A stream that was empty looks the same after the loss.
-        if matches!(*place, Place::After(None)) {
-            *place = Place::Lost;
+        if matches!(*place, StreamPosition::After(None)) {
+            *place = StreamPosition::Lost;
         }
         drop(place);
         if self.catch_up().await.is_err() {

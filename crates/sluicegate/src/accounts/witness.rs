@@ -7,11 +7,11 @@ use parking_lot::Mutex;
 use super::{Identity, Record};
 
 /// Takes the record that was there before the write.
-pub(crate) type Report = Box<dyn FnOnce(Record) + Send>;
+pub(crate) type OnLateWrite = Box<dyn FnOnce(Record) + Send>;
 
 pub(crate) trait Witness: Send + Sync {
     /// Called by the writer's task before each write. `is_update` says that it depends on the record that is there.
-    fn prepare(self: Arc<Self>, identity: &Identity, record: &Record, is_update: bool) -> Report;
+    fn prepare(self: Arc<Self>, identity: &Identity, record: &Record, is_update: bool) -> OnLateWrite;
 }
 
 /// One for each limiter on the store, since any of them may outlive the others.

@@ -132,7 +132,8 @@ impl Limiter {
             if has_own_rate {
                 rates_from_code.lock().insert(limit.charge.terms.limit.clone());
             }
-            // Such a rate is noted under the limit that it is for.
+            // A rate from the calling code is kept only in a sighting, so rank the client under this limit even if
+            // another covers it.
             if ranking == Ranking::Own || (has_own_rate && !is_shared) {
                 add(active, limit.counter_id() as u64, Some(limit));
             }

@@ -166,7 +166,8 @@ impl Table {
     pub(super) fn wait_for(&mut self, seat: &mut Seat, counter: Option<(Key, bool)>) {
         let queue = counter.map_or(Queue::Own(seat.order), |(key, _)| Queue::Counter(key));
         if !seat.is_waiting() {
-            // A call to go on from its arrival may be left over, and would be taken for its turn.
+            // A wake-up from the arrival queue may be pending. Use a new `Notify`, or it would be taken for this
+            // request's turn.
             self.sleep_on(seat, None);
             seat.wake = Arc::default();
         }

@@ -15,7 +15,7 @@ use std::collections::HashMap;
 
 use futures_util::future::join_all;
 
-pub(super) use self::conditions::{Holds, Known};
+pub(super) use self::conditions::{HowOften, Known};
 use self::examine::Examined;
 pub use self::reply::LookUp;
 use self::reply::{Refusal, Unchecked, Verdict};

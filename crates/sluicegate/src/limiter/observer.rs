@@ -1,4 +1,4 @@
-//! The one hook through which everything that watches a limiter hears of its decisions.
+//! The hook through which a user's code hears of decisions.
 
 use std::sync::OnceLock;
 

@@ -53,12 +53,12 @@ impl Prices {
     /// says what it costs in this unit.
     #[cfg(feature = "metrics")]
     pub(super) fn possible(&self, known: &super::look_up::Known<'_, '_>) -> (Vec<u64>, bool) {
-        use super::look_up::Holds;
+        use super::look_up::HowOften;
         let (mut prices, mut is_open) = (Vec::new(), self.list.is_empty() && self.unpriced == 0);
-        for (when, price) in self.list.iter().filter(|(when, _)| known.holds(when, Spelling::Any) > Holds::Never) {
+        for (when, price) in self.list.iter().filter(|(when, _)| known.holds(when, Spelling::Any) > HowOften::Never) {
             prices.push(price.cost);
             is_open |= price.per_byte.is_some();
-            if known.holds(when, Spelling::Every) == Holds::Always {
+            if known.holds(when, Spelling::Every) == HowOften::Always {
                 return (prices, is_open);
             }
         }

@@ -43,7 +43,7 @@ use self::distance::Distance;
 pub use self::doctor::StoreReport;
 use self::failure::{Failure, FailureKind};
 use self::job::{Delivery, Setback};
-pub(super) use self::job::{Doubt, Fate};
+pub(super) use self::job::{Fate, LateReply};
 pub(crate) use self::layout::Layout;
 pub(crate) use self::link::Link;
 use self::node::Node;
@@ -72,7 +72,7 @@ pub(super) struct RedisStore {
 /// Why an operation has no answer.
 pub(super) enum Miss {
     /// It was not applied, unless there is a doubt about that.
-    Unanswered(Option<Doubt>),
+    Unanswered(Option<LateReply>),
     /// It was not applied, and cannot be in one call.
     Split(Split),
 }
@@ -156,7 +156,7 @@ impl RedisStore {
                 None => self.routes.owner(slot, allowance).await.ok_or_else(|| self.unserved())?,
             };
             let missed = |failure: Option<Failure>, left: Duration, doubt| {
-                // An open breaker has told its own story.
+                // An open breaker has already logged the outage.
                 if !node.server.breaker.is_open() {
                     let cause = || failure.unwrap_or_else(|| self.why_late(&node, left, redirects));
                     self.context.degradation.miss(Some(node.server.breaker.name()), cause);

@@ -13,7 +13,7 @@ use crate::policy::names;
 use crate::tally::Hits;
 use crate::{Decision, LimitDecision, Rate, Request};
 
-/// What says what is asked for, and not who asks.
+/// Attributes that describe the request, and do not identify the client.
 pub(in crate::limiter) const IMPERSONAL: [&str; 5] =
     [names::METHOD, names::PATH, names::HOST, names::ROUTE, names::TIER];
 /// The most attributes that are kept besides those which a limit counts by.

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use crate::accounts::{Identity, Record, Report, Witness};
+use crate::accounts::{Identity, OnLateWrite, Record, Witness};
 use crate::events::{Subject, actor};
 use crate::limiter::{Inner, Limiter};
 
 impl Witness for Inner {
-    fn prepare(self: Arc<Self>, identity: &Identity, record: &Record, is_update: bool) -> Report {
+    fn prepare(self: Arc<Self>, identity: &Identity, record: &Record, is_update: bool) -> OnLateWrite {
         // The wait for Redis must not keep the limiter alive.
         let (inner, who) = (Arc::downgrade(&self), actor::current());
         let (former, identity, new) = (Limiter(self).subject_of(identity), identity.clone(), record.clone());

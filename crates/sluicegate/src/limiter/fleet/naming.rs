@@ -27,7 +27,7 @@ impl Identified {
         !seen.named.is_empty() && seen.named.iter().all(|pair| self.known.contains(pair))
     }
 
-    /// Whether some of them have.
+    /// Whether any request of this client has reached the counter in `seen`.
     pub(in crate::limiter) fn has_met(&self, seen: &Seen) -> bool {
         self.is(seen)
             || (!self.given.is_empty() && self.given.iter().all(|pair| seen.attributes().any(|own| own == pair)))

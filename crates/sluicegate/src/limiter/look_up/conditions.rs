@@ -9,9 +9,9 @@ use crate::policy::{Condition, Matcher, Spelling, Subject, Test, names};
 
 /// For how many of a client's requests something is so.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
-#[cfg_attr(feature = "control", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "control", derive(schemars::JsonSchema), schemars(rename = "Holds"))]
 #[serde(rename_all = "lowercase")]
-pub(in crate::limiter) enum Holds {
+pub(in crate::limiter) enum HowOften {
     Never,
     Sometimes,
     Always,
@@ -25,7 +25,7 @@ pub(in crate::limiter) struct Known<'a, 'b> {
     pub(super) is_tier_settled: bool,
 }
 
-impl std::ops::Not for Holds {
+impl std::ops::Not for HowOften {
     type Output = Self;
 
     fn not(self) -> Self {
@@ -38,9 +38,9 @@ impl std::ops::Not for Holds {
 }
 
 impl Known<'_, '_> {
-    pub(in crate::limiter) fn holds(&self, matcher: &Matcher<Slot>, spelling: Spelling) -> Holds {
+    pub(in crate::limiter) fn holds(&self, matcher: &Matcher<Slot>, spelling: Spelling) -> HowOften {
         let all = |conditions: &Vec<_>| conditions.iter().map(|one| self.meets(one, spelling)).min();
-        matcher.alternatives.iter().map(|own| all(own).unwrap_or(Holds::Always)).max().unwrap_or(Holds::Never)
+        matcher.alternatives.iter().map(|own| all(own).unwrap_or(HowOften::Always)).max().unwrap_or(HowOften::Never)
     }
 
     /// The attributes that would settle whether it holds.
@@ -49,11 +49,11 @@ impl Known<'_, '_> {
         open.map(|one| self.attributes.name(one.attribute)).collect()
     }
 
-    fn meets(&self, condition: &Condition<Slot>, spelling: Spelling) -> Holds {
+    fn meets(&self, condition: &Condition<Slot>, spelling: Spelling) -> HowOften {
         match self.knows(condition) {
-            false => Holds::Sometimes,
-            true if condition.matches(self.attributes, spelling) => Holds::Always,
-            true => Holds::Never,
+            false => HowOften::Sometimes,
+            true if condition.matches(self.attributes, spelling) => HowOften::Always,
+            true => HowOften::Never,
         }
     }
 

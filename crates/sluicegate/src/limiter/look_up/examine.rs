@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use smol_str::SmolStr;
 
-use super::conditions::{Holds, Known};
+use super::conditions::{HowOften, Known};
 use super::days::{Days, Periods};
 use super::reply::{OperatorBan, Unchecked};
 use super::subjects::Subject;
@@ -40,7 +40,7 @@ pub(super) struct Probe {
     pub(super) client: Labels,
     pub(super) is_shared: bool,
     pub(super) is_quota: bool,
-    pub(super) applies: Holds,
+    pub(super) applies: HowOften,
     /// The conditions that the request itself will settle, in words.
     pub(super) when: Option<String>,
     /// At each cost, the most telling first. Then the same under each other tier, if the client's is not known.
@@ -63,7 +63,7 @@ struct Examiner<'a, 'b> {
     sightings: Vec<&'a Sighting>,
     /// The limits whose rate the calling code may give, where nobody knows what it gives this client.
     open_rates: Vec<&'a SmolStr>,
-    exempt: Holds,
+    exempt: HowOften,
     now: u64,
 }
 
@@ -74,7 +74,8 @@ impl Limiter {
             let sightings = client.sightings(fleet);
             let is_tier_settled = attributes.has_account() || !sightings.is_empty() || attributes.tier().is_some();
             let known = Known { named: &client.named, attributes, is_tier_settled };
-            let exempt = compiled.exempt.as_ref().map_or(Holds::Never, |exempt| known.holds(exempt, Spelling::Every));
+            let exempt =
+                compiled.exempt.as_ref().map_or(HowOften::Never, |exempt| known.holds(exempt, Spelling::Every));
             let is_open = |limit: &&SmolStr| {
                 let is_given = client.named.request.rate_under(limit).is_some();
                 !is_given && client.seen_under(limit, fleet).is_none()
@@ -107,18 +108,18 @@ impl Examiner<'_, '_> {
         };
         examined.accounts =
             directory.kinds().iter().filter_map(|kind| directory.find(&identity(kind)?)).map(masked).collect();
-        examined.is_exempt = self.exempt == Holds::Always;
+        examined.is_exempt = self.exempt == HowOften::Always;
         examined.untrusted =
             attributes.iter().find(|(.., origin)| *origin == Origin::Unknown).map(|(name, ..)| name.into());
 
         if let Some(block) = &self.compiled.block {
             match self.known.holds(block, Spelling::Any) {
-                Holds::Always => examined.is_blocked = true,
-                Holds::Sometimes => examined.unchecked.push(Unchecked::lacking(
+                HowOften::Always => examined.is_blocked = true,
+                HowOften::Sometimes => examined.unchecked.push(Unchecked::lacking(
                     "the block list goes",
                     self.known.lacks(block).into_iter().map(|name| vec![name]),
                 )),
-                Holds::Never => {}
+                HowOften::Never => {}
             }
         }
         for name in directory.banned_attributes().filter(|name| directory.bans_any(name, self.now)) {
@@ -137,8 +138,8 @@ impl Examiner<'_, '_> {
         let (policy, Known { named, attributes, is_tier_settled }, now) =
             (&*self.compiled.policy, &self.known, self.now);
         let (applies, when) = self.applies(limit);
-        let applies = if examined.is_lead { applies.min(Holds::Sometimes) } else { applies };
-        let matters = applies > Holds::Never && !self.limiter.is_shadow(&limit.limit);
+        let applies = if examined.is_lead { applies.min(HowOften::Sometimes) } else { applies };
+        let matters = applies > HowOften::Never && !self.limiter.is_shadow(&limit.limit);
         let client = limit.labels(attributes);
         let mut unchecked = |why: Unchecked| {
             let why = Unchecked { limit: Some(limit.limit.name.clone()), client: client.clone(), ..why };
@@ -190,18 +191,19 @@ impl Examiner<'_, '_> {
     }
 
     /// To how many of the client's requests, and if to only some, to which.
-    fn applies(&self, limit: &CompiledLimit) -> (Holds, Option<String>) {
+    fn applies(&self, limit: &CompiledLimit) -> (HowOften, Option<String>) {
         let written = self.compiled.policy.limits.iter().find(|own| own.name == limit.limit.name);
         let in_words = |word: &str, matcher: Option<&_>| Some(format!("{word} {}", info::in_words(matcher?)?));
-        let when = limit.when.as_ref().map_or(Holds::Always, |when| self.known.holds(when, Spelling::Any));
-        let unless = limit.unless.as_ref().map_or(Holds::Never, |unless| self.known.holds(unless, Spelling::Every));
+        let when = limit.when.as_ref().map_or(HowOften::Always, |when| self.known.holds(when, Spelling::Any));
+        let unless = limit.unless.as_ref().map_or(HowOften::Never, |unless| self.known.holds(unless, Spelling::Every));
         let conditions = [
             (when, in_words("when", written.and_then(|own| own.when.as_ref()))),
             (!unless, in_words("unless", written.and_then(|own| own.unless.as_ref()))),
             (!self.exempt, in_words("unless", self.compiled.policy.exempt.as_ref())),
         ];
-        let applies = conditions.iter().map(|(holds, _)| *holds).min().unwrap_or(Holds::Always);
-        let open = conditions.into_iter().filter(|(holds, _)| *holds == Holds::Sometimes && applies > Holds::Never);
+        let applies = conditions.iter().map(|(holds, _)| *holds).min().unwrap_or(HowOften::Always);
+        let open =
+            conditions.into_iter().filter(|(holds, _)| *holds == HowOften::Sometimes && applies > HowOften::Never);
         (applies, open.filter_map(|(_, words)| words).reduce(|all, words| format!("{all}, {words}")))
     }
 

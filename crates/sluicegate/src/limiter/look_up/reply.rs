@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use serde::Serialize;
 use smol_str::SmolStr;
 
-use super::Holds;
+use super::HowOften;
 use super::days::Days;
 use crate::clock::system_time;
 use crate::decision::{Counted, Standing};
@@ -89,7 +89,7 @@ pub(super) struct Row<T> {
     /// Whose it is. This names it to the routes that reset and grant, and is empty if everyone shares it.
     pub(super) client: Labels,
     /// To how many of the client's requests the limit applies.
-    pub(super) applies: Holds,
+    pub(super) applies: HowOften,
     /// If to some, then to which, in words.
     pub(super) when: Option<String>,
     /// The cost of the request that `reason` is about.

@@ -2,7 +2,7 @@
 
 use smol_str::SmolStr;
 
-use crate::accounts::{Account, Place};
+use crate::accounts::{Account, SearchCursor};
 use crate::limiter::Limiter;
 use crate::limiter::activity::{IMPERSONAL, Seen, Sighting};
 use crate::limiter::fleet::{Fleet, Identified};
@@ -81,7 +81,7 @@ impl Limiter {
     fn as_subject(&self, request: &Request<'_>, fleet: &Fleet) -> Result<Subject, Error> {
         let mut client = self.identify(request, fleet)?;
         let is_on_record = client.has_account || fleet.clients().any(|seen| client.has_met(seen));
-        // An account of its own speaks for itself.
+        // Ignore the last request's tier if it came from the client's own account, which may have changed since.
         let is_news = |seen: &&Seen| !seen.tier_from.as_ref().is_some_and(|kind| client.has(kind));
         let latest = client.sightings(fleet).first().map(|own| &*own.client).filter(is_news);
         let assumed_tier = latest.and_then(|seen| seen.tier.clone()).filter(|_| request.get(names::TIER).is_none());
@@ -111,7 +111,7 @@ impl Limiter {
             let gives = |account: &Account, pair: &(SmolStr, SmolStr)| {
                 account.attributes().any(|(name, own)| pair.0 == name && is_same(pair, own))
             };
-            let (mut place, mut values) = ((!wanted.is_empty()).then(Place::default), Vec::new());
+            let (mut place, mut values) = ((!wanted.is_empty()).then(SearchCursor::default), Vec::new());
             while let Some(from) = place.filter(|_| values.len() <= MAX_ACCOUNTS) {
                 let is_wanted = |account: &Account| wanted.iter().any(|pair| gives(account, pair));
                 place = self.with_directory(|directory| directory.search(&kind, from, is_wanted, &mut values));

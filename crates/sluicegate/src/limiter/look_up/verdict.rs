@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::Holds;
+use super::HowOften;
 use super::examine::{Examined, Probe};
 use super::reply::{LookUp, Row, Unchecked, Verdict};
 use crate::algorithm::Fit;
@@ -55,7 +55,7 @@ impl LookUp {
         let is_known = self.is_on_record || is_anyone;
         // It may have usage in a counter of its own that could not be looked at.
         let is_out_of_sight = self.degraded || self.unchecked.iter().any(|own| !own.client.is_empty());
-        // What is no limit's, and no attribute would settle, is about accounts that were not examined.
+        // An unchecked entry with no limit and no missing attribute means that some accounts were not examined.
         let has_more_accounts = self.unchecked.iter().any(|own| own.limit.is_none() && own.needs.is_empty());
         (self.verdict, self.summary) = match (worst, untrusted) {
             (_, Some(name)) if !is_known && !self.degraded => {
@@ -107,7 +107,7 @@ impl LookUp {
             before_limits(Some(ban.until), Reason::Banned, format!("banned by an operator{}", whose(&ban.client)))
         });
         let by_limits = examined.probes.iter().filter(|probe| probe.matters()).filter_map(|probe| {
-            let (case, is_sure) = (probe.telling(), probe.applies == Holds::Always && probe.refuses_every_case());
+            let (case, is_sure) = (probe.telling(), probe.applies == HowOften::Always && probe.refuses_every_case());
             let (reason, name, whose) = (case.reason()?, case.name(), whose(&probe.client));
             let when = probe.when.as_ref().map_or(String::new(), |when| format!(", {when}"));
             let cost = match probe.cases[..probe.costs].iter().any(LimitDecision::allowed) {
@@ -186,7 +186,7 @@ impl Examined {
 
 impl Probe {
     fn matters(&self) -> bool {
-        self.applies > Holds::Never && !self.cases[0].charge.terms.shadow
+        self.applies > HowOften::Never && !self.cases[0].charge.terms.shadow
     }
 
     /// The first cost that does not fit, or else the first.

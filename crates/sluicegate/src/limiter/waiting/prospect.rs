@@ -33,7 +33,7 @@ impl Patience {
 
 /// A refusal, with what is needed to judge it.
 #[derive(Clone, Copy)]
-pub(super) struct Refusal<'a> {
+pub(super) struct RefusedWaiter<'a> {
     pub(super) decision: &'a Decision,
     pub(super) policy: &'a Policy,
     pub(super) patience: Patience,
@@ -42,7 +42,7 @@ pub(super) struct Refusal<'a> {
 
 /// What a request that is to wait can expect.
 pub(super) struct Prospect<'a> {
-    refusal: Refusal<'a>,
+    refusal: RefusedWaiter<'a>,
     /// The limit that it waits for now. Under an operator's ban there is none.
     pub(super) awaited: Option<&'a LimitDecision>,
     /// The wait for its turn there, or `None` if nobody can know: a slot must come free, or the store come back.
@@ -51,7 +51,7 @@ pub(super) struct Prospect<'a> {
     pub(super) left: Duration,
 }
 
-impl<'a> Refusal<'a> {
+impl<'a> RefusedWaiter<'a> {
     /// `None` unless each limit that refuses the request may have room for it in time, and before any stop.
     ///
     /// It goes on waiting for the counter that it `awaits` for as long as that refuses it. If it moved to a slower one, so

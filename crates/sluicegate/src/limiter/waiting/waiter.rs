@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::give_turns;
-use super::prospect::{Patience, Prospect, Refusal};
+use super::prospect::{Patience, Prospect, RefusedWaiter};
 use crate::algorithm::Ahead;
 use crate::limiter::lines::{Seat, Table, is_same_place};
 use crate::limiter::{Asked, Limiter, Shared};
@@ -80,7 +80,10 @@ impl Waiter {
                 Next::End(WaitEnd::Admitted)
             } else {
                 self.follow_earlier_arrivals().await;
-                self.after(Refusal { decision, policy: &compiled.policy, patience: self.patience, waited }, request)
+                self.after(
+                    RefusedWaiter { decision, policy: &compiled.policy, patience: self.patience, waited },
+                    request,
+                )
             };
             match next {
                 Next::Ask(again) => purpose = again,
@@ -146,7 +149,7 @@ impl Waiter {
         }
     }
 
-    fn after(&mut self, refusal: Refusal<'_>, request: &Request<'_>) -> Next {
+    fn after(&mut self, refusal: RefusedWaiter<'_>, request: &Request<'_>) -> Next {
         let Self { ref limiter, patience, seat: Some(ref mut seat), .. } = *self else {
             return Next::End(WaitEnd::Refused);
         };
@@ -222,7 +225,7 @@ fn next_look(limiter: &Limiter, prospect: &Prospect<'_>, pace: Duration) -> Dura
 
 /// Whether a limit held its ban back from a request whose turn is too far off. One that only a stop or a bound on held
 /// requests turns away has done nothing wrong.
-fn earns_ban(refusal: Refusal<'_>) -> bool {
+fn earns_ban(refusal: RefusedWaiter<'_>) -> bool {
     let was_spared = |LimitDecision { charge, verdict, .. }: &LimitDecision| {
         charge.terms.ban_ms > 0 && !charge.may_ban() && !verdict.fits() && !verdict.banned
     };

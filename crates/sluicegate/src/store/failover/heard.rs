@@ -42,7 +42,7 @@ impl HeardCounts {
         let ban_ms = match verdict.fit {
             _ if !verdict.banned => 0,
             Fit::After(ms) => ms,
-            // The cost's own fault hides how long the ban has left.
+            // A cost that never fits has no wait to show the ban's end, so assume a whole ban.
             Fit::Now | Fit::Never => charge.terms.ban_ms,
         };
         let heard = Heard {

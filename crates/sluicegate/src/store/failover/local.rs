@@ -159,7 +159,7 @@ impl Local {
         let debts = &mut *self.debts.lock();
         for amendment in costs {
             let Change::Add { cost, until: Some(until) } = amendment.change else { continue };
-            // What was heard before this arrived left it out, and so must be used while it is still in the debt.
+            // Restart the share now, while this cost is still in the debt: Redis's last count does not include it.
             self.catch_up(debts, amendment, now);
             let Some(debt) = debts.of(amendment).filter(|_| until > now || amendment.meter.is_some()) else { continue };
             let cost = cost.min(debt.pending);

@@ -30,12 +30,12 @@ pub(super) struct Refusals {
 
 #[derive(Default)]
 struct Slot {
-    refusal: Mutex<Option<Box<Refusal>>>,
+    refusal: Mutex<Option<Box<CachedRefusal>>>,
     /// The number of the last change to a key that hashes here.
     changed: AtomicU64,
 }
 
-struct Refusal {
+struct CachedRefusal {
     parts: Box<[(Charge, Verdict)]>,
     /// Redis refused between these two. It expires by the first and ages by the second, which both favour the truth.
     asked: Moment,
@@ -91,7 +91,8 @@ impl Refusals {
             // Redis's milliseconds do not begin when ours do.
             let answered_ms = self.moment(Instant::now()).ms + u64::from(self.callers_clock.is_none());
             let parts = parts().map(|(charge, verdict)| (charge.clone(), *verdict)).collect();
-            *self.slot_of(charges).refusal.lock() = Some(Box::new(Refusal { parts, asked, answered_ms, lifetime_ms }));
+            *self.slot_of(charges).refusal.lock() =
+                Some(Box::new(CachedRefusal { parts, asked, answered_ms, lifetime_ms }));
         }
     }
 
@@ -111,7 +112,7 @@ impl Refusals {
         self.hits.load(SeqCst)
     }
 
-    fn may_be_lifted(&self, refusal: &Refusal) -> bool {
+    fn may_be_lifted(&self, refusal: &CachedRefusal) -> bool {
         let refusing = refusal.parts.iter().filter(|(_, verdict)| !verdict.fits());
         let changes = refusing.map(|(charge, _)| &self.slot(hash(&charge.key)).changed);
         changes.chain([&self.all_changed]).any(|change| change.load(SeqCst) > refusal.asked.changes)
@@ -126,7 +127,7 @@ impl Refusals {
     }
 }
 
-impl Refusal {
+impl CachedRefusal {
     fn is_of(&self, charges: &[Charge]) -> bool {
         self.parts.len() == charges.len() && self.parts.iter().zip(charges).all(|((own, _), other)| own.is_like(other))
     }

@@ -13,7 +13,7 @@ use super::refusals::Refusals;
 use super::write_back::{Backlog, Watch};
 use crate::Clock;
 use crate::policy::OnFailure;
-use crate::store::redis::{Answer, Doubt, Fate, Miss, RedisStore, Split};
+use crate::store::redis::{Answer, Fate, LateReply, Miss, RedisStore, Split};
 use crate::store::{Amendment, Change, Charge, DecidedBy, Mode, Outcome, Verdict};
 
 pub(super) struct Stores {
@@ -179,7 +179,7 @@ impl Stores {
     /// did not run, its `refunds` are still to be made.
     fn resolve_later(
         self: &Arc<Self>,
-        doubt: Doubt,
+        doubt: LateReply,
         costs: Vec<Amendment>,
         charges: Arc<[Charge]>,
         refunds: Vec<Amendment>,

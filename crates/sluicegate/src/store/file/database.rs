@@ -31,7 +31,7 @@ pub(super) struct Contents {
 }
 
 /// The value that a change found in its first field, and so whether it was made.
-pub(super) struct Met {
+pub(super) struct SwapResult {
     pub(super) before: Vec<u8>,
     pub(super) is_made: bool,
 }
@@ -99,7 +99,11 @@ pub(super) fn open(backend: impl StorageBackend) -> Result<Database, redb::Error
 }
 
 /// Writes all of it or none. It says what each change met.
-pub(super) fn commit(database: &Database, batch: &Batch, changes: &[&RecordChange]) -> Result<Vec<Met>, redb::Error> {
+pub(super) fn commit(
+    database: &Database,
+    batch: &Batch,
+    changes: &[&RecordChange],
+) -> Result<Vec<SwapResult>, redb::Error> {
     let (transaction, mut outcomes) = (begin(database)?, Vec::new());
     let (mut counters, mut accounts) = (transaction.open_table(COUNTERS)?, transaction.open_table(ACCOUNTS)?);
     for (row, number) in batch.rows.iter().zip(batch.first_row..) {
@@ -117,7 +121,7 @@ pub(super) fn commit(database: &Database, batch: &Batch, changes: &[&RecordChang
                 value => accounts.insert(field.as_str(), value)?,
             };
         }
-        outcomes.push(Met { before, is_made });
+        outcomes.push(SwapResult { before, is_made });
     }
     drop((counters, accounts));
     events::write(&transaction, &batch.events)?;

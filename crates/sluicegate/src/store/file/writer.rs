@@ -10,7 +10,7 @@ use redb::Database;
 use tokio::sync::oneshot;
 
 use super::backend::LockedFile;
-use super::database::Met;
+use super::database::SwapResult;
 use super::log::{Batch, Log};
 use super::{FileHealth, RecordChange, database};
 use crate::store::{LocalLog, MemoryStore};
@@ -96,7 +96,7 @@ impl Writer {
         outcomes.is_ok()
     }
 
-    fn write(&mut self, changes: &[&RecordChange]) -> Result<Vec<Met>, redb::Error> {
+    fn write(&mut self, changes: &[&RecordChange]) -> Result<Vec<SwapResult>, redb::Error> {
         if let Some(batch) = self.unwritten.take() {
             self.commit(batch, &[])?;
         }
@@ -104,7 +104,7 @@ impl Writer {
         if batch.is_empty() && changes.is_empty() { Ok(Vec::new()) } else { self.commit(batch, changes) }
     }
 
-    fn commit(&mut self, batch: Batch, changes: &[&RecordChange]) -> Result<Vec<Met>, redb::Error> {
+    fn commit(&mut self, batch: Batch, changes: &[&RecordChange]) -> Result<Vec<SwapResult>, redb::Error> {
         let commit = AssertUnwindSafe(|| {
             self.file.check_not_deleted()?;
             let database = self.database.take().map_or_else(|| self.open(), Ok)?;

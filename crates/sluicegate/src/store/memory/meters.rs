@@ -1,7 +1,7 @@
 //! One shard's meters: each client's credit, its grants' ids and its periods.
 
 mod gap;
-mod reach;
+mod period_choice;
 #[cfg(feature = "file")]
 mod saving;
 
@@ -11,7 +11,7 @@ use std::ops::Bound::{Excluded, Unbounded};
 use serde::{Deserialize, Serialize};
 
 use self::gap::Gap;
-pub(super) use self::reach::Reach;
+pub(super) use self::period_choice::PeriodChoice;
 use crate::algorithm::{Balance, Credit, Run, Source, Totals};
 use crate::bounds::METER_KEPT_MS;
 use crate::store::meter::{BookId, Bookmark, ClientLabels, Meter, PeriodId, Selection, Statement};
@@ -63,34 +63,34 @@ impl Meters {
         self.clients.contains_key(&meter.digest)
     }
 
-    pub(super) fn balance(&self, reach: Reach<'_>) -> Balance {
-        let client = self.clients.get(&reach.meter.digest);
+    pub(super) fn balance(&self, choice: PeriodChoice<'_>) -> Balance {
+        let client = self.clients.get(&choice.meter.digest);
         let latest = client.map(|client| client.latest);
-        let id = reach.period(latest);
-        let (no_credit, unopened) = (Credit::default(), reach.open(id, latest));
+        let id = choice.period(latest);
+        let (no_credit, unopened) = (Credit::default(), choice.open(id, latest));
         let totals = self.periods.get(&id).unwrap_or(&unopened);
-        let mut balance = totals.balance(client.map_or(&no_credit, |client| &client.credit), reach.now);
-        balance.used.included += reach.unmetered(totals);
-        balance.rate = reach.rate(totals);
+        let mut balance = totals.balance(client.map_or(&no_credit, |client| &client.credit), choice.now);
+        balance.used.included += choice.unmetered(totals);
+        balance.rate = choice.rate(totals);
         balance
     }
 
     /// While memory `is_full`, a client's new period takes the place of its oldest.
     pub(super) fn change(
         &mut self,
-        reach: Reach<'_>,
+        choice: PeriodChoice<'_>,
         is_full: bool,
         change: impl FnOnce(&mut Totals, &mut Credit),
     ) -> Balance {
-        let Reach { meter, now, .. } = reach;
+        let PeriodChoice { meter, now, .. } = choice;
         let latest = self.clients.get(&meter.digest).map(|client| client.latest);
-        let id = reach.period(latest);
+        let id = choice.period(latest);
         if !self.periods.contains_key(&id) {
             self.sweep(2, now);
             if is_full {
                 self.give_up_oldest(meter, now);
             }
-            self.begin(id, reach.open(id, latest), latest);
+            self.begin(id, choice.open(id, latest), latest);
         }
         let client = self.clients.entry(meter.digest).or_insert_with(|| {
             let client = Client { book: meter.book, labels: Vec::new(), credit: Credit::default(), latest: id };
@@ -102,8 +102,8 @@ impl Meters {
         if latest != Some(id) {
             (client.latest, client.labels) = (id, meter.client.clone());
         }
-        totals.add(Run { day: meter.day, source: Source::Rate, amount: reach.unmetered(totals) });
-        totals.rate = reach.rate(totals);
+        totals.add(Run { day: meter.day, source: Source::Rate, amount: choice.unmetered(totals) });
+        totals.rate = choice.rate(totals);
         change(totals, &mut client.credit);
         self.bytes = self.bytes + client.bytes() + totals.heap_bytes() - before;
 

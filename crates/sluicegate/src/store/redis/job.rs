@@ -34,12 +34,12 @@ pub(super) enum Setback {
     Redirected(Redirect),
     NotRun(Option<Failure>),
     /// It was sent, and may or may not have been applied.
-    InDoubt(Option<Failure>, Doubt),
+    InDoubt(Option<Failure>, LateReply),
 }
 
 /// What became of a job that was given up on, if its reply ever comes.
 #[derive(Default)]
-pub(in crate::store) struct Doubt(Option<oneshot::Receiver<Reply>>);
+pub(in crate::store) struct LateReply(Option<oneshot::Receiver<Reply>>);
 
 pub(in crate::store) enum Fate {
     NotRun,
@@ -83,7 +83,8 @@ impl Job {
     pub(super) fn give_up(&mut self, now: Listened) {
         if !std::mem::replace(&mut self.is_late, true) {
             let (late_caller, late_reply) = oneshot::channel();
-            let reply = Reply { outcome: Err(Setback::InDoubt(None, Doubt(Some(late_reply)))), left: self.left(now) };
+            let reply =
+                Reply { outcome: Err(Setback::InDoubt(None, LateReply(Some(late_reply)))), left: self.left(now) };
             let _ = std::mem::replace(&mut self.caller, late_caller).send(reply);
         }
     }
@@ -93,7 +94,7 @@ impl Job {
     }
 }
 
-impl Doubt {
+impl LateReply {
     pub(in crate::store) async fn fate(self) -> Fate {
         let Some(late_reply) = self.0 else { return Fate::Unknown };
         match late_reply.await.map(|reply| reply.outcome) {

@@ -19,7 +19,7 @@ use super::connection::Connection;
 use super::distance::RoundTrip;
 use super::failure::{Failure, FailureKind};
 use super::grouping::Grouping;
-use super::job::{Delivery, Doubt, Job, Reply, Setback};
+use super::job::{Delivery, Job, LateReply, Reply, Setback};
 use super::queue::{Event, Queue};
 use super::script::{Answer, Work};
 use super::session::{Contact, Session};
@@ -82,7 +82,7 @@ impl Node {
             return Err(Setback::NotRun(None));
         }
         let Reply { outcome, left } =
-            unconstrained(reply).await.map_err(|_| Setback::InDoubt(None, Doubt::default()))?;
+            unconstrained(reply).await.map_err(|_| Setback::InDoubt(None, LateReply::default()))?;
         *allowance = left;
         outcome
     }

@@ -17,7 +17,7 @@ use super::address::Redirect;
 use super::connection::Connection;
 use super::failure::{Failure, FailureKind};
 use super::grouping::Grouping;
-use super::job::{Delivery, Doubt, Job, Setback};
+use super::job::{Delivery, Job, LateReply, Setback};
 use super::node::Server;
 use super::queue::{Event, Queue};
 use super::script::{Call, Shape, Timing};
@@ -266,7 +266,7 @@ impl<'a> Session<'a> {
         let failure = Failure::from(error);
         match ran_nothing(error, self.server) {
             true => self.turn_down(jobs, || Setback::NotRun(Some(failure.clone()))),
-            false => self.turn_down(jobs, || Setback::InDoubt(Some(failure.clone()), Doubt::default())),
+            false => self.turn_down(jobs, || Setback::InDoubt(Some(failure.clone()), LateReply::default())),
         }
         if failure.affects_every_call() {
             return Err(failure);

@@ -7,7 +7,7 @@ use smol_str::SmolStr;
 use super::Judge;
 use crate::algorithm::{Balance, Counter, Credit, FixedWindow, Rule, Totals, Used, period_at};
 use crate::store::memory::entry::{Fullness, Id, State};
-use crate::store::memory::meters::Reach;
+use crate::store::memory::meters::PeriodChoice;
 use crate::store::memory::shard::Shard;
 use crate::store::verdict::Held;
 use crate::store::{Amendment, Change, Charge, DecidedBy, GrantOutcome, Key, Meter, Outcome, Verdict};
@@ -20,7 +20,7 @@ impl Judge {
             let verdict = Verdict::judge(charge, shard.counter(shard.find(Id::counter(&charge.key))), held, self.now);
             return Verdict { decided_by: DecidedBy::LocalShare, ..verdict };
         }
-        let balance = shard.meters.balance(self.reach(shard, &charge.key, &charge.rule, meter));
+        let balance = shard.meters.balance(self.period_choice(shard, &charge.key, &charge.rule, meter));
         Verdict::judge_meter(charge, balance, held, self.now)
     }
 
@@ -28,8 +28,8 @@ impl Judge {
     pub(super) fn charge_meter(&self, shard: &mut Shard, charge: &Charge, meter: &Meter, verdict: &mut Verdict) {
         let Charge { terms, key, rule, cost, .. } = charge;
         if *cost > 0 {
-            let reach = self.reach(shard, key, rule, meter);
-            verdict.show(self.change_meter(shard, &terms.limit, key, reach, |totals, credit| {
+            let choice = self.period_choice(shard, key, rule, meter);
+            verdict.show(self.change_meter(shard, &terms.limit, key, choice, |totals, credit| {
                 totals.spend(*cost, meter.day, credit, self.now);
             }));
         }
@@ -39,11 +39,11 @@ impl Judge {
     pub(super) fn amend_meter(&self, shard: &mut Shard, amendment: &Amendment, meter: &Meter) -> Outcome {
         let (Amendment { limit, key, rule, change, .. }, now) = (amendment, self.now);
         let ended = amendment.period_end().filter(|end| *end <= now);
-        let reach = Reach { amends: true, ended, ..self.reach(shard, key, rule, meter) };
+        let choice = PeriodChoice { amends: true, ended, ..self.period_choice(shard, key, rule, meter) };
         let apply = |shard: &mut Shard, change: &dyn Fn(&mut Totals, &mut Credit)| {
-            self.change_meter(shard, limit, key, reach, change)
+            self.change_meter(shard, limit, key, choice, change)
         };
-        let (before, amount) = (shard.meters.balance(reach), change.difference().unsigned_abs());
+        let (before, amount) = (shard.meters.balance(choice), change.difference().unsigned_abs());
         Outcome::Done(Some(match *change {
             Change::Grant { id, lot } => {
                 let has_room = shard.meters.credit(meter).is_none_or(|credit| credit.has_room_for(lot, now));
@@ -85,11 +85,11 @@ impl Judge {
         shard: &mut Shard,
         limit: &SmolStr,
         key: &Key,
-        reach: Reach<'_>,
+        choice: PeriodChoice<'_>,
         change: impl FnOnce(&mut Totals, &mut Credit),
     ) -> Balance {
-        let (rule, bytes) = (reach.rule, shard.meters.bytes);
-        let balance = shard.meters.change(reach, !self.may_meter, change);
+        let (rule, bytes) = (choice.rule, shard.meters.bytes);
+        let balance = shard.meters.change(choice, !self.may_meter, change);
         if shard.meters.bytes != bytes {
             shard.ask_for_tidying();
         }
@@ -109,12 +109,12 @@ impl Judge {
         balance
     }
 
-    fn reach<'a>(&self, shard: &Shard, key: &Key, rule: &'a Rule, meter: &'a Meter) -> Reach<'a> {
+    fn period_choice<'a>(&self, shard: &Shard, key: &Key, rule: &'a Rule, meter: &'a Meter) -> PeriodChoice<'a> {
         let counter = match shard.counter(shard.find(Id::counter(key))) {
             Some(Counter::Fixed(counter)) if self.now < counter.end => Some(*counter),
             _ => None,
         };
-        Reach { meter, rule, amends: false, ended: None, counter, now: self.now }
+        PeriodChoice { meter, rule, amends: false, ended: None, counter, now: self.now }
     }
 
     #[cold]

@@ -4,7 +4,7 @@ use crate::algorithm::{FixedWindow, Rule, Totals, period_at};
 use crate::store::meter::{Meter, PeriodId};
 
 #[derive(Clone, Copy)]
-pub(in crate::store::memory) struct Reach<'a> {
+pub(in crate::store::memory) struct PeriodChoice<'a> {
     pub(in crate::store::memory) meter: &'a Meter,
     pub(in crate::store::memory) rule: &'a Rule,
     /// Whether it is an amendment, whose rule may be older than the period's.
@@ -16,7 +16,7 @@ pub(in crate::store::memory) struct Reach<'a> {
     pub(in crate::store::memory) now: u64,
 }
 
-impl Reach<'_> {
+impl PeriodChoice<'_> {
     /// A period that has begun keeps its end, whatever the time zone or the billing day has since become.
     pub(super) fn period(&self, latest: Option<PeriodId>) -> PeriodId {
         let Meter { digest, window_ms, .. } = *self.meter;
