@@ -1,9 +1,13 @@
 //! The `sluicegate` binary.
 
+#![cfg_attr(fuzzing, no_main, allow(dead_code, reason = "libFuzzer has its own `main`"))]
+
 mod commands;
 mod control;
 mod envoy;
 mod forward_auth;
+#[cfg(any(test, fuzzing))]
+mod fuzz;
 mod gate;
 mod logging;
 mod reload;
@@ -53,7 +57,7 @@ fn main() -> ExitCode {
         Command::Validate(args) => commands::validate::run(args),
         Command::Doctor(args) => commands::doctor::run(args),
         Command::Explain(args) => commands::explain::run(args),
-        Command::Replay(args) => replay::run(args),
+        Command::Replay(args) => replay::run(args, io::stdout().lock()),
         Command::Admin(command) => commands::admin::run(command),
         Command::Completions { shell } => completions(shell),
     };

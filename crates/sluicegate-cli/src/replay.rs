@@ -68,7 +68,7 @@ pub(crate) struct Args {
     top: usize,
 }
 
-pub(crate) fn run(mut args: Args) -> Result<ExitCode> {
+pub(crate) fn run(mut args: Args, out: impl Write) -> Result<ExitCode> {
     let secrets = Secrets::default();
     let policy = secrets.masked_in(rates::policy(args.config.as_deref(), &args.rate)?);
     let baseline = args.baseline.as_ref().map(Policy::from_file).transpose()?.map(|own| secrets.masked_in(own));
@@ -76,7 +76,7 @@ pub(crate) fn run(mut args: Args) -> Result<ExitCode> {
     args.check_files()?;
     let progress = args.progress();
     let mut input = Input::open(&args.files, &args.reading, (&policy, baseline.as_ref()), secrets, &progress)?;
-    let mut out = BufWriter::new(io::stdout().lock());
+    let mut out = BufWriter::new(out);
     let mut prints = args.decisions;
     let mut decided = |decision: &Decision| {
         if prints {
