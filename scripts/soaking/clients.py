@@ -1,4 +1,4 @@
-"""The soak's clients, good and bad, and the app behind the gate."""
+"""The soak's clients, good and bad."""
 
 import asyncio
 import itertools
@@ -6,10 +6,12 @@ import json
 import socket
 import struct
 import time
-from asyncio import IncompleteReadError, StreamReader, StreamWriter
+from asyncio import StreamReader, StreamWriter
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Coroutine, Iterable
 from contextlib import asynccontextmanager, suppress
+
+from .app import body_of
 
 NAMES = (f"user-{number}" for number in itertools.count())
 # Far above the store's timeout of 100 ms, since the clients share the machine with the servers.
@@ -37,16 +39,6 @@ class Tally:
         return sorted(self.faults) + slow
 
 
-async def app(reader: StreamReader, writer: StreamWriter) -> None:
-    """Answers at once, but for `/slow`, whose body it never finishes."""
-    with suppress(OSError, IncompleteReadError, asyncio.CancelledError):
-        while b" /slow " not in await reader.readuntil(b"\r\n\r\n"):
-            writer.write(b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nok")
-        writer.write(b"HTTP/1.1 200 OK\r\ncontent-length: 1000\r\n\r\npart")
-        await reader.read()
-    writer.close()
-
-
 @asynccontextmanager
 async def connection(port: int) -> AsyncIterator[tuple[StreamReader, StreamWriter]]:
     """It ends with a reset, as when a client vanishes."""
@@ -65,25 +57,38 @@ def head(line: str, user: str, more: str = "") -> bytes:
 async def status_of(reader: StreamReader) -> int:
     async with asyncio.timeout(10):
         reply = await reader.readuntil(b"\r\n\r\n")
-    await reader.readexactly(int(reply.partition(b"content-length: ")[2].split(b"\r")[0] or 0))
+    await body_of(reply, reader)
     return int(reply[9:12])
 
 
-async def steady(port: int, tally: Tally, client: str, path: str, users: Iterable[str], expected: set[int]) -> None:
+async def steady(port: int, tally: Tally, client: str, path: str, users: Iterable[str], expected: set[int]) -> int:
+    """Gives how many of its requests were admitted."""
+    admitted = 0
     async with connection(port) as (reader, writer):
         for user in users:
             since = time.monotonic()
             writer.write(head(f"GET {path}", user))
-            tally.add(client, await status_of(reader), expected, since)
+            tally.add(client, status := await status_of(reader), expected, since)
+            admitted += status == 200
             await asyncio.sleep(max(0, since + 0.02 - time.monotonic()))
+    return admitted
+
+
+async def paying(port: int, tally: Tally, seconds: int) -> int:
+    """Twenty customers in turn. They stop between requests, so that every admitted one is counted."""
+    end = time.monotonic() + seconds
+    customers = (f"customer-{number % 20}" for number in itertools.count())
+    in_time = itertools.takewhile(lambda _: time.monotonic() < end, customers)
+    return await steady(port, tally, "Paying by the token", "/billed", in_time, {200, 429})
 
 
 async def vanishing(port: int) -> None:
-    """Leaves in the middle of its headers, of its upload, or of the response."""
+    """Leaves in the middle of its headers, of its upload, of the response, or of a wait for its turn."""
     for turn in itertools.count():
         async with connection(port) as (_, writer):
             upload = head("POST /slow", next(NAMES), "content-length: 1000\r\n") + b"part"
-            writer.write([upload[:30], upload, head("GET /slow", next(NAMES))][turn % 3])
+            reads = [head(f"GET {path}", next(NAMES)) for path in ["/slow", "/paced"]]
+            writer.write([upload[:30], upload, *reads][turn % 4])
             await asyncio.sleep(turn % 7 / 50)
 
 
@@ -122,12 +127,13 @@ async def past_bounds(gate: int, control: int, tally: Tally) -> None:
         await asyncio.sleep(0.2)
 
 
-def crowd(gate: int, control: int, tally: Tally) -> list[Coroutine[None, None, None]]:
+def crowd(gate: int, control: int, tally: Tally) -> list[Coroutine[None, None, object]]:
     stalls = [b"", b"GET / HT", head("GET /", "idle"), head("GET /slow", "stalled")]
     guessers = (f"guess-{number // 10}" for number in itertools.count())
     return [
         *(steady(gate, tally, "A new user each time", "/", NAMES, {200}) for _ in range(16)),
         *(steady(gate, tally, "One user, flooding", "/", itertools.repeat("flood"), {200, 429}) for _ in range(2)),
+        *(steady(gate, tally, "Waiting in turn", "/paced", NAMES, {200, 429}) for _ in range(8)),
         steady(gate, tally, "Guessing passwords", "/login", guessers, {200, 429}),
         *(vanishing(gate) for _ in range(4)),
         *(stalling(gate, sent) for sent in stalls * 5),
