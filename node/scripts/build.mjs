@@ -1,4 +1,6 @@
 // Builds the addon with cargo, passing on this script's arguments, and puts it where the package looks for it.
+//
+// The debug build asks for the examples too. That gives each crate the features of `cargo test`, so both share one build.
 
 import { execFileSync } from 'node:child_process';
 import { copyFileSync, renameSync } from 'node:fs';
