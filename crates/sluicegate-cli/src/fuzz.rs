@@ -13,10 +13,11 @@ use futures_util::FutureExt;
 
 type Target = fn(&[u8]);
 
-const TARGETS: [(&str, Target); 6] = [
+const TARGETS: [(&str, Target); 7] = [
     ("policy", files::policy),
     ("values", files::values),
     ("accounts", files::accounts),
+    ("lines", files::lines),
     ("log", files::log),
     ("request", http::request),
     ("reply", http::reply),

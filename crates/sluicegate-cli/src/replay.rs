@@ -33,6 +33,8 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 use sluicegate::{Decision, LimitDecision, Policy};
 
+#[cfg(any(test, fuzzing))]
+pub(crate) use self::input::Reader;
 use self::input::{Input, Options, Secrets};
 use self::run::Run;
 use crate::commands::rates::{self, NamedRate};

@@ -1,12 +1,13 @@
 //! Targets for what people write or save: policies, single values, account files and logs.
 
+use std::cell::RefCell;
 use std::fs;
 
 use clap::Parser;
 use sluicegate::{Account, AccountUpdate, EventQuery, Grant, Limiter, Policy, Rate, ReportQuery, Request, Settlement};
 
 use super::{at_once, scratch};
-use crate::replay;
+use crate::replay::{self, Reader};
 
 const METERED: &str = "limits.api = { per = 'user', rate = { default = '2/month', pro = '9/day' }, \
                        algorithm = 'fixed-window', metered = true }";
@@ -74,7 +75,14 @@ pub(super) fn accounts(bytes: &[u8]) {
     fs::remove_file(file).unwrap();
 }
 
-/// A first line that starts with `!` is a `--log-format`.
+/// The log formats alone, which is many times quicker than a whole replay.
+pub(super) fn lines(bytes: &[u8]) {
+    const FIELDS: [&str; 3] = ["a=http_x_forwarded_for", "b=query.k", "c=request.host"];
+    thread_local!(static READER: RefCell<Reader> = Reader::new(&[], &FIELDS, &["n=n", "n=body_bytes_sent"]).into());
+    READER.with_borrow_mut(|reader| reader.count(&String::from_utf8_lossy(bytes)));
+}
+
+/// A whole replay. A first line that starts with `!` is a `--log-format`.
 pub(super) fn log(bytes: &[u8]) {
     #[derive(Parser)]
     struct Command {

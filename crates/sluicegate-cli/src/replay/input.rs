@@ -17,6 +17,8 @@ mod notes;
 mod packing;
 mod parser;
 mod proxies;
+#[cfg(any(test, fuzzing))]
+mod reader;
 mod record;
 mod secrets;
 mod skipped;
@@ -43,6 +45,8 @@ use self::gaps::Gaps;
 use self::gate::{Gate, Logged};
 use self::merge::Merge;
 use self::parser::Parser;
+#[cfg(any(test, fuzzing))]
+pub(crate) use self::reader::Reader;
 pub(super) use self::secrets::Secrets;
 use self::skipped::Skipped;
 pub(super) use self::skipped::SkippedLine;

@@ -1,37 +1,13 @@
-use super::parser::{Context, Line};
+use super::parser::Context;
 use super::*;
 
 /// 2027-03-01 09:30:00 UTC.
 const AT_MS: u64 = 1_803_893_400_000;
 const TIME: &str = "[01/Mar/2027:09:30:00 +0000]";
 
-/// Reads lines as a replay does, under a policy that goes by address.
-struct Reader {
-    parser: Parser,
-    gate: Gate,
-}
-
 impl Reader {
-    fn new(layouts: &[&str], fields: &[&str], costs: &[&str]) -> Self {
-        let mappings = |texts: &[&str]| texts.iter().map(|text| text.parse().unwrap()).collect::<Vec<_>>();
-        let layouts: Vec<_> = layouts.iter().map(|text| text.parse().unwrap()).collect();
-        let policy = "limits.api.rate = '1/s'".parse().unwrap();
-        let columns = Columns::new(&[&policy], &mappings(fields), &mappings(costs));
-        Self { parser: Parser::new(columns, &layouts, Secrets::default()), gate: Gate::new(&policy).unwrap() }
-    }
-
-    /// The attributes' values and the status, joined with bars.
     fn read(&mut self, line: &str) -> Result<String, SkipReason> {
-        let Line::Request(entry) = self.parser.parse(&line.replace("TIME", TIME), &mut Context::default())? else {
-            return Err("no request".into());
-        };
-        assert!(entry.at_ms <= time::LATEST_MS, "{line}");
-        let Body::Packed(values) = &entry.body else { return Ok("a trace".into()) };
-        let mut headers = HeaderMap::new();
-        let logged = Logged::unpack(values, &self.parser.columns, &mut headers);
-        let request = self.gate.request(&logged, entry.at_ms)?;
-        let values: Vec<_> = request.attributes().map(|(_, value)| value).collect();
-        Ok(format!("{}|{}", values.join("|"), entry.status.unwrap_or(0)))
+        self.read_in(&line.replace("TIME", TIME), &mut Context::default())
     }
 }
 

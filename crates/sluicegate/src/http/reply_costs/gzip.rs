@@ -16,16 +16,14 @@ impl Gzip {
         is_gzip.then(|| Self(MultiGzDecoder::new(Vec::new())))
     }
 
-    /// Gives the text to `read` in parts. Each write inflates only a buffer's worth, so memory stays flat.
+    /// Gives the text to `read` in parts, up to any damage. Each write inflates only a buffer's worth, so memory stays flat.
     pub(super) fn inflate(&mut self, mut bytes: &[u8], mut read: impl FnMut(&[u8])) -> io::Result<()> {
         while !bytes.is_empty() {
-            match self.0.write(bytes)? {
-                0 => return Err(io::ErrorKind::WriteZero.into()),
-                taken => bytes = &bytes[taken..],
-            }
-            self.0.flush()?;
+            // After an error, only finishing hands over the text that came before it.
+            let taken = self.write(bytes).inspect_err(|_| _ = self.end());
             read(self.0.get_ref());
             self.0.get_mut().clear();
+            bytes = &bytes[taken?..];
         }
         Ok(())
     }
@@ -33,5 +31,12 @@ impl Gzip {
     /// Fails if the data stops short, or its checksum is wrong.
     pub(super) fn end(&mut self) -> io::Result<()> {
         self.0.try_finish()
+    }
+
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match self.0.write(bytes)? {
+            0 => Err(io::ErrorKind::WriteZero.into()),
+            taken => self.0.flush().map(|()| taken),
+        }
     }
 }
