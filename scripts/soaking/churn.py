@@ -67,6 +67,13 @@ def judge_levels(samples: dict[str, list[float]]) -> list[str]:
     return faults
 
 
+def judge_file(path: Path) -> list[str]:
+    """It is meant to grow until its event log is full, which takes longer than a usual soak."""
+    mib = path.stat().st_size / 2**20
+    print(f"\nThe file takes {mib:.1f} MiB.")
+    return ["the file outgrew max_memory"] if mib > 8 else []
+
+
 async def judge_records(name: str, server: Server, app: App, admitted: int, in_doubt: int) -> list[str]:
     """The bill may lack `in_doubt` requests, and must have no more than were admitted."""
     billed = sum(row["used"] for row in await server.rows("report --limit quota"))
@@ -91,10 +98,7 @@ async def run(site: Site, seconds: int) -> list[str]:
         name: await Server(site, policy, f"--store {url} --upstream {app.url} {TIMEOUTS}").start()
         for name, url in stores.items()
     }
-    gauges: dict[str, Callable[[], float]] = {
-        "Keys in Redis": lambda: redis.keys,
-        "MiB in the file": lambda: (site.folder / "db").stat().st_size / 2**20,
-    }
+    gauges: dict[str, Callable[[], float]] = {"Keys in Redis": lambda: redis.keys}
     for name, server in servers.items():
         gauges |= {f"MiB, on {name}": server.mib, f"Descriptors, on {name}": server.descriptors}
 
@@ -107,7 +111,7 @@ async def run(site: Site, seconds: int) -> list[str]:
         samples = await sample(gauges, seconds)
         for task in tasks:
             task.cancel()
-    faults = judge_levels(samples) + tally.report()
+    faults = judge_levels(samples) + tally.report() + judge_file(site.folder / "db")
 
     # The file's records are read after a restart, and Redis's once the last outage's usage has been added.
     policy.write_text(POLICY.format(app=app.url, amount=20))

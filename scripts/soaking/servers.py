@@ -94,11 +94,15 @@ class Redis:
     def run(self, *command: str) -> str:
         return subprocess.check_output(["redis-cli", "-p", str(self.port), *command], text=True, timeout=10)
 
+    def count_keys(self) -> int:
+        """It leaves out the marks of events. Each ban leaves one for up to an hour, which is longer than a usual soak."""
+        return int(self.run("EVAL", "return redis.call('DBSIZE') - #redis.call('KEYS', ARGV[1])", "0", "*{events}:once:*"))
+
     async def suffer(self) -> None:
         """One fault every 12 s. It is left healthy."""
         for fault in itertools.cycle(["freeze", "kill", "full", "flush"]):
             await asyncio.sleep(9)
-            self.keys = int(self.run("DBSIZE"))
+            self.keys = self.count_keys()
             if fault == "freeze":
                 self.process.send_signal(signal.SIGSTOP)
             elif fault == "kill":
