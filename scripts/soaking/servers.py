@@ -17,6 +17,16 @@ from typing import Any
 # Each server's address space. Input that was buffered without bound would end it.
 MEMORY_CAP = 512 << 20
 SECRET = "whsec_" + base64.b64encode(os.urandom(32)).decode()
+# DBSIZE would count keys that have expired and wait to be swept. The marks that an outage's charges leave last an hour,
+# which is longer than a usual soak, so one counts only if it would last longer than that.
+COUNT_KEYS = """
+local count = #redis.call('KEYS', '*')
+for _, mark in ipairs(redis.call('KEYS', '*:written:*')) do
+  local left = redis.call('PTTL', mark)
+  if left >= 0 and left <= 3600000 then count = count - 1 end
+end
+return count
+"""
 
 
 @dataclass
@@ -95,8 +105,7 @@ class Redis:
         return subprocess.check_output(["redis-cli", "-p", str(self.port), *command], text=True, timeout=10)
 
     def count_keys(self) -> int:
-        """It leaves out the marks of events. Each ban leaves one for up to an hour, which is longer than a usual soak."""
-        return int(self.run("EVAL", "return redis.call('DBSIZE') - #redis.call('KEYS', ARGV[1])", "0", "*{events}:once:*"))
+        return int(self.run("EVAL", COUNT_KEYS, "0"))
 
     async def suffer(self) -> None:
         """One fault every 12 s. It is left healthy."""
