@@ -11,10 +11,11 @@ from .app import TRUE_COST, App
 from .servers import Redis, Server, Site
 
 SAMPLE_SECONDS = 2
+MAX_MEMORY_MIB = 8
 TIMEOUTS = "--header-timeout 2s --idle-timeout 3s --upstream-timeout 3s --drain-timeout 5s"
 
 POLICY = """
-store.max_memory = "8MiB"
+store.max_memory = "{max_memory_mib}MiB"
 events = {{ webhook_url = "{app}/hook", secret_env = "WEBHOOK_SECRET" }}
 attributes.user = {{ header = "x-user", trust = "client" }}
 prices = [{{ when.path = "/billed", cost.tokens = 3, actual.tokens = "usage.tokens" }}]
@@ -36,11 +37,15 @@ lease = "20s"
 """
 
 
+def policy_text(app: App, amount: int | str = 20) -> str:
+    return POLICY.format(app=app.url, amount=amount, max_memory_mib=MAX_MEMORY_MIB)
+
+
 async def reload(policy: Path, app: App, servers: list[Server]) -> None:
     """Every fourth policy is broken, and every other one is announced."""
     for turn in itertools.count():
         await asyncio.sleep(2)
-        policy.with_suffix(".new").write_text(POLICY.format(app=app.url, amount="?" if turn % 4 == 3 else 20 + turn % 7))
+        policy.with_suffix(".new").write_text(policy_text(app, amount="?" if turn % 4 == 3 else 20 + turn % 7))
         policy.with_suffix(".new").replace(policy)
         for server in servers * (turn % 2):
             server.process.send_signal(signal.SIGHUP)
@@ -71,7 +76,7 @@ def judge_file(path: Path) -> list[str]:
     """It is meant to grow until its event log is full, which takes longer than a usual soak."""
     mib = path.stat().st_size / 2**20
     print(f"\nThe file takes {mib:.1f} MiB.")
-    return ["the file outgrew max_memory"] if mib > 8 else []
+    return ["the file outgrew max_memory"] if mib > MAX_MEMORY_MIB else []
 
 
 async def judge_records(name: str, server: Server, app: App, admitted: int, in_doubt: int) -> list[str]:
@@ -92,7 +97,7 @@ async def judge_records(name: str, server: Server, app: App, admitted: int, in_d
 
 async def run(site: Site, seconds: int) -> list[str]:
     app, redis, policy = await App().start(), Redis(site), site.folder / "policy.toml"
-    policy.write_text(POLICY.format(app=app.url, amount=20))
+    policy.write_text(policy_text(app))
     stores = {"memory": "memory", "a file": f"file:{site.folder}/db", "Redis": f"redis://127.0.0.1:{redis.port}"}
     servers = {
         name: await Server(site, policy, f"--store {url} --upstream {app.url} {TIMEOUTS}").start()
@@ -114,7 +119,7 @@ async def run(site: Site, seconds: int) -> list[str]:
     faults = judge_levels(samples) + tally.report() + judge_file(site.folder / "db")
 
     # The file's records are read after a restart, and Redis's once the last outage's usage has been added.
-    policy.write_text(POLICY.format(app=app.url, amount=20))
+    policy.write_text(policy_text(app))
     faults += await servers["a file"].stop()
     await servers["a file"].start()
     await asyncio.sleep(5)
